@@ -1,0 +1,46 @@
+"""Who may reach a view or an API route, and the run that it names."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from django.http import HttpRequest
+
+from runs.accounts.models import Role, User
+from runs.errors import Forbidden, NotFound
+from runs.models import Run
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+View = Callable[Concatenate[HttpRequest, Arguments], Result]
+
+
+def user_of(request: HttpRequest) -> User:
+    """The signed-in user, or the token's."""
+    if not isinstance(request.user, User):
+        raise Forbidden("Sign in first.")
+    return request.user
+
+
+def role_required(role: Role) -> Callable[[View[Arguments, Result]], View[Arguments, Result]]:
+    """Guard a view or an API route. Without this, any signed-in user may call it."""
+
+    def guard(view: View[Arguments, Result]) -> View[Arguments, Result]:
+        @wraps(view)
+        def guarded(request: HttpRequest, /, *args: Any, **kwargs: Any) -> Result:
+            user = user_of(request)
+            if not user.can(role):
+                raise Forbidden(f"This takes the {role} role, and yours is {user.role}.")
+            return view(request, *args, **kwargs)
+
+        guarded.required_role = role  # type: ignore[attr-defined]
+        return guarded
+
+    return guard
+
+
+def run_named(name: str) -> Run:
+    named = Run.objects.select_related("host", "owner", "group").filter(name=name.replace("\0", ""))
+    if (run := named.first()) is None:
+        raise NotFound(f"There is no run named {name!r}.")
+    return run

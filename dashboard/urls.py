@@ -1,0 +1,21 @@
+from django.urls import include, path
+
+from dashboard.api.root import api
+
+_AREAS = [
+    "accounts",
+    "alerts",
+    "drift",
+    "evidence",
+    "hosts",
+    "logs",
+    "pushes",
+    "runs",
+    "system",
+    "watch",
+]
+
+urlpatterns = [
+    path("api/v1/", api.urls),
+    *(path("", include(f"dashboard.pages.{area}.urls")) for area in _AREAS),
+]
