@@ -29,6 +29,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django.contrib.humanize",
+    "django.forms",
     "django_htmx",
     "ninja",
     "runs.accounts",
@@ -78,11 +79,16 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
             ],
-            "builtins": ["django.templatetags.static", "dashboard.pages.tags"],
-            "libraries": {},
+            "builtins": [
+                "django.templatetags.static",
+                "dashboard.pages.tags",
+                "dashboard.pages.masthead",
+            ],
         },
     }
 ]
+
+FORM_RENDERER = "dashboard.pages.forms.SiteForms"
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
@@ -96,6 +102,7 @@ RUN_WATCHERS = [
     "configsync.evidence.watcher.EvidenceWatcher",
 ]
 RUN_ATTACHERS = ["configsync.attach.attach"]
+OUTPUT_MASKERS = ["configsync.secrets.masker"]
 
 CELERY_BROKER_URL = _ENVIRONMENT.redis_url
 CELERY_TASK_IGNORE_RESULT = True

@@ -1,6 +1,7 @@
 from django.urls import include, path
 
 from dashboard.api.root import api
+from dashboard.pages import masthead
 
 _AREAS = [
     "accounts",
@@ -17,5 +18,6 @@ _AREAS = [
 
 urlpatterns = [
     path("api/v1/", api.urls),
+    path("masthead/", masthead.refresh, name="masthead"),
     *(path("", include(f"dashboard.pages.{area}.urls")) for area in _AREAS),
 ]

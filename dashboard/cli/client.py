@@ -1,0 +1,84 @@
+"""The API, as the client commands reach it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from dashboard.local.access import owner_connection
+from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+
+_ERRORS = {403: Forbidden, 404: NotFound, 409: Conflict}
+
+
+def run_path(name: str) -> str:
+    return f"/runs/{quote(name, safe='')}"
+
+
+def _connection() -> tuple[str, str]:
+    url, token = os.environ.get("TAILBOARD_URL"), os.environ.get("TAILBOARD_TOKEN")
+    if not url:
+        own_url, own_token = owner_connection()
+        return own_url, token or own_token
+    if not token:
+        # The owner's token must not go to whatever address is set.
+        raise TailboardError("TAILBOARD_URL is set, so set TAILBOARD_TOKEN too.")
+    return url, token
+
+
+def _cause(response: httpx.Response) -> str:
+    if response.status_code == 401:
+        return "The token was refused; make a new one with `tailboard token NAME`."
+    try:
+        detail = response.json()["detail"]
+    except (ValueError, KeyError, TypeError):
+        return f"{response.url} answered {response.status_code} {response.reason_phrase}."
+    if isinstance(detail, list):
+        return "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in detail) + "."
+    return str(detail)
+
+
+class Client:
+    def __init__(self) -> None:
+        url, token = _connection()
+        self.url = url.rstrip("/")
+        self._token = token.strip()
+
+    def get(self, path: str, **params: Any) -> Any:
+        return self.send("GET", path, params=params)
+
+    def post(self, path: str, body: Any = None) -> Any:
+        return self.send("POST", path, json={} if body is None else body)
+
+    def send(self, method: str, path: str, **options: Any) -> Any:
+        with self._request(method, path, **options) as response:
+            try:
+                return response.json() if response.read() else None
+            except ValueError:
+                raise TailboardError(f"{self.url} does not answer as Tailboard does.") from None
+
+    def stream(self, path: str, **params: Any) -> Iterator[bytes]:
+        with self._request("GET", path, params=params) as response:
+            yield from response.iter_bytes()
+
+    @contextmanager
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with httpx.stream(
+                method,
+                f"{self.url}/api/v1{path}",
+                headers={"Authorization": f"Bearer {self._token}"},
+                timeout=httpx.Timeout(180, connect=10),
+                # A proxy set for the internet cannot reach this computer's loopback.
+                trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),
+                **options,
+            ) as response:
+                if not response.is_success:
+                    response.read()
+                    raise _ERRORS.get(response.status_code, TailboardError)(_cause(response))
+                yield response
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            raise TailboardError(f"Cannot reach Tailboard at {self.url}: {error}.") from None
