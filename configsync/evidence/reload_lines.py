@@ -1,0 +1,83 @@
+"""Read what a trainer prints when it reloads: `max_turns 70 → 30, config.lr 0.1 -> 0.2`."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import regex
+
+MAX_LINE_CHARACTERS = 8192
+_PATTERN_TIMEOUT_SECONDS = 0.05
+
+_VALUE = r"""
+    (?P<nested> [\[({] (?: [^\[\](){}]++ | (?&nested) )*+ [\])}] )
+  | "[^"]*+" | '[^']*+'
+  | (?: (?!->) [^\s,;→] | ,(?=\d{3}\b) )++
+"""
+_BUILT_IN = regex.compile(
+    rf"""
+    (?(DEFINE) (?P<any> {_VALUE} ))
+    (?<![\w.\-/]) (?P<key> [^\W\d] (?: [\w.\-/] | \[[\w\-]+\] )*+ ) ['"`]?
+    (?: \s*+[:=]\s*+ | \s++ )
+    (?&any) \s*+ (?: → | -> ) \s*+ (?P<value> (?&any) )
+    """,
+    regex.VERBOSE,
+)
+_SEPARATORS = re.compile(r"[./]")
+
+
+@dataclass(frozen=True, slots=True)
+class Reload:
+    key: str
+    # As printed.
+    value: str
+
+
+def reloads_in(line: str, keys: Collection[str], own_pattern: str = "") -> list[Reload]:
+    """The keys of the config that `line` reports, each with its new value."""
+    line = line[:MAX_LINE_CHARACTERS]
+    found = list(_matches(regex.compile(own_pattern), line)) if own_pattern else []
+    if not found and ("→" in line or "->" in line):
+        # In `reloaded lr=1->2`, the first word also reads as a key.
+        matches = _matches(_BUILT_IN, line, overlapped=True)
+        found = [(name, _unpunctuated(value)) for name, value in matches]
+    return [Reload(key, value) for name, value in found if (key := key_named(name, keys))]
+
+
+def key_named(name: str, keys: Collection[str]) -> str | None:
+    """The one key that ends most like `name`. A name that fits two keys equally means neither."""
+    if name in keys:
+        return name
+    wanted = _parts(name)
+    shared = {key: _shared_ending(wanted, _parts(key)) for key in keys}
+    longest = max(shared.values(), default=0)
+    best = [key for key, length in shared.items() if length == longest]
+    if len(best) > 1:
+        # `config.lr` is `lr` rather than `critic.lr`: all of that key is in the name.
+        best = [key for key in best if len(_parts(key)) == longest < len(wanted)]
+    return best[0] if longest and len(best) == 1 else None
+
+
+def _matches(
+    pattern: regex.Pattern[str], line: str, *, overlapped: bool = False
+) -> Iterator[tuple[str, str]]:
+    try:
+        for match in pattern.finditer(line, overlapped=overlapped, timeout=_PATTERN_TIMEOUT_SECONDS):
+            if match["key"] and match["value"] is not None:
+                yield match["key"], match["value"]
+    except TimeoutError:
+        return
+
+
+def _unpunctuated(value: str) -> str:
+    """Drop what belongs to the sentence around the value: `(lr 1 -> 2).`"""
+    return value if value[0] in "[({\"'" else value.rstrip(".)]}") or value
+
+
+def _parts(key: str) -> list[str]:
+    return _SEPARATORS.split(key.replace("-", "_"))
+
+
+def _shared_ending(first: list[str], second: list[str]) -> int:
+    pairs = list(zip(reversed(first), reversed(second), strict=False))
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
