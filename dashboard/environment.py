@@ -1,10 +1,14 @@
-"""Where this process finds its data folder, servers and secret."""
+"""Where this process finds its data folder, servers and secret. Reading it changes nothing."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+
+from dashboard.local.folder import DataFolder, read_text
+
+DEFAULT_PORT = 8765
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,14 +19,44 @@ class Environment:
     secret: str
     public_url: str
     email_url: str
+    ping_url: str
+    embeds_postgres: bool
+    embeds_redis: bool
+    # web, follow, backfill, default or beat; empty in a command.
+    service: str
+
+    @property
+    def folder(self) -> DataFolder:
+        return DataFolder(self.data)
 
 
 def read() -> Environment:
+    data = _setting("DATA") or platformdirs.user_data_dir("tailboard")
+    folder = DataFolder(Path(os.path.realpath(Path(data).expanduser())))
+    public_url = _setting("PUBLIC_URL") or read_text(folder.address)
     return Environment(
-        data=Path(os.environ.get("TAILBOARD_DATA") or platformdirs.user_data_dir("tailboard")),
-        database_url=os.environ.get("TAILBOARD_DATABASE_URL", "postgres:///tailboard"),
-        redis_url=os.environ.get("TAILBOARD_REDIS_URL", ""),
-        secret=os.environ.get("TAILBOARD_SECRET_KEY", ""),
-        public_url=os.environ.get("TAILBOARD_PUBLIC_URL", "http://127.0.0.1:8765").rstrip("/"),
-        email_url=os.environ.get("TAILBOARD_EMAIL_URL", ""),
+        data=folder.path,
+        database_url=_setting("DATABASE_URL") or embedded_database_url(folder),
+        redis_url=_setting("REDIS_URL") or embedded_redis_url(folder),
+        secret=_setting("SECRET_KEY") or read_text(folder.secret),
+        public_url=(public_url or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/"),
+        email_url=_setting("EMAIL_URL"),
+        ping_url=_setting("PING_URL"),
+        embeds_postgres=not _setting("DATABASE_URL"),
+        embeds_redis=not _setting("REDIS_URL"),
+        service=_setting("SERVICE"),
     )
+
+
+def embedded_database_url(folder: DataFolder, database: str = "tailboard") -> str:
+    password = read_text(folder.postgres_password)
+    # The port only names the socket. Giving it keeps the user's PGPORT from applying.
+    return f"postgres://tailboard:{password}@:5432/{database}?host={folder.sockets('postgres')}"
+
+
+def embedded_redis_url(folder: DataFolder) -> str:
+    return f"redis+socket://{folder.sockets('redis') / 'redis.sock'}"
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(f"TAILBOARD_{name}", "").strip()
