@@ -9,6 +9,8 @@ import platformdirs
 from dashboard.local.folder import DataFolder, read_text
 
 DEFAULT_PORT = 8765
+# Together they stay under Postgres's usual limit of 100, with room for more workers.
+_POOL_SIZES = {"follow": 12, "backfill": 2, "beat": 1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,11 @@ class Environment:
     @property
     def folder(self) -> DataFolder:
         return DataFolder(self.data)
+
+    @property
+    def pool_size(self) -> int:
+        """The most database connections that this process may hold."""
+        return _POOL_SIZES.get(self.service, 12)
 
 
 def read() -> Environment:

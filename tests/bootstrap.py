@@ -6,6 +6,7 @@ The servers themselves start when a test first asks for the database.
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -27,3 +28,7 @@ for name in [name for name in os.environ if name.startswith("TAILBOARD_")]:
 os.environ.pop("SSH_AUTH_SOCK", None)
 os.environ["TAILBOARD_DATA"] = str(FOLDER.path)
 os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+
+# The tests start many processes, and each would otherwise compile every library again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
