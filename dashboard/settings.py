@@ -2,6 +2,7 @@
 
 import hmac
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import environ
 
@@ -13,14 +14,31 @@ _PACKAGE = Path(__file__).resolve().parent
 DATA_DIR = _ENVIRONMENT.data
 PUBLIC_URL = _ENVIRONMENT.public_url
 EMAIL_URL = _ENVIRONMENT.email_url
+PING_URL = _ENVIRONMENT.ping_url
 INSTANCE_SECRET = _ENVIRONMENT.secret
 SECRET_KEY = hmac.new(INSTANCE_SECRET.encode(), b"sessions", "sha256").hexdigest()
 
 DEBUG = False
+# Links are built from PUBLIC_URL, never from the request, so any name may reach the server.
 ALLOWED_HOSTS = ["*"]
 USE_TZ = True
 TIME_ZONE = "UTC"
 USE_I18N = False
+
+_PUBLIC = urlsplit(PUBLIC_URL)
+CSRF_TRUSTED_ORIGINS = [f"{_PUBLIC.scheme}://{_PUBLIC.netloc}"]
+# Browsers share cookies between the ports of one name, as between the demo and an instance.
+SESSION_COOKIE_NAME = (
+    f"tailboard-{hmac.new(SECRET_KEY.encode(), b'cookie', 'sha256').hexdigest()[:8]}"
+)
+if _PUBLIC.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _PUBLIC.netloc
+    # Health checks and the commands on the server itself do not pass through the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^api/"]
+    SECURE_HSTS_SECONDS = 30 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -65,7 +83,19 @@ AUTH_USER_MODEL = "accounts.User"
 LOGIN_URL = "sign_in"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-DATABASES = {"default": environ.Env.db_url_config(_ENVIRONMENT.database_url)}
+_DATABASE = environ.Env.db_url_config(_ENVIRONMENT.database_url)
+_POOL = {"min_size": 1, "timeout": 5, "reconnect_timeout": 2, "max_idle": 60}
+DATABASES = {
+    "default": {
+        **_DATABASE,
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {
+            "connect_timeout": 5,
+            **_DATABASE.get("OPTIONS", {}),
+            "pool": {**_POOL, "max_size": _ENVIRONMENT.pool_size},
+        },
+    }
+}
 
 TEMPLATES = [
     {
@@ -102,20 +132,30 @@ RUN_WATCHERS = [
     "configsync.evidence.watcher.EvidenceWatcher",
 ]
 RUN_ATTACHERS = ["configsync.attach.attach"]
+SPEC_CHECKERS = ["configsync.attach.check"]
 OUTPUT_MASKERS = ["configsync.secrets.masker"]
 
 CELERY_BROKER_URL = _ENVIRONMENT.redis_url
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "default"
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+# Workers outwait a lost broker. A sender does not: the sweeps find what was never sent.
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CHANNEL_ERROR_RETRY = True
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
+CELERY_TASK_PUBLISH_RETRY = False
 _SWEEP_SECONDS = {
     "runs.hosts.tasks.sweep": 5,
     "runs.series.tasks.sweep": 60,
     "runs.alerts.tasks.sweep": 5,
-    "runs.tasks.sweep": 10,
+    "runs.tasks.sweep": 5,
     "configsync.tasks.sweep": 2,
     "configsync.evidence.tasks.sweep": 3,
     "configsync.pushes.tasks.sweep": 10,
+    "dashboard.tasks.ping": 60,
 }
 # Sweeps expire, or beat would pile them up while the workers are down.
 CELERY_BEAT_SCHEDULE = {

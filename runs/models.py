@@ -1,5 +1,9 @@
+from functools import cached_property
+
 from django.db import models
 from django.urls import reverse
+
+from runs import keys
 
 
 class Activity(models.TextChoices):
@@ -17,8 +21,11 @@ class Group(models.Model):
     owner = models.ForeignKey("accounts.User", models.SET_NULL, null=True, related_name="+")
     # The `WatchSpec` that each new run is made from.
     spec = models.JSONField()
-    # Every log that has been made a run, so that a deleted run does not come back.
-    matched = models.JSONField(default=list)
+    # Each matched log's path, and its run's id. A deleted run stays here, so it never comes back.
+    matched = models.JSONField(default=dict)
+    matched_at = models.DateTimeField(auto_now_add=True)
+    # Empty once the pattern is no longer followed.
+    scan_after = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -52,3 +59,33 @@ class Run(models.Model):
     def frozen(self) -> bool:
         """Its verdict no longer changes: no incidents, and no pushes."""
         return self.archived or self.activity == Activity.FINISHED
+
+
+class Output(models.Model):
+    """How far the trainer's text log has been read."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="output")
+    offset = models.BigIntegerField(null=True)
+    # A digest of the bytes just before the offset: a file without them is another file.
+    before = models.CharField(max_length=64, blank=True)
+    # The line that is still being written, such as a progress bar.
+    sealed_unfinished = models.BinaryField(null=True)
+    error = models.TextField(blank=True)
+
+
+class OutputLine(models.Model):
+    """Encrypted, since a trainer may print a secret before Tailboard knows it for one."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="output_lines", db_index=False)
+    sealed = models.BinaryField()
+    position = models.JSONField()
+    step = models.FloatField(null=True)
+    # False where the line was already there, so that its position is only an upper bound.
+    live = models.BooleanField()
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "id"])]
+
+    @cached_property
+    def text(self) -> str:
+        return keys.decrypt(self.sealed).decode()

@@ -1,12 +1,13 @@
 """Template tags and filters that every template has."""
 
 import math
+import re
 from datetime import datetime
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
-from django.utils.safestring import SafeString
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
 
 from dashboard.pages.icons import ICONS
 
@@ -67,6 +68,12 @@ def state(name: str, word: str = "") -> SafeString:
     picture, tone = _STATES.get(name, ("info", "quiet"))
     word = word or name.replace("_", " ").capitalize()
     return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), word)
+
+
+@register.filter
+def code(sentence: str) -> SafeString:
+    """Set the parts between backticks as code."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
 
 
 @register.filter
