@@ -32,3 +32,52 @@ class User(AbstractBaseUser):
     @property
     def is_admin(self) -> bool:
         return self.can(Role.ADMIN)
+
+    @property
+    def has_password(self) -> bool:
+        return bool(self.password) and self.has_usable_password()
+
+
+class Purpose(models.TextChoices):
+    # Handed over directly. Opening it signs in.
+    SIGN_IN = "sign_in"
+    # Mailed. Opening it only shows a form, since mail scanners open links too.
+    PASSWORD = "password"
+
+
+class Link(models.Model):
+    """A one-time link. Using it deletes it."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="links")
+    purpose = models.CharField(max_length=10, choices=Purpose)
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+
+class Token(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    label = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    # The token's first characters, to tell it from others.
+    hint = models.CharField(max_length=10)
+    created_at = models.DateTimeField(auto_now_add=True)
+    used_at = models.DateTimeField(null=True)
+
+
+class Grant(models.Model):
+    """A folder under which an operator may add runs."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="grants")
+    host = models.ForeignKey("hosts.Host", models.CASCADE, related_name="grants")
+    folder = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("user", "host", "folder", name="one_grant_a_folder")]
+
+
+class Attempts(models.Model):
+    """How often something throttled was tried since `started_at`."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    count = models.IntegerField(default=0)
+    started_at = models.DateTimeField(db_index=True)

@@ -1,3 +1,17 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.pages.accounts import account, sign_in
+
+urlpatterns = [
+    path("sign-in/", sign_in.sign_in, name="sign_in"),
+    path("sign-in/forgot/", sign_in.forgot, name="forgot_password"),
+    path("sign-in/password/<slug:secret>/", sign_in.choose_password, name="choose_password"),
+    path("sign-in/<slug:secret>/", sign_in.by_link, name="sign_in_link"),
+    path("sign-out/", sign_in.sign_out, name="sign_out"),
+    path("welcome/", account.welcome, name="welcome"),
+    path("account/", account.account, name="account"),
+    path("account/address/", account.set_address, name="set_address"),
+    path("account/password/", account.set_password, name="set_password"),
+    path("account/tokens/", account.create_token, name="create_token"),
+    path("account/tokens/<int:token_id>/revoke/", account.revoke_token, name="revoke_token"),
+]

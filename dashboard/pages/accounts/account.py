@@ -1,0 +1,109 @@
+"""A user's own account: the first sign-in, their address, password and tokens."""
+
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from dashboard.access import user_of
+from dashboard.pages.accounts.forms import WelcomeForm
+from dashboard.pages.accounts.sign_in import came_by_link
+from dashboard.pages.alerts.forms import MailServerForm
+from runs.accounts import passwords, tokens, users
+from runs.alerts import mail
+from runs.errors import TailboardError
+
+
+@never_cache
+def welcome(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    if user.has_password:
+        return redirect("account")
+    form = WelcomeForm(request.POST or None, initial={"email": user.email})
+    asks_server = user.is_admin and not mail.is_set_up()
+    server_form = MailServerForm(request.POST or None) if asks_server else None
+    if form.is_valid() and (server_form is None or server_form.is_valid()):
+        try:
+            with transaction.atomic():
+                if server_form and (server := server_form.server()):
+                    mail.set_server(server, actor=user)
+                users.change(user, actor=user, email=form.cleaned_data["email"])
+                users.set_password(user, form.cleaned_data["password"])
+        except TailboardError as error:
+            form.add_error(None, str(error))
+        else:
+            update_session_auth_hash(request, user)
+            return _send_first_test(request)
+    return render(request, "accounts/welcome.html", {"form": form, "server_form": server_form})
+
+
+def _send_first_test(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    if not (user.is_admin and mail.is_set_up()):
+        return redirect("/")
+    try:
+        mail.send_test(user)
+    except TailboardError as error:
+        messages.error(request, f"Your account is saved, but the test message failed. {error}")
+        return redirect("alert_delivery")
+    messages.success(request, f"A test message was sent to {user.email}.")
+    return redirect("/")
+
+
+def account(request: HttpRequest, new_token: str = "") -> HttpResponse:
+    user = user_of(request)
+    context = {
+        "tokens": user.tokens.order_by("-pk"),
+        "grants": user.grants.select_related("host").order_by("host__name", "folder"),
+        "asks_password": _must_confirm(request),
+        "new_token": new_token,
+    }
+    return render(request, "accounts/account.html", context)
+
+
+@require_POST
+def set_address(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    # The address can reset the password, so it is guarded like one.
+    _confirm(request)
+    users.change(user, actor=user, email=request.POST.get("email", ""))
+    messages.success(request, "Your address is saved.")
+    return redirect("account")
+
+
+@require_POST
+def set_password(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    _confirm(request)
+    users.set_password(user, request.POST.get("password", ""))
+    update_session_auth_hash(request, user)
+    request.session.pop("link_used_at", None)
+    messages.success(request, "Your password is changed, and your other sessions have ended.")
+    return redirect("account")
+
+
+@require_POST
+@never_cache
+def create_token(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    # No redirect, which would have to keep the token somewhere on the way.
+    return account(request, tokens.create(user, request.POST.get("label", ""), actor=user))
+
+
+@require_POST
+def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
+    tokens.revoke(token_id, actor=user_of(request))
+    messages.success(request, "The token is revoked.")
+    return redirect("account")
+
+
+def _must_confirm(request: HttpRequest) -> bool:
+    return user_of(request).has_password and not came_by_link(request)
+
+
+def _confirm(request: HttpRequest) -> None:
+    if _must_confirm(request):
+        passwords.confirm(user_of(request), request.POST.get("current", ""))

@@ -1,0 +1,85 @@
+"""Sending messages, at least once each: a rare duplicate beats a lost alert."""
+
+import logging
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from runs.accounts.models import User
+from runs.alerts import channels, mail
+from runs.alerts.letters import one_line
+from runs.alerts.models import Message
+from runs.alerts.smtp import MessageRefused, SendFailed
+from runs.audit.events import record
+
+# Longer than a send takes. A killed sender's message is tried again after this.
+CLAIM = timedelta(seconds=45)
+
+logger = logging.getLogger(__name__)
+
+
+def unsent() -> QuerySet[Message]:
+    return Message.objects.filter(sent_at=None)
+
+
+def anything_due() -> bool:
+    return unsent().filter(try_at__lte=Now()).exists() and _due().exists()
+
+
+def deliver() -> None:
+    while message := _claim():
+        try:
+            (channels.send if message.channel else mail.send)(message)
+        except SendFailed as error:
+            logger.warning("Message %s was not sent. %s", message.pk, one_line(str(error)))
+            _try_later(message, error)
+        else:
+            Message.objects.filter(pk=message.pk).update(sent_at=Now(), error="", sealed_link=None)
+
+
+@transaction.atomic
+def discard_unsent(*, actor: User) -> int:
+    count = unsent().delete()[1].get(Message._meta.label, 0)
+    record("mail.discarded", actor=actor, subject="mail", detail=f"{count} messages")
+    return count
+
+
+def _due() -> QuerySet[Message]:
+    reachable = Q(channel__isnull=False)
+    if mail.is_set_up():
+        reachable |= Q(user__is_active=True, user__email__gt="")
+    # A recovery must not overtake its opening.
+    earlier = unsent().filter(
+        Q(user=OuterRef("user")) | Q(channel=OuterRef("channel")),
+        thread=OuterRef("thread"),
+        thread__gt="",
+        pk__lt=OuterRef("pk"),
+    )
+    return unsent().filter(reachable, ~Exists(earlier), try_at__lte=Now())
+
+
+@transaction.atomic
+def _claim() -> Message | None:
+    free = _due().select_for_update(skip_locked=True, of=["self"]).select_related("user", "channel")
+    # A channel that hangs must not hold up email.
+    if message := free.order_by(F("channel").asc(nulls_first=True), "pk").first():
+        message.attempts += 1
+        Message.objects.filter(pk=message.pk).update(
+            attempts=message.attempts, try_at=Now() + CLAIM
+        )
+    return message
+
+
+def _try_later(message: Message, error: SendFailed) -> None:
+    failing_long = timezone.now() - message.created_at > timedelta(hours=1)
+    wait_seconds = 5 * 2 ** min(message.attempts - 1, 6 if failing_long else 2)
+    failed = Q(pk=message.pk)
+    if not isinstance(error, MessageRefused):
+        # The others would each wait for the same dead server.
+        failed |= Q(channel=message.channel, try_at__lte=Now())
+    unsent().filter(failed).update(
+        try_at=Now() + timedelta(seconds=wait_seconds), error=one_line(str(error))
+    )
