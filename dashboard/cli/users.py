@@ -26,7 +26,10 @@ def user() -> None:
 @user.command()
 @click.argument("name")
 @click.option(
-    "--role", type=click.Choice(["viewer", "operator", "admin"]), default="viewer", show_default=True
+    "--role",
+    type=click.Choice(["viewer", "operator", "admin"]),
+    default="viewer",
+    show_default=True,
 )
 @click.option("--email", default="", metavar="ADDRESS", help="Where the user's alerts go.")
 def add(name: str, role: str, email: str) -> None:

@@ -96,7 +96,9 @@ def sections_of(message: Message) -> list[Section]:
 def as_text(sections: list[Section]) -> str:
     def block(section: Section) -> str:
         mute = section.incident_link and f"Acknowledge or silence: {section.incident_link}"
-        return "\n".join(line for line in (section.title, *section.lines, section.link, mute) if line)
+        return "\n".join(
+            line for line in (section.title, *section.lines, section.link, mute) if line
+        )
 
     return "\n\n".join(block(section) for section in sections)
 

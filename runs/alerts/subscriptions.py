@@ -19,7 +19,9 @@ def preference_of(user: User) -> Preference:
 def muted_kinds(wanted: Collection[str]) -> list[str]:
     """Stored this way round, so that a kind added later reaches everyone."""
     if unknown := sorted(set(wanted) - set(Kind.values)):
-        raise TailboardError(f"{unknown[0]!r} is no kind of incident: use {', '.join(Kind.values)}.")
+        raise TailboardError(
+            f"{unknown[0]!r} is no kind of incident: use {', '.join(Kind.values)}."
+        )
     return [kind for kind in Kind.values if kind not in wanted]
 
 
@@ -84,4 +86,6 @@ def _wants(user: User, runs: list[Run], choices: dict[int, bool]) -> bool:
 
 def _follows(user: User, run: Run, choices: dict[int, bool]) -> bool:
     scope = preference_of(user).scope
-    return choices.get(run.pk, scope == Scope.ALL or (scope == Scope.OWN and run.owner_id == user.pk))
+    return choices.get(
+        run.pk, scope == Scope.ALL or (scope == Scope.OWN and run.owner_id == user.pk)
+    )

@@ -30,7 +30,9 @@ class MailServerForm(forms.Form):
         widget=forms.PasswordInput({"autocomplete": "off"}),
     )
     sender = forms.EmailField(
-        label="Send as", required=False, help_text="By default the SMTP user, if that is an address."
+        label="Send as",
+        required=False,
+        help_text="By default the SMTP user, if that is an address.",
     )
 
     def server(self) -> Server | None:
