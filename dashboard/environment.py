@@ -3,10 +3,12 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import platformdirs
 
 from dashboard.local.folder import DataFolder, read_text
+from runs.errors import TailboardError
 
 DEFAULT_PORT = 8765
 # Together they stay under Postgres's usual limit of 100, with room for more workers.
@@ -35,6 +37,19 @@ class Environment:
     def pool_size(self) -> int:
         """The most database connections that this process may hold."""
         return _POOL_SIZES.get(self.service, 12)
+
+    def check(self) -> None:
+        """Refuse settings that cannot work, by name."""
+        _check_url("DATABASE_URL", self.database_url, "postgres", "postgresql")
+        _check_url("REDIS_URL", self.redis_url, "redis", "rediss", "redis+socket")
+        _check_url("PUBLIC_URL", self.public_url, "https", "http")
+        if self.ping_url:
+            _check_url("PING_URL", self.ping_url, "https", "http")
+        if not self.embeds_postgres and not self.secret:
+            raise TailboardError(
+                "An external database needs TAILBOARD_SECRET_KEY: set it to a long random value, "
+                "such as the output of `openssl rand -hex 32`, and keep it."
+            )
 
 
 def read() -> Environment:
@@ -67,3 +82,14 @@ def embedded_redis_url(folder: DataFolder) -> str:
 
 def _setting(name: str) -> str:
     return os.environ.get(f"TAILBOARD_{name}", "").strip()
+
+
+def _check_url(name: str, url: str, *schemes: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in schemes and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        # The URL is not repeated, as it can hold a password.
+        raise TailboardError(f"TAILBOARD_{name} is not a valid {schemes[0]}:// URL.")

@@ -1,5 +1,6 @@
 """The real parts that tests run on. Each starts when a test first asks for it."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -8,10 +9,18 @@ import pytest
 from dashboard.local import postgres, redis
 from dashboard.local.children import Children
 from tests.bootstrap import FOLDER, ROOT
+from tests.stack import browser
+from tests.stack.instance import Instance
 from tests.stack.smtp import Smtp
 from tests.stack.sshd import Sshd
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+def _new_folder(purpose):
+    folder = Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=ROOT))
+    folder.chmod(0o711)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +59,7 @@ def make_sshd(children):
     made = []
 
     def make(extra_config=""):
-        made.append(Sshd(children, Path(tempfile.mkdtemp(prefix="sshd-", dir=ROOT)), extra_config))
+        made.append(Sshd(children, _new_folder("sshd"), extra_config))
         return made[-1]
 
     yield make
@@ -91,3 +100,68 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public sample files are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def _shared_instance(children):
+    mail = Smtp()
+    shared = Instance(children, _new_folder("instance"), mail).start()
+    yield shared
+    shared.stop()
+    mail.stop()
+
+
+@pytest.fixture
+def instance(_shared_instance):
+    """A running instance that all tests share: give runs and hosts names of their own."""
+    already_printed = len(_shared_instance.output)
+    yield _shared_instance
+    print(_shared_instance.output[already_printed:])
+
+
+@pytest.fixture
+def make_instance(children, make_smtp):
+    """An instance for one test to damage."""
+    made = []
+
+    def make(*, start=True, mail=True, env=None, data=None):
+        smtp = make_smtp() if mail else None
+        made.append(Instance(children, _new_folder("instance"), smtp, env, data))
+        return made[-1].start() if start else made[-1]
+
+    yield make
+    for one in made:
+        if one.stop() is not None:
+            print(one.output)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright keeps an event loop in this thread, which Django takes for async code.
+        patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        yield browser.launch(playwright)
+
+
+@pytest.fixture
+def make_page(chromium):
+    """Takes the options of Playwright's `new_context`, such as `viewport` and `color_scheme`."""
+    made = []
+
+    def make(**options):
+        made.append(browser.open_page(chromium, **options))
+        return made[-1]
+
+    yield make
+    errors = [error for page in made for error in page.console_errors]
+    for page in made:
+        page.context.close()
+    assert errors == []
+
+
+@pytest.fixture
+def page(make_page):
+    return make_page()

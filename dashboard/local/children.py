@@ -126,9 +126,3 @@ class Children:
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-def end_leftovers(records: Path) -> None:
-    """End what a killed parent left running. The caller knows that no parent is alive."""
-    for folder in records.glob("*"):
-        warden.end_recorded(folder)

@@ -43,6 +43,21 @@ class DataFolder:
         return self.path / "owner.token"
 
     @property
+    def instance_lock(self) -> Path:
+        """Held by the process that serves `address`."""
+        return self.path / "instance.lock"
+
+    @property
+    def ready_lock(self) -> Path:
+        """Held by `up` once the database is migrated."""
+        return self.path / "ready.lock"
+
+    @property
+    def servers_lock(self) -> Path:
+        """Held by the process that runs the embedded servers: `up`, or a command without it."""
+        return self.path / "servers.lock"
+
+    @property
     def children(self) -> Path:
         return self.path / "children"
 

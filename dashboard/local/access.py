@@ -1,0 +1,76 @@
+"""How a command reaches the instance on this data folder. Importing this loads no Django."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dashboard import environment
+from dashboard.local import locks
+from dashboard.local.folder import read_text
+from runs.errors import TailboardError
+
+_START_SECONDS = 120
+
+
+def load_django() -> None:
+    """The settings are read once, so the folder's secrets and address must be in place."""
+    import django
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    django.setup()
+
+
+def owner_connection() -> tuple[str, str]:
+    """The running instance's URL, and its owner's token."""
+    folder = environment.read().folder
+    token = read_text(folder.owner_token)
+    # The token must not go to whatever took the port after Tailboard stopped.
+    if not token or not locks.is_held(folder.instance_lock):
+        raise TailboardError(
+            f"Tailboard is not running on {folder.path}: start it with `tailboard up`, "
+            "or set TAILBOARD_URL and TAILBOARD_TOKEN."
+        )
+    return read_text(folder.address), token
+
+
+@contextmanager
+def servers() -> Iterator[bool]:
+    """Have Postgres answer. Yield whether it belongs to an instance that is running."""
+    from dashboard.local import servers
+
+    servers.prepare_folder()
+    found = environment.read()
+    if not found.embeds_postgres:
+        yield locks.is_held(found.folder.instance_lock)
+    elif _wait_for_instance():
+        yield True
+    else:
+        with servers.running():
+            yield False
+
+
+@contextmanager
+def database() -> Iterator[None]:
+    """Set Django up on the running instance's servers, or on ones started for the command."""
+    with servers() as shared:
+        load_django()
+        from dashboard.system import schema
+
+        with schema.connected():
+            if shared or not (environment.read().embeds_postgres or schema.is_empty()):
+                schema.require_current()
+            else:
+                schema.upgrade()
+            yield
+
+
+def _wait_for_instance() -> bool:
+    """Whether `up` runs on the folder, waiting for one that is starting or stopping."""
+    folder = environment.read().folder
+    deadline = time.monotonic() + _START_SECONDS
+    while locks.is_held(folder.instance_lock):
+        if locks.is_held(folder.ready_lock) or time.monotonic() > deadline:
+            return True
+        time.sleep(0.1)
+    return False

@@ -1,0 +1,164 @@
+"""A whole instance on one machine: started in order, kept running, and stopped in order."""
+
+import logging
+import os
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+import httpx
+
+from dashboard import environment
+from dashboard.local import locks, ports, servers
+from dashboard.local.access import load_django
+from dashboard.local.children import PYTHON, Child, Children, Program, stop_together
+from dashboard.local.folder import DataFolder, read_text, write_private
+from dashboard.system import errors, heartbeats
+from runs.errors import TailboardError
+
+logger = logging.getLogger(__name__)
+
+_START_SECONDS = 180
+_LONGEST_PAUSE_SECONDS = 15
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    url: str
+    # The owner's one-time link, while the owner has no password.
+    sign_in_link: str
+    children: Children
+    services: list[Child]
+
+    def wait_until_healthy(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        with httpx.Client(trust_env=False, timeout=10) as client:
+            while faults := _faults(client, self.url):
+                for service in self.services:
+                    if not service.is_running():
+                        name = service.program.name
+                        raise TailboardError(f"{name} did not start: {service.last_words()}")
+                if time.monotonic() > deadline or faults == errors.DISK_FULL:
+                    # What does work can then show the rest in a banner.
+                    logger.error(faults)
+                    return
+                time.sleep(0.2)
+
+    def supervise(self) -> None:
+        """Start again each child that ends, for ever. One that keeps ending waits longer."""
+        pauses: dict[Child, float] = {}
+        due_at: dict[Child, float] = {}
+        while True:
+            for child in self.children.started:
+                now = time.monotonic()
+                if child.is_running():
+                    continue
+                if child not in due_at:
+                    steady = now - child.started_at > 2 * _LONGEST_PAUSE_SECONDS
+                    pause = 0 if steady else pauses.get(child, 0)
+                    pauses[child] = min(2 * pause + 0.5, _LONGEST_PAUSE_SECONDS)
+                    due_at[child] = now + pause
+                    _note_end(child)
+                if now >= due_at[child]:
+                    del due_at[child]
+                    _restart(child)
+            time.sleep(0.5)
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Leave the block on Ctrl-C or SIGTERM, and let no later signal cut the stopping short."""
+
+    def stop(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in _STOP_SIGNALS:
+        under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+        if not under_nohup:
+            signal.signal(number, stop)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+@contextmanager
+def started(bind: str, port: int, *, throwaway: bool = False) -> Iterator[Instance]:
+    os.umask(0o077)
+    servers.prepare_folder()
+    folder = environment.read().folder
+    with ExitStack() as stack:
+        # A command that looks whether the lock is held takes it for an instant.
+        if not stack.enter_context(locks.hold(folder.instance_lock, wait_seconds=1)):
+            raise TailboardError(
+                f"Tailboard is already running on {folder.path}, at {read_text(folder.address)}."
+            )
+        # Before the port is claimed, since a killed instance's web server may still hold it.
+        servers.end_leftovers(folder)
+        listener = stack.enter_context(ports.claim(bind, port))
+        url = publish_address(folder, listener)
+        children = stack.enter_context(servers.running(throwaway=throwaway))
+        link = _prepare_database(folder)
+        stack.enter_context(locks.hold(folder.ready_lock, wait_seconds=5))
+        services: list[Child] = []
+        # Workers stop first, while they can still give up their leases.
+        stack.callback(stop_together, services)
+        for name in ("web", *heartbeats.SERVICES):
+            services.append(children.start(_service(name, folder, listener)))
+        yield Instance(url, link, children, services)
+
+
+def publish_address(folder: DataFolder, listener: socket.socket) -> str:
+    url = ports.url_of(listener)
+    if read_text(folder.address) != url:
+        write_private(folder.address, url)
+    return url
+
+
+def _prepare_database(folder: DataFolder) -> str:
+    load_django()
+    errors.log_as("up")
+    from dashboard.system import broker, owner, schema
+
+    broker.require()
+    with schema.connected():
+        schema.upgrade()
+        return owner.admit(folder)
+
+
+def _service(name: str, folder: DataFolder, listener: socket.socket) -> Program:
+    passed = [listener.fileno()] if name == "web" else []
+    variables = {"TAILBOARD_DATA": str(folder.path), "TAILBOARD_SERVICE": name}
+    return Program(
+        name,
+        [*PYTHON, "-m", "dashboard.local.services", name, *map(str, passed)],
+        popen_options={"env": os.environ | variables, "pass_fds": passed},
+    )
+
+
+def _faults(client: httpx.Client, url: str) -> str:
+    try:
+        answer = client.get(f"{url}/healthz")
+    except httpx.TransportError:
+        return "The web server does not answer."
+    return "" if answer.is_success else answer.text.strip() or answer.reason_phrase
+
+
+def _note_end(child: Child) -> None:
+    status = child.process.returncode
+    how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+    where = f" Its log is {child.program.log}." if child.program.log else ""
+    logger.error("%s %s, and is started again.%s", child.program.name, how, where)
+    heartbeats.withdraw(child.process.pid)
+
+
+def _restart(child: Child) -> None:
+    try:
+        child.start()
+    except (OSError, TailboardError) as error:
+        child.started_at = time.monotonic()
+        logger.error("Cannot start %s: %s", child.program.name, error)

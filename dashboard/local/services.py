@@ -1,0 +1,134 @@
+"""The long-running processes of an instance. Each takes over the process that calls it."""
+
+import os
+import socket
+import sys
+import time
+import warnings
+from typing import Any
+
+from celery import beat, bootsteps
+from celery.exceptions import SecurityWarning
+from celery.worker import state
+from gunicorn.app.base import BaseApplication
+
+from dashboard.local.access import load_django
+from dashboard.system import errors, heartbeats
+
+# Queue: its pool, and how many tasks it runs at once. A follower's thread mostly sleeps.
+_WORKERS = {"follow": ("threads", 256), "backfill": ("prefork", 2), "default": ("threads", 8)}
+
+
+def run(name: str, listener: int | None = None) -> None:
+    """`listener` is the descriptor of the web server's bound socket."""
+    load_django()
+    errors.log_as(name)
+    if name == "web":
+        _Web(f"fd://{listener}").run()
+        return
+    # Django's checks would load every view into a process that serves none.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    try:
+        if name == "beat":
+            _run_beat()
+        else:
+            _run_worker(name)
+    finally:
+        heartbeats.withdraw(os.getpid())
+
+
+class _Web(BaseApplication):
+    def __init__(self, address: str) -> None:
+        self._address = address
+        super().__init__()
+
+    def load_config(self) -> None:
+        settings = {
+            "bind": self._address,
+            "workers": 2,
+            "worker_class": "gthread",
+            "threads": 8,
+            # The workers then share the memory of what is loaded.
+            "preload_app": True,
+            "timeout": 120,
+            "graceful_timeout": 3,
+            # A chart's address names its runs and metrics.
+            "limit_request_line": 8190,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+        }
+        for name, value in settings.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        from django.core.handlers.wsgi import WSGIHandler
+        from django.urls import reverse
+
+        reverse("healthz")  # Imports every view.
+        return WSGIHandler()
+
+
+def _run_worker(queue: str) -> None:
+    from dashboard.celery import app
+
+    pool, capacity = _WORKERS[queue]
+
+    def report() -> None:
+        heartbeats.report(queue, busy=len(state.active_requests), capacity=capacity)
+
+    class Heartbeat(bootsteps.StartStopStep):
+        """Part of the consumer, so it runs only while the worker takes tasks."""
+
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+        timer = None
+
+        def start(self, consumer: Any) -> None:
+            report()
+            self.timer = consumer.timer.call_repeatedly(heartbeats.EVERY_SECONDS, report)
+
+        def stop(self, consumer: Any) -> None:
+            if self.timer:
+                self.timer.cancel()
+
+    # Celery warns root against pickled messages, which are not accepted here.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    app.steps["consumer"].add(Heartbeat)
+    worker = app.Worker(
+        hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
+        queues=[queue],
+        pool_cls=pool,
+        concurrency=capacity,
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    worker.start()
+
+
+class _Scheduler(beat.Scheduler):
+    """Keeps its schedule in memory: every entry is a sweep, and none needs catching up."""
+
+    _report_at = 0.0
+
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        if time.monotonic() >= self._report_at:
+            self._report_at = time.monotonic() + heartbeats.EVERY_SECONDS
+            heartbeats.report("beat")
+        return float(super().tick(*args, **kwargs))
+
+
+def _run_beat() -> None:
+    from dashboard.celery import app
+
+    app.Beat(
+        scheduler=_Scheduler,
+        max_interval=heartbeats.EVERY_SECONDS,
+        quiet=True,
+        redirect_stdouts=False,
+    ).run()
+
+
+if __name__ == "__main__":
+    run(sys.argv[1], *map(int, sys.argv[2:]))

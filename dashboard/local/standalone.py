@@ -1,0 +1,59 @@
+"""One service on its own, where something else, such as Compose, keeps them all running."""
+
+import os
+from collections.abc import Callable
+
+from dashboard import environment
+from dashboard.local import locks, ports, servers, services
+from dashboard.local.access import load_django
+from dashboard.local.instance import publish_address
+from runs.errors import TailboardError
+
+
+def migrate() -> None:
+    _prepare_folder()
+    load_django()
+    from dashboard.system import schema
+
+    with schema.connected():
+        schema.upgrade()
+
+
+def worker(name: str) -> None:
+    _prepare_folder()
+    load_django()
+    from dashboard.system import broker, schema
+
+    broker.require()
+    with schema.connected():
+        schema.require_current()
+    services.run(name)
+
+
+def web(bind: str, port: int, announce: Callable[[str], None]) -> None:
+    _prepare_folder()
+    folder = environment.read().folder
+    listener = ports.claim(bind, port)
+    # Of several web servers on one folder, the first answers the commands.
+    with locks.hold(folder.instance_lock, wait_seconds=1) as first:
+        if first:
+            publish_address(folder, listener)
+        load_django()
+        from dashboard.system import owner, schema
+
+        with schema.connected():
+            schema.require_current()
+            if first and (link := owner.admit(folder)):
+                announce(f"Sign in with this one-time link: {link}")
+        services.run("web", listener.detach())
+
+
+def _prepare_folder() -> None:
+    found = environment.read()
+    if found.embeds_postgres or found.embeds_redis:
+        raise TailboardError(
+            "A service on its own needs TAILBOARD_DATABASE_URL and TAILBOARD_REDIS_URL: "
+            "set both, or use `tailboard up`."
+        )
+    os.umask(0o077)
+    servers.prepare_folder()

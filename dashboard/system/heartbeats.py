@@ -1,0 +1,66 @@
+"""Which workers are alive. Each reports from its own main loop, so a stuck one falls silent."""
+
+import contextlib
+import os
+import socket
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import orjson
+import psutil
+from redis import RedisError
+
+from dashboard.system import broker
+
+QUEUES = ("follow", "backfill", "default")
+SERVICES = (*QUEUES, "beat")
+EVERY_SECONDS = 3
+_SILENT_SECONDS = 20
+_KEY = "tailboard:heartbeats"
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    service: str
+    machine: str
+    pid: int
+    busy: int
+    capacity: int
+    memory_bytes: int
+    # By Redis's clock, which workers on several machines share.
+    seen_at: float
+
+
+def report(service: str, *, busy: int = 0, capacity: int = 0) -> None:
+    memory_bytes = psutil.Process().memory_info().rss
+    with contextlib.suppress(RedisError):
+        beat = Heartbeat(
+            service, socket.gethostname(), os.getpid(), busy, capacity, memory_bytes, _now()
+        )
+        broker.client().hset(_KEY, _field(os.getpid()), orjson.dumps(asdict(beat)).decode())
+
+
+def withdraw(pid: int) -> None:
+    """Say at once that a process of this machine has ended."""
+    with contextlib.suppress(RedisError):
+        broker.client().hdel(_KEY, _field(pid))
+
+
+def alive() -> list[Heartbeat]:
+    """Raises `RedisError` where Redis does not answer."""
+    stored: Any = broker.client().hgetall(_KEY)
+    beats = {field: Heartbeat(**orjson.loads(value)) for field, value in stored.items()}
+    oldest = _now() - _SILENT_SECONDS
+    if silent := [field for field, beat in beats.items() if beat.seen_at < oldest]:
+        broker.client().hdel(_KEY, *silent)
+    living = [beat for beat in beats.values() if beat.seen_at >= oldest]
+    return sorted(living, key=lambda beat: (SERVICES.index(beat.service), beat.machine, beat.pid))
+
+
+def _field(pid: int) -> str:
+    return f"{socket.gethostname()}:{pid}"
+
+
+def _now() -> float:
+    clock: Any = broker.client().time()
+    return float(clock[0] + clock[1] / 1e6)

@@ -1,0 +1,89 @@
+"""Whether the database belongs with this version and this secret, and bringing it up to date."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from dashboard.local.binaries import OLDEST_POSTGRES_MAJOR
+from dashboard.local.folder import FORMAT_VERSION, check_format
+from dashboard.models import Installation
+from runs import keys
+from runs.errors import TailboardError
+
+_UPGRADE_LOCK = int.from_bytes(b"tailbord")
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """Name the cause where the database cannot be used, and leave no connection open."""
+    try:
+        # The pool would hide the cause behind a timeout.
+        with psycopg.connect(**connection.get_connection_params()) as probe:
+            major = probe.info.server_version // 10_000
+            encoding = probe.info.parameter_status("server_encoding")
+        if major < OLDEST_POSTGRES_MAJOR or encoding != "UTF8":
+            raise TailboardError(
+                f"The database is Postgres {major} in {encoding}, and Tailboard needs "
+                f"Postgres {OLDEST_POSTGRES_MAJOR} or later in UTF8."
+            )
+        yield
+    except (psycopg.Error, DatabaseError) as error:
+        cause = str(error).partition("\n")[0]
+        raise TailboardError(f"Cannot use Postgres: {cause}") from error
+    finally:
+        disconnect()
+
+
+def disconnect() -> None:
+    connection.close()
+    connection.close_pool()  # type: ignore[attr-defined]
+
+
+def is_empty() -> bool:
+    return not connection.introspection.table_names()
+
+
+def upgrade() -> None:
+    with _alone():
+        if _check_and_count_pending():
+            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        stamp = {"fingerprint": keys.fingerprint(), "format_version": FORMAT_VERSION}
+        Installation.objects.update_or_create(pk=1, defaults=stamp)
+
+
+def require_current() -> None:
+    if _check_and_count_pending():
+        raise TailboardError(
+            "The database is not migrated to this version: "
+            "restart `tailboard up`, or run `tailboard service migrate`."
+        )
+
+
+def _check_and_count_pending() -> int:
+    tables = connection.introspection.table_names()
+    if Installation._meta.db_table in tables and (stamp := Installation.objects.first()):
+        check_format(str(stamp.format_version), "The database")
+        if stamp.fingerprint != keys.fingerprint():
+            raise TailboardError(
+                "The secret key is not the one that this database was written with: "
+                "set TAILBOARD_SECRET_KEY to the original."
+            )
+    executor = MigrationExecutor(connection)
+    if unknown := sorted(executor.loader.applied_migrations - executor.loader.graph.nodes.keys()):
+        raise TailboardError(
+            f"The database has the migration {'.'.join(unknown[0])}, from a newer Tailboard or "
+            "another program: upgrade Tailboard, or give it a database of its own."
+        )
+    return len(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """Two machines that start together must not both migrate."""
+    with psycopg.connect(**connection.get_connection_params(), autocommit=True) as holder:
+        holder.execute("SELECT pg_advisory_lock(%s)", [_UPGRADE_LOCK])
+        yield
