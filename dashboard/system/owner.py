@@ -10,5 +10,4 @@ def admit(folder: DataFolder) -> str:
     kept = read_text(folder.owner_token)
     if not kept or tokens.user_for(kept) != owner:
         write_private(folder.owner_token, tokens.create(owner, "Commands on the server"))
-    has_password = bool(owner.password) and owner.has_usable_password()
-    return "" if has_password else links.sign_in_link(owner)
+    return "" if owner.has_password else links.sign_in_link(owner)
