@@ -1,0 +1,121 @@
+"""Reading many files over SFTP, in rounds that all of them share.
+
+A poll that finds little takes two round trips: one opens the files, and one reads them. Each poll
+opens them afresh, since an open file would hide a rename, and NFS checks its cache only on opening.
+"""
+
+import struct
+from collections.abc import Generator, Sequence
+
+from paramiko import sftp
+
+from runs.remote import paths
+from runs.remote.files import Contents, FileError, Read, Span
+from runs.remote.sftp import Reply, Request, Session, string
+
+# Well under the usual limit of 1,024 open files a process.
+_MAX_OPEN_FILES = 200
+_FOR_READING = struct.pack(">II", sftp.SFTP_FLAG_READ, 0)
+
+# Yields one round's requests, and is sent their replies.
+_Steps = Generator[list[Request], list[Reply], Contents]
+
+
+class _Part:
+    """The bytes of one span, as they come."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.pieces: list[bytes] = []
+        # Unknown for a span from the end, until the size is.
+        self.start = self.position = span.offset
+        self.done = span.length <= 0
+
+    def place(self, size: int) -> None:
+        if self.start < 0:
+            self.start = self.position = max(0, size + self.start)
+
+    def wanted(self, size: int, piece_bytes: int) -> list[tuple[int, int]]:
+        """Offsets and lengths up to the file's size, and at least one: /proc gives no sizes."""
+        if self.done or self.start < 0:
+            return []
+        end = self.start + self.span.length
+        offsets = range(self.position, max(min(end, size), self.position + 1), piece_bytes)
+        return [(offset, min(piece_bytes, end - offset)) for offset in offsets]
+
+    def add(self, offset: int, length: int, data: bytes, size: int) -> None:
+        # A server may answer short. The pieces after that one leave a hole, and are asked again.
+        if self.done or offset != self.position:
+            return
+        self.pieces.append(data[:length])
+        self.position += len(self.pieces[-1])
+        at_file_end = not data or (len(data) < length and 0 < size <= self.position)
+        self.done = at_file_end or self.position >= self.start + self.span.length
+
+
+class Reader:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        # Opening a pipe would block the server, so a path is looked at before its first opening.
+        self._regular: set[str] = set()
+
+    def read_many(self, reads: Sequence[Read]) -> list[Contents | FileError]:
+        results = []
+        for start in range(0, len(reads), _MAX_OPEN_FILES):
+            results += self._read_together(reads[start : start + _MAX_OPEN_FILES])
+        return results
+
+    def _read_together(self, reads: Sequence[Read]) -> list[Contents | FileError]:
+        handles: list[bytes] = []
+        steps = [self._steps(read, handles) for read in reads]
+        results: dict[int, Contents | FileError] = {}
+        replies: dict[int, list[Reply]] = {index: [] for index in range(len(reads))}
+        while replies:
+            asked = {}
+            for index, answers in replies.items():
+                try:
+                    asked[index] = steps[index].send(answers) if answers else next(steps[index])
+                except StopIteration as finished:
+                    results[index] = finished.value
+                except FileError as error:
+                    self._regular.discard(reads[index].path)
+                    results[index] = error
+            stream = iter(self._session.batch([each for some in asked.values() for each in some]))
+            replies = {index: [next(stream) for _ in some] for index, some in asked.items()}
+        self._session.send([(sftp.CMD_CLOSE, handle) for handle in handles])
+        return [results[index] for index in range(len(reads))]
+
+    def _steps(self, read: Read, handles: list[bytes]) -> _Steps:
+        path = string(paths.encode(read.path))
+        if read.path not in self._regular:
+            (reply,) = yield [(sftp.CMD_STAT, path)]
+            mode = reply.checked(read.path, "read").attributes().st_mode
+            paths.require_regular(read.path, mode or 0)
+            self._regular.add(read.path)
+        (reply,) = yield [(sftp.CMD_OPEN, path + _FOR_READING)]
+        handle = reply.checked(read.path, "read").body
+        handles.append(handle)
+
+        parts = [_Part(span) for span in read.spans]
+        size = 0
+        while True:
+            wanted = [
+                (part, offset, length)
+                for part in parts
+                for offset, length in part.wanted(size, self._session.read_bytes)
+            ]
+            requests = [(sftp.CMD_READ, handle + struct.pack(">QI", *at)) for _, *at in wanted]
+            # The size is asked last, so that it covers what was read.
+            *pieces, reply = yield [*requests, (sftp.CMD_FSTAT, handle)]
+            attributes = reply.checked(read.path, "read").attributes()
+            paths.require_regular(read.path, attributes.st_mode or 0)
+            size = attributes.st_size or 0
+            for (part, offset, length), piece in zip(wanted, pieces, strict=True):
+                at_end = piece.status == sftp.SFTP_EOF
+                data = b"" if at_end else piece.checked(read.path, "read").body[4:]
+                part.add(offset, length, data, size)
+            for part in parts:
+                part.place(size)
+            if all(part.done for part in parts):
+                joined = tuple(b"".join(part.pieces) for part in parts)
+                return Contents(size, float(attributes.st_mtime or 0), joined)

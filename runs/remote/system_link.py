@@ -1,0 +1,139 @@
+"""An SSH connection made by the system's `ssh`, which brings ControlMaster and ProxyCommand."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from runs.remote import commands, hostkeys
+from runs.remote.faults import Cause, ConnectError, quoted
+from runs.remote.files import CommandResult
+from runs.remote.hostkeys import Pins
+from runs.remote.line import SshLine
+from runs.remote.link import Stream
+from runs.remote.route import Hop, ssh_command
+
+_CONNECT_SECONDS = 15
+_SSH_FAILED = 255
+_OPTIONS = [
+    "BatchMode=yes",
+    f"ConnectTimeout={_CONNECT_SECONDS}",
+    # Use the user's master, but never become one: their own sessions would end with ours.
+    "ControlMaster=no",
+    "ClearAllForwardings=yes",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "PermitLocalCommand=no",
+    "RemoteCommand=none",
+    "RequestTTY=no",
+    "LogLevel=ERROR",
+    # Only the pinned key counts.
+    "HostKeyAlias=pinned",
+    "GlobalKnownHostsFile=/dev/null",
+    "CheckHostIP=no",
+    "UpdateHostKeys=no",
+    "HashKnownHosts=no",
+]
+_CAUSES = {
+    "Could not resolve hostname": Cause.DNS,
+    "Connection refused": Cause.CLOSED_PORT,
+    "timed out|No route to host|Network is unreachable": Cause.NO_ANSWER,
+    "Host key verification failed": Cause.NEW_KEY,
+    r"Permission denied \((?!publickey)|Permission denied.*keyboard-int": Cause.SECOND_FACTOR,
+    "Permission denied|Too many authentication failures": Cause.REFUSED_KEY,
+    "kex_exchange|banner exchange|Unable to negotiate": Cause.NOT_SSH,
+}
+
+
+def has_master(line: SshLine) -> bool:
+    """Whether the user has a ControlMaster connection open for this line."""
+    if not shutil.which("ssh"):
+        return False
+    return commands.run_program(ssh_command(line, "-O", "check"), 5).status == 0
+
+
+class SystemLink:
+    def __init__(self, line: SshLine, target: Hop) -> None:
+        if not shutil.which("ssh"):
+            raise ConnectError(Cause.SSH_CONFIG, "This host needs `ssh`, which is not installed")
+        self.name = str(target)
+        self._line = line
+        self._folder = tempfile.TemporaryDirectory(prefix="tailboard-ssh-")
+        self._known_hosts = Path(self._folder.name, "known_hosts")
+        self._errors = Path(self._folder.name, "errors")
+        self._process: subprocess.Popen[bytes] | None = None
+        self._socket: socket.socket | None = None
+
+    def connect(self, pins: Pins) -> None:
+        self._known_hosts.write_text(f"pinned {pins.host}\n")
+
+    def scan(self, preferred_types: Sequence[str]) -> Pins:
+        """The key that the host shows now, learnt without signing in."""
+        options = ["StrictHostKeyChecking=accept-new", "ControlPath=none"]
+        options.append("PreferredAuthentications=none")
+        if types := [each for each in preferred_types if each in hostkeys.KEY_TYPES]:
+            names = ",".join(name for each in types for name in hostkeys.algorithms(each))
+            options.append(f"HostKeyAlgorithms=^{names}")
+        with closing(self):
+            result = commands.run_program([*self._ssh(*options), "true"], 2 * _CONNECT_SECONDS)
+            if not self._known_hosts.exists():
+                unknown = f"`ssh` to {self.name} failed with {quoted(result.output)}"
+                raise self._named(result.output) or ConnectError(Cause.NO_ANSWER, unknown)
+            return Pins(" ".join(self._known_hosts.read_text().split()[1:3]))
+
+    def open_sftp(self) -> Stream | None:
+        self._socket, theirs = socket.socketpair()
+        program, *arguments = self._ssh()
+        with theirs, self._errors.open("wb") as errors:
+            self._process = subprocess.Popen(
+                [program, "-s", *arguments, "sftp"],
+                stdin=theirs,
+                stdout=theirs,
+                stderr=errors,
+                start_new_session=True,
+            )
+        return self._socket
+
+    def explain_silence(self) -> None:
+        """`ssh` connects as SFTP starts, so this is where its failures show."""
+        if self._process:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(commands.EXIT_GRACE_SECONDS)
+        with suppress(OSError):
+            if error := self._named(self._errors.read_text(errors="replace")):
+                raise error
+
+    def run(self, command: str, timeout_seconds: float) -> CommandResult:
+        result = commands.run_program([*self._ssh(), command], timeout_seconds)
+        if result.status == _SSH_FAILED and not commands.has_started(result):
+            raise self._named(result.output) or ConnectionError()
+        return result
+
+    def close(self) -> None:
+        if self._process and self._process.poll() is None:
+            # The whole group, to end a ProxyCommand too.
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        if self._socket:
+            # A master holds the other end, so the death of our `ssh` alone releases no reader.
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+            self._socket.close()
+        self._folder.cleanup()
+
+    def _ssh(self, *options: str) -> list[str]:
+        pinned = ["StrictHostKeyChecking=yes", f'UserKnownHostsFile="{self._known_hosts}"']
+        return ssh_command(self._line, *(f"-o{each}" for each in (*options, *pinned, *_OPTIONS)))
+
+    def _named(self, output: str) -> ConnectError | None:
+        for pattern, cause in _CAUSES.items():
+            if match := re.search(f".*(?:{pattern}).*", output):
+                return ConnectError(cause, f"`ssh` to {self.name} failed with {quoted(match[0])}")
+        return None

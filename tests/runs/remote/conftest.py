@@ -1,0 +1,42 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from runs.remote import line, route
+from runs.remote.paramiko_link import ParamikoLink
+from runs.remote.signin import Credentials
+from runs.remote.ssh import SshFiles
+from runs.remote.system_link import SystemLink
+
+
+@pytest.fixture
+def dial(home):
+    """Open the files behind an ssh line, trusting the keys that it shows unless given pins."""
+    with ExitStack() as opened:
+
+        def connect(text, transport="paramiko", *, pins=None, **credentials):
+            parsed = line.parse(text)
+            hops = route.resolve(parsed)
+
+            def link():
+                if transport == "system":
+                    return SystemLink(parsed, hops[-1])
+                return ParamikoLink(hops, Credentials(**credentials))
+
+            pins = pins or link().scan([])
+            connected = link()
+            connected.connect(pins)
+            return opened.enter_context(closing(SshFiles(connected)))
+
+        yield connect
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A home folder with an empty SSH config, and no agent."""
+    folder = tmp_path / "home"
+    (folder / ".ssh").mkdir(parents=True)
+    (folder / ".ssh" / "config").touch()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    return folder
