@@ -1,4 +1,12 @@
+from datetime import timedelta
+
 from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+LOCAL = "local"
+# How much later than its interval a poll may come before that counts as a gap.
+LATENESS = timedelta(seconds=15)
 
 
 class Connection(models.TextChoices):
@@ -9,13 +17,85 @@ class Connection(models.TextChoices):
     PAUSED = "paused"
 
 
+class HostManager(models.Manager["Host"]):
+    def local(self) -> "Host":
+        """The machine that Tailboard runs on."""
+        return self.get_or_create(name=LOCAL)[0]
+
+
 class Host(models.Model):
+    """A name for a machine. Its line and keys may change; its runs and history stay."""
+
     name = models.CharField(max_length=100, unique=True)
+    # Empty for `local`.
+    line = models.TextField(blank=True)
+    # `user@address:port`, as the line resolved when it was added.
+    destination = models.TextField(blank=True)
+    key = models.TextField(blank=True)
+    jump_keys = models.JSONField(default=dict)
+    sealed_passphrase = models.BinaryField(blank=True, default=b"")
+    system_ssh = models.BooleanField(default=False)
+    interval_seconds = models.FloatField(default=1)
+
     connection = models.CharField(max_length=12, choices=Connection, default=Connection.CONNECTING)
+    connection_since = models.DateTimeField(default=timezone.now)
     error = models.TextField(blank=True)
     # The end of the follower's latest whole poll.
     polled_at = models.DateTimeField(null=True)
+    # The follower's latest try, whether or not the host answered.
+    attempted_at = models.DateTimeField(null=True)
     # The start of the present unbroken stretch of polls.
     watched_since = models.DateTimeField(null=True)
+    # By run id: the error that stops one of that run's watchers.
+    watcher_errors = models.JSONField(default=dict)
     # Raised when anything that the follower holds in memory changes.
     revision = models.IntegerField(default=0)
+
+    # Unique so that Postgres treats it as a key: see `Lease.hold`.
+    lease_token = models.UUIDField(null=True, unique=True)
+    lease_until = models.DateTimeField(default=timezone.now)
+    # The worker that holds the lease, as `machine:pid`.
+    follower = models.TextField(blank=True)
+
+    objects = HostManager()
+
+    def get_absolute_url(self) -> str:
+        return reverse("host", args=[self.name])
+
+    @property
+    def is_local(self) -> bool:
+        return self.name == LOCAL
+
+    @property
+    def is_paused(self) -> bool:
+        return self.connection == Connection.PAUSED
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever the name may have come to mean another machine or account."""
+        return LOCAL if self.is_local else f"{self.destination} {self.key}"
+
+    @property
+    def is_current(self) -> bool:
+        """Whether what was last read still holds. If not, all about its runs is unknown."""
+        if self.connection != Connection.CONNECTED or self.polled_at is None:
+            return False
+        return timezone.now() - self.polled_at < timedelta(seconds=self.interval_seconds) + LATENESS
+
+    def watcher_error(self, run_id: int) -> str:
+        return self.watcher_errors.get(str(run_id), "")
+
+
+class GapCause(models.TextChoices):
+    TAILBOARD = "tailboard", "Tailboard was asleep or stopped"
+    HOST = "host", "The host was unreachable"
+    PAUSED = "paused", "The host was paused"
+
+
+class Gap(models.Model):
+    """A finished stretch of time in which a host was not polled."""
+
+    host = models.ForeignKey(Host, models.CASCADE, related_name="gaps")
+    start = models.DateTimeField()
+    end = models.DateTimeField(db_index=True)
+    cause = models.CharField(max_length=10, choices=GapCause)

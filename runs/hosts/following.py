@@ -1,0 +1,208 @@
+"""Following a host: one connection, and all its runs' files about once a second."""
+
+import logging
+import random
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any, cast
+
+from celery import current_app
+from django import db
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from runs.errors import TailboardError
+from runs.hosts import attendance, leases
+from runs.hosts.connections import open_files, release_database
+from runs.hosts.crew import Crew
+from runs.hosts.leases import Lease, LeaseLost
+from runs.hosts.models import Connection, Host
+from runs.remote.faults import Cause, ConnectError
+from runs.remote.files import Contents, FileError, Files
+
+logger = logging.getLogger(__name__)
+
+QUEUE = "follow"
+# With nothing to read, the host is still asked this often whether it is there.
+_PING_SECONDS = 5
+_SIGN_IN_CAUSES = (Cause.REFUSED_KEY, Cause.LOCKED_KEY, Cause.SECOND_FACTOR)
+
+
+def refresh(host_id: int) -> None:
+    """Have the host's follower make its watchers again, once this transaction commits."""
+    Host.objects.filter(pk=host_id).update(revision=F("revision") + 1)
+
+    def start_if_unfollowed() -> None:
+        if leases.unfollowed().filter(pk=host_id).exists():
+            start(host_id)
+
+    transaction.on_commit(start_if_unfollowed, robust=True)
+
+
+def start(host_id: int) -> None:
+    current_app.send_task("runs.hosts.tasks.follow", [host_id], queue=QUEUE, retry=False)
+
+
+def follow(host_id: int) -> None:
+    """Follow the host until its lease is lost or the worker stops. Returns at once if held."""
+    lease = Lease(host_id)
+    if leases.keeper.stopping or not lease.claim():
+        return
+    follower = Follower(Host.objects.get(pk=host_id), lease)
+    with leases.keeper.keeping(lease), closing(follower), suppress(LeaseLost):
+        follower.run()
+
+
+def poll_once(host: Host) -> None:
+    with closing(Follower(host)) as follower:
+        follower.poll()
+
+
+class Follower:
+    def __init__(self, host: Host, lease: Lease | None = None) -> None:
+        """Without a lease, it takes the host's, whoever holds it."""
+        self._host = host
+        self._lease = lease or Lease(host.pk)
+        if lease is None:
+            self._lease.claim(by_force=True)
+        self._revision: int | None = None
+        self._files: Files | None = None
+        self._crews: list[Crew] = []
+        self._asked_at = 0.0
+        self._failures = 0
+        self._pause_seconds = host.interval_seconds
+
+    def poll(self) -> None:
+        """One poll of every run, now, with its times written before it returns."""
+        leases.renew([self._lease])
+        self._step(everything=True)
+        leases.renew([self._lease])
+
+    def run(self) -> None:
+        while not leases.keeper.stopping:
+            started = time.monotonic()
+            self._lease.news.clear()
+            try:
+                self._step(everything=False)
+            except (db.OperationalError, db.InterfaceError) as error:
+                if self._revision is not None:
+                    logger.warning("Following %s waits for Postgres: %s", self._host.name, error)
+                # A commit's outcome may be unknown, so all is read from the database again.
+                self._revision = None
+            release_database()
+            busy_seconds = 0 if self._failures else time.monotonic() - started
+            # A poll that overruns still leaves other hosts' threads their turn.
+            self._lease.news.wait(max(self._pause_seconds - busy_seconds, 0.1))
+
+    def close(self) -> None:
+        self._disconnect()
+        # Failing that, it runs out by itself.
+        with suppress(db.Error):
+            self._lease.release()
+
+    def _step(self, *, everything: bool) -> None:
+        if self._lease.lost:
+            raise LeaseLost
+        if self._revision is None or self._revision < self._lease.revision:
+            self._load()
+        try:
+            self._poll(everything)
+        except TailboardError as error:
+            self._fail(error)
+
+    def _load(self) -> None:
+        host = Host.objects.filter(lease_token=self._lease.token).first()
+        if host is None:
+            raise LeaseLost
+        host.attempted_at = self._lease.attempted_at or host.attempted_at
+        self._host = host
+        changed_at = {crew.run.pk: crew.changed_at for crew in self._crews}
+        now = time.monotonic()
+        runs = host.runs.filter(archived=False).order_by("pk")
+        self._crews = [Crew(run, self._lease, changed_at.get(run.pk, now)) for run in runs]
+        self._revision = host.revision
+
+    def _poll(self, everything: bool) -> None:
+        files = self._files = self._files or open_files(self._host)
+        was_current = self._host.is_current
+        due, results = self._read(files, everything)
+        self._failures = 0
+        if self._note(Connection.CONNECTED, "") and self._lease.polled_at:
+            # Watchers take what they remember to be one poll old, so new ones start after a gap.
+            self._load()
+            due, results = self._read(files, everything=True)
+        self._pause_seconds = self._host.interval_seconds
+        self._host.polled_at = timezone.now()
+        for crew in due:
+            crew.take(results, cast(Files, _Patient(files)))
+        self._record_errors()
+        self._lease.polled_at = timezone.now()
+        if not was_current:
+            # The next renewal would write it, but until then the runs would look unknown.
+            self._lease.write(polled_at=self._lease.polled_at)
+
+    def _read(
+        self, files: Files, everything: bool
+    ) -> tuple[list[Crew], Iterator[Contents | FileError]]:
+        now = time.monotonic()
+        due = [crew for crew in self._crews if everything or crew.is_due(now)]
+        reads = [read for crew in due for read in crew.wants(now)]
+        release_database()
+        if reads or everything or now - self._asked_at >= _PING_SECONDS:
+            self._asked_at = now
+            if not reads:
+                files.resolve("/")
+        return due, iter(files.read_many(reads))
+
+    def _fail(self, error: TailboardError) -> None:
+        self._disconnect()
+        cause = error.cause if isinstance(error, ConnectError) else None
+        state = Connection.NEW_KEY if cause == Cause.NEW_KEY else Connection.UNREACHABLE
+        if state != self._host.connection:
+            logger.warning("Cannot follow %s: %s", self._host.name, error)
+        self._note(state, str(error))
+        self._failures += 1
+        self._pause_seconds = _backoff_seconds(self._failures, cause)
+
+    def _note(self, state: str, error: str) -> bool:
+        return attendance.note(
+            self._host, self._lease, state, error, waited_seconds=self._pause_seconds
+        )
+
+    def _record_errors(self) -> None:
+        errors = {
+            str(crew.run.pk): f"{'; '.join(crew.errors.values())}: see the worker's log."
+            for crew in self._crews
+            if crew.errors
+        }
+        if errors != self._host.watcher_errors:
+            self._lease.write(watcher_errors=errors)
+            self._host.watcher_errors = errors
+
+    def _disconnect(self) -> None:
+        if self._files:
+            self._files.close()
+            self._files = None
+
+
+def _backoff_seconds(failures: int, cause: Cause | None) -> float:
+    """Quick while the host may be restarting, and slow where a site would ban repeated tries."""
+    if cause in _SIGN_IN_CAUSES:
+        seconds = min(5 * 3 ** min(failures - 1, 4), 300)
+    else:
+        seconds = min(0.25 * 2 ** min(failures, 5), 5) if failures < 60 else 30
+    # Spread out, since sshd drops connections that come many at once.
+    return seconds * random.uniform(0.75, 1.25)
+
+
+class _Patient:
+    """Files that give the database connection back before each call."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def __getattr__(self, name: str) -> Any:
+        release_database()
+        return getattr(self._files, name)

@@ -1,0 +1,31 @@
+from typing import Any
+
+from celery import current_app, shared_task, signals
+
+from runs.hosts import following, leases
+
+
+@shared_task(queue=following.QUEUE, acks_late=True)
+def follow(host_id: int) -> None:
+    following.follow(host_id)
+
+
+@shared_task(queue="default")
+def sweep() -> None:
+    """Start a follower for each host that has none."""
+    host_ids = list(leases.unfollowed().values_list("pk", flat=True))
+    # While earlier requests wait, no thread is free, and more would only pile up.
+    if host_ids and not _waiting_requests():
+        for host_id in host_ids:
+            following.start(host_id)
+
+
+def _waiting_requests() -> int:
+    with current_app.connection_or_acquire() as broker:
+        return broker.default_channel.queue_declare(following.QUEUE).message_count
+
+
+@signals.worker_shutting_down.connect
+def _stop_following(**_: Any) -> None:
+    # A follower never ends by itself, and would keep the worker alive.
+    leases.keeper.stop()
