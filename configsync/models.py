@@ -6,6 +6,8 @@ Every `sealed_` field is encrypted. The plain ones hold key names, and values on
 from django.db import models
 from django.utils import timezone
 
+from runs.models import Activity
+
 
 class State(models.TextChoices):
     """In falling order of concern: a run with several files has the first that any of them has."""
@@ -48,6 +50,16 @@ class Repo(models.Model):
         return bool(self.sealed_url)
 
 
+class WatchQuerySet(models.QuerySet["Watch"]):
+    def unfrozen(self) -> "WatchQuerySet":
+        return self.filter(run__archived=False).exclude(run__activity=Activity.FINISHED)
+
+    def following(self) -> "WatchQuerySet":
+        """Those that a change in their repo can still affect."""
+        moving = models.Q(pinned="") | models.Q(run__group__isnull=False)
+        return self.unfrozen().filter(moving, repo__isnull=False)
+
+
 class Watch(models.Model):
     """A run's repo, rules and verdict. Every change to them or its files locks this row."""
 
@@ -77,8 +89,18 @@ class Watch(models.Model):
 
     state = models.CharField(max_length=10, choices=State, default=State.UNKNOWN)
     drifted_keys = models.JSONField(default=list)
-    # When the incidents of a verdict with something to report were last brought up to date.
-    reported_at = models.DateTimeField(null=True)
+    judged_at = models.DateTimeField(default=timezone.now)
+    # While there is something to report, when to bring its cost and evidence up to date.
+    due_at = models.DateTimeField(null=True)
+    # The log's step key when the run's step budget was last looked for.
+    step_key = models.TextField(blank=True)
+
+    # The latest stretch in which the host was not read, and where the logs stood before it.
+    gap_start = models.DateTimeField(null=True)
+    gap_end = models.DateTimeField(null=True)
+    gap_position = models.JSONField(null=True)
+
+    objects = WatchQuerySet.as_manager()
 
 
 class ConfigFile(models.Model):
@@ -177,7 +199,7 @@ class Drift(models.Model):
 
 
 class Override(models.Model):
-    """An approved live value that is not the repo's. It ends when either side leaves it so."""
+    """An approved live value that is not the repo's. It ends once the live value changes."""
 
     config = models.ForeignKey(ConfigFile, models.CASCADE, related_name="overrides")
     key = models.TextField()

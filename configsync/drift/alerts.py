@@ -1,0 +1,132 @@
+"""Opens and resolves the incidents that follow from a verdict."""
+
+from django.conf import settings
+from django.urls import reverse
+
+from configsync.drift import observed
+from configsync.drift.stories import Story, brief, stories
+from configsync.models import Condition, ConfigFile, State, Watch
+from runs.alerts import incidents
+from runs.alerts.models import Kind
+from runs.models import Run
+
+# Time for the evidence to come in, and for a file that is being saved to become whole.
+_SETTLE_SECONDS = 6
+_UNCOMMITTED_SECONDS = 3600
+_UNREADABLE_SECONDS = 300
+_LISTED_KEYS = 20
+
+
+def report(watch: Watch) -> bool:
+    """Returns whether anything is wrong."""
+    run, configs = watch.run, list(watch.run.configs.all())
+    told = stories(run, configs)
+    mailed = [story for story in told if not story.override]
+    # Drift is over only once the sides have been compared again.
+    compared = all(
+        each.state in (State.IN_SYNC, State.DRIFTED, State.UNWATCHED) for each in configs
+    )
+    for uncommitted in (False, True):
+        key = "uncommitted" if uncommitted else ""
+        if these := [story for story in mailed if story.drift.uncommitted == uncommitted]:
+            _report_drift(run, key, these, several_files=len(configs) > 1)
+        elif compared:
+            incidents.clear(Kind.DRIFT, run=run, key=key, note=_outcome(told))
+    invalid, unreadable = _faults(watch, configs), _blind_spots(watch, configs)
+    _report_fault(run, "", _fault_title(watch), invalid, _SETTLE_SECONDS)
+    _report_fault(run, "unreadable", "Drift cannot be checked", unreadable, _UNREADABLE_SECONDS)
+    return bool(mailed or invalid or unreadable) or watch.state == State.MISSING
+
+
+def _report_drift(run: Run, key: str, told: list[Story], *, several_files: bool) -> None:
+    oldest = min(told, key=lambda story: story.since).drift.opened
+    names = ", ".join(story.key for story in told[:3])
+    more = f" and {len(told) - 3} more" if len(told) > 3 else ""
+    words = "Deployed, not committed" if key else "Config drift"
+    incidents.report(
+        Kind.DRIFT,
+        run=run,
+        key=key,
+        title=f"{words}: {names}{more}",
+        lines=_lines(run, told, several_files=several_files),
+        link=_link(run),
+        since=oldest.taken_at,
+        since_step=oldest.step if oldest.placed else None,
+        delay_seconds=_UNCOMMITTED_SECONDS if key else _SETTLE_SECONDS,
+    )
+
+
+def _lines(run: Run, told: list[Story], *, several_files: bool) -> list[str]:
+    listed = told[:_LISTED_KEYS]
+    # Keys that one commit changed share their explanation.
+    groups: dict[str, list[Story]] = {}
+    for story in listed:
+        groups.setdefault(f"{story.cause} {story.cost}", []).append(story)
+    lines = []
+    for explanation, group in groups.items():
+        lines += [_line(story, several_files=several_files) for story in group] + [explanation]
+    if len(told) > len(listed):
+        lines.append(f"{len(told) - len(listed):,} more keys differ.")
+    sentences = observed.sentences(run)
+    return lines + list(dict.fromkeys(filter(None, (sentences.get(each.key) for each in listed))))
+
+
+def _line(story: Story, *, several_files: bool) -> str:
+    where = f" in {story.config.name}" if several_files else ""
+    repo, live = brief(story.change["repo"]), brief(story.change["live"])
+    moved = f"; moved, see {other}" if (other := story.change.get("moved")) else ""
+    return f"{story.key}{where}: repo {repo}, live {live} ({story.label}{moved})"
+
+
+def _outcome(told: list[Story]) -> str:
+    if not told:
+        return "The live config matches the repo again."
+    if all(story.override for story in told):
+        return "Only deliberate overrides differ from the repo now."
+    return "What still differs from the repo is reported by itself."
+
+
+def _faults(watch: Watch, configs: list[ConfigFile]) -> list[str]:
+    lines = [watch.rules_error] if watch.rules_error else []
+    for config in configs:
+        if config.state in (State.INVALID, State.MISSING) and not _is_awaited(config):
+            lines += config.verdict["notes"]
+        failed = [check for check in config.verdict["checks"] if check["state"] == "fails"]
+        lines += [f"{config.name} breaks “{each['name']}”. {each['detail']}" for each in failed]
+    return lines
+
+
+def _fault_title(watch: Watch) -> str:
+    if watch.state in (State.INVALID, State.MISSING):
+        return f"A config is {watch.state}"
+    return "The rules are invalid" if watch.rules_error else "The live config breaks a rule"
+
+
+def _is_awaited(config: ConfigFile) -> bool:
+    """A trainer that has not started may not have written its config either."""
+    never_seen = config.live_condition == Condition.MISSING and not config.sealed_live
+    return never_seen and not config.run.logs.filter(rows__gt=0).exists()
+
+
+def _blind_spots(watch: Watch, configs: list[ConfigFile]) -> list[str]:
+    errors = [each.live_error for each in configs if each.live_condition == Condition.UNREADABLE]
+    return [watch.repo_error, *errors] if watch.repo_error else errors
+
+
+def _report_fault(run: Run, key: str, title: str, lines: list[str], delay_seconds: int) -> None:
+    if not lines:
+        incidents.clear(Kind.INVALID_CONFIG, run=run, key=key)
+        return
+    incidents.report(
+        Kind.INVALID_CONFIG,
+        run=run,
+        key=key,
+        title=title,
+        lines=lines,
+        link=_link(run),
+        delay_seconds=delay_seconds,
+    )
+
+
+def _link(run: Run) -> str:
+    return settings.PUBLIC_URL + reverse("run_drift", args=[run.name])

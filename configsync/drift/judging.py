@@ -1,0 +1,128 @@
+"""Works out a run's verdict from what is stored, and keeps everything that follows from it."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from configsync import rulebook
+from configsync.comparison.drift import compare
+from configsync.comparison.rules import Rules
+from configsync.comparison.sides import Side
+from configsync.comparison.validation import validate
+from configsync.drift import alerts, moments, recording, stretches
+from configsync.drift.budget import step_budget
+from configsync.drift.readings import Reading, meaning, read_live, read_repo
+from configsync.models import Condition, ConfigFile, State, Watch
+from runs.hosts import following
+from runs.models import Run
+from runs.tailing.models import Log
+
+_SOONEST_UPDATE = timedelta(seconds=1.5)
+_LATEST_UPDATE = timedelta(seconds=60)
+
+
+def lock(run_id: int) -> Watch | None:
+    """Inside a transaction: the run's watch, held against every other change."""
+    watches = Watch.objects.select_for_update(of=["self"]).select_related("run__host", "repo")
+    return watches.filter(run_id=run_id).first()
+
+
+def judge(watch: Watch, seen: moments.Moment | None = None) -> None:
+    """Call it with the lock, after any change. `seen` dates a change to a live file."""
+    rules = rulebook.rules_for(watch)
+    configs = list(watch.run.configs.all())
+    lives = [_judge_file(watch, config, rules, seen) for config in configs]
+    watch.state = min(
+        (config.state for config in configs), key=State.values.index, default=State.UNWATCHED
+    )
+    watch.drifted_keys = [each["key"] for config in configs for each in config.verdict["changes"]]
+    watch.step_key = watch.run.logs.values_list("step_key", flat=True).first() or ""
+    watch.judged_at = timezone.now()
+    watch.save(update_fields=["state", "drifted_keys", "step_key", "judged_at"])
+    if seen is not None:
+        moments.place(watch.run)
+    _keep_budget(watch.run, watch.step_key, [live for live in lives if live])
+    _report(watch)
+
+
+def update_due() -> None:
+    """Follow what changes while the configs do not: the cost, the evidence and the step key."""
+    first_log = Log.objects.filter(run=OuterRef("run")).values("step_key")[:1]
+    watches = Watch.objects.unfrozen().annotate(log_key=Coalesce(Subquery(first_log), "step_key"))
+    due = watches.filter(Q(due_at__lte=timezone.now()) | ~Q(step_key=F("log_key")))
+    for run_id, step_key, log_key in due.values_list("run_id", "step_key", "log_key"):
+        with transaction.atomic():
+            if (watch := lock(run_id)) and step_key != log_key:
+                judge(watch)
+            elif watch:
+                _report(watch)
+
+
+def _report(watch: Watch) -> None:
+    # Often at first: evidence trails a change by a poll or two, and belongs in the first message.
+    again_in = min(max(timezone.now() - watch.judged_at, _SOONEST_UPDATE), _LATEST_UPDATE)
+    watch.due_at = timezone.now() + again_in if alerts.report(watch) else None
+    watch.save(update_fields=["due_at"])
+
+
+def _judge_file(
+    watch: Watch, config: ConfigFile, rules: Rules, seen: moments.Moment | None
+) -> Side | None:
+    repo, live = read_repo(watch, config, rules), read_live(config, rules)
+    recording.record_repo_side(watch, config, repo, rules)
+    recording.record_live_side(config, live, rules, seen)
+    verdict: dict[str, Any] = {"notes": [], "changes": [], "compared": 0, "skipped": 0}
+    if repo.side and live.side:
+        comparison = compare(repo.side, live.side, rules)
+        verdict |= comparison.to_json()
+        keys = [change.key for change in comparison.changes]
+        stretches.update(config, keys, repo.side, live.side, rules)
+    else:
+        verdict["state"], verdict["notes"] = _obstacle(config, repo, live)
+    outcomes = validate(live.side, rules) if live.side else []
+    verdict["checks"] = [
+        {"name": each.name, "state": each.state, "detail": each.detail} for each in outcomes
+    ]
+    if live.side:
+        _follow_overrides(config, live.side)
+    config.state, config.verdict = verdict["state"], verdict
+    config.save(update_fields=["state", "verdict"])
+    return live.side
+
+
+def _obstacle(config: ConfigFile, repo: Reading, live: Reading) -> tuple[str, list[str]]:
+    """Why the sides cannot be compared."""
+    notes = [reading.error for reading in (live, repo) if reading.error]
+    conditions = {repo.condition, live.condition}
+    if Condition.INVALID in conditions:
+        return State.INVALID, notes
+    if Condition.MISSING in conditions:
+        return State.MISSING, notes
+    if not notes and not config.path:
+        return State.UNWATCHED, ["No config on the host is watched, so nothing is compared."]
+    if not notes and not config.layers:
+        return State.UNWATCHED, [f"{config.path} has no file in a repo to be compared with."]
+    return State.UNKNOWN, notes or [f"{config.path} has not been read yet."]
+
+
+def _follow_overrides(config: ConfigFile, live: Side) -> None:
+    for override in config.overrides.all():
+        if meaning(live, override.key) == override.value:
+            config.overrides.filter(pk=override.pk).update(live=True)
+        elif override.live:
+            override.delete()
+
+
+def _keep_budget(run: Run, step_key: str, lives: list[Side]) -> None:
+    if lives and not run.frozen:
+        budgets = (step_budget(live.for_expressions(), step_key) for live in lives)
+        Run.objects.filter(pk=run.pk).update(step_budget=next(filter(None, budgets), None))
+
+
+def tell_follower(run: Run) -> None:
+    """After the commit, since a follower locks its host first and a watch second."""
+    transaction.on_commit(lambda: following.refresh(run.host_id), robust=True)

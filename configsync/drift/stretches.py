@@ -1,0 +1,83 @@
+"""Opens and closes the stretches in which keys drift, and traces each to its start."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from configsync.comparison.rules import Rules
+from configsync.comparison.sides import Side, same
+from configsync.drift.movers import who_moved
+from configsync.drift.readings import meaning, of_snapshot, repo_reading
+from configsync.models import Condition, ConfigFile, Drift, Place, Snapshot
+from configsync.repos.copies import RepoCopy
+
+_TRACED_SNAPSHOTS = 50
+
+
+def update(config: ConfigFile, keys: list[str], repo: Side, live: Side, rules: Rules) -> None:
+    """`keys` are those that differ now."""
+    drifting = set(keys)
+    known = {drift.key: drift for drift in config.drifts.filter(closed=None)}
+    ended = [drift for key, drift in known.items() if key not in drifting]
+    if ended:
+        _end(config, ended, repo, live)
+    if not keys:
+        return
+    new = _traced(config, [key for key in keys if key not in known], rules)
+    continued = [drift for key, drift in known.items() if key in drifting]
+    _attribute(config, new + continued, repo, live, rules)
+    Drift.objects.bulk_create(new, batch_size=1000)
+    Drift.objects.bulk_update(continued, ["agreed", "mover", "commit", "uncommitted"], 1000)
+
+
+def _end(config: ConfigFile, drifts: list[Drift], repo: Side, live: Side) -> None:
+    fixed = [drift.pk for drift in drifts if same(repo.get(drift.key), live.get(drift.key))]
+    ended = Drift.objects.filter(pk__in=[drift.pk for drift in drifts])
+    ended.filter(pk__in=fixed).update(closed=config.snapshots.last())
+    # The rest still differ, and the rules now say that this is no drift.
+    ended.exclude(pk__in=fixed).delete()
+
+
+def _traced(config: ConfigFile, keys: list[str], rules: Rules) -> list[Drift]:
+    """Walk back through the snapshots, for each key until the sides agreed on it."""
+    drifts = [Drift(config=config, key=key, at_least=True) for key in keys]
+    untraced = drifts
+    for index, (snapshot, repo, live) in enumerate(_states(config, rules) if keys else ()):
+        for drift in untraced:
+            if index and same(repo.get(drift.key), live.get(drift.key)):
+                drift.agreed, drift.at_least = meaning(repo, drift.key), False
+            else:
+                drift.opened = snapshot
+        if not (untraced := [drift for drift in untraced if drift.at_least]):
+            break
+    return drifts
+
+
+def _states(config: ConfigFile, rules: Rules) -> Iterator[tuple[Snapshot, Side, Side]]:
+    """Newest first: both sides as they were, with the snapshot that made them so."""
+    valid = config.snapshots.filter(condition=Condition.VALID).order_by("-id")
+    repos = list(valid.filter(side=Place.REPO)[:_TRACED_SNAPSHOTS])
+    lives = list(valid.filter(side=Place.LIVE)[:_TRACED_SNAPSHOTS])
+    while repos and lives:
+        repo, live = of_snapshot(repos[0], rules), of_snapshot(lives[0], rules)
+        if repo is None or live is None:
+            return
+        yield (repos if repos[0].pk > lives[0].pk else lives).pop(0), repo, live
+
+
+def _attribute(
+    config: ConfigFile, drifts: list[Drift], repo: Side, live: Side, rules: Rules
+) -> None:
+    copy = RepoCopy.unseal(config.sealed_repo)
+    edited = repo_reading(copy.edited, config, rules).side if copy.edited else None
+    past = [
+        (commit, side)
+        for commit, files in copy.past
+        if (side := repo_reading(files, config, rules).side)
+    ]
+    for drift in drifts:
+        key = drift.key
+        values = [(commit, meaning(side, key)) for commit, side in past]
+        finding = who_moved(meaning(repo, key), meaning(live, key), drift.agreed, values)
+        drift.agreed, drift.mover = finding.agreed, finding.mover
+        drift.commit = asdict(finding.commit) if finding.commit else None
+        drift.uncommitted = edited is not None and same(edited.get(key), live.get(key))

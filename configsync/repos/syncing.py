@@ -1,0 +1,120 @@
+"""Keeps each run's copy of its repo up to date."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from configsync import rulebook
+from configsync.drift.judging import judge, lock, tell_follower
+from configsync.models import ConfigFile, Repo, Watch
+from configsync.repos.cache import open_repo
+from configsync.repos.copies import RepoCopy
+from configsync.repos.git import RepoError
+from configsync.repos.looks import Look, look, stamp
+from configsync.repos.reader import Reader
+from runs import keys
+from runs.errors import TailboardError
+from runs.models import Run
+
+REMOTE_POLL = timedelta(seconds=60)
+
+
+def poll_folders() -> list[int]:
+    """Read again what changed in local repos. Returns the remote ones that are due a fetch.
+
+    Where nothing changed, this is one query and one git command for each repo and ref.
+    """
+    fields = ("repo_id", "repo__sealed_url", "repo__location", "repo__polled_at")
+    sources = Watch.objects.following().values_list(*fields, "ref", "paths", "stamp").distinct()
+    readers: dict[int, Reader] = {}
+    due = set()
+    for repo_id, sealed_url, location, polled_at, ref, paths, known in sources:
+        if sealed_url:
+            if polled_at is None or timezone.now() - polled_at >= REMOTE_POLL:
+                due.add(repo_id)
+            continue
+        reader = readers.get(repo_id) or open_repo(Repo(location=location))
+        readers[repo_id] = reader
+        if stamp(reader, ref, paths) != known:
+            behind = Watch.objects.following().filter(repo=repo_id, ref=ref, stamp=known)
+            _sync_all(behind, reader)
+    return sorted(due)
+
+
+def claim_fetch(repo_id: int) -> bool:
+    now = timezone.now()
+    is_due = Q(polled_at=None) | Q(polled_at__lte=now - REMOTE_POLL)
+    return bool(Repo.objects.filter(is_due, pk=repo_id).update(polled_at=now))
+
+
+def sync_repo(repo: Repo, *, also: Run | None = None) -> None:
+    """Read the repo now, for the runs that follow it and for one that may be pinned."""
+    followers = Watch.objects.following().filter(repo=repo).values("pk")
+    # Read before the fetch: see `_store`.
+    watches = list(Watch.objects.filter(Q(pk__in=followers) | Q(run=also)).select_related("run"))
+    try:
+        reader = open_repo(repo)
+    except RepoError as error:
+        for watch in watches:
+            # A pinned commit that has been read stays what it was.
+            if not watch.pinned:
+                _store(watch, Look("", watch.paths, error=str(error)))
+        return
+    Repo.objects.filter(pk=repo.pk).update(fetched_at=timezone.now())
+    _sync_all([w for w in watches if stamp(reader, w.ref, w.paths) != w.stamp], reader)
+
+
+def refresh(run: Run) -> None:
+    watch = Watch.objects.filter(run=run).select_related("repo").first()
+    if watch is None or watch.repo is None:
+        raise TailboardError(f"{run.name} has no repo.")
+    if run.frozen:
+        raise TailboardError(f"{run.name} has finished, and keeps its verdict.")
+    sync_repo(watch.repo, also=run)
+
+
+def adopt(watch: Watch, configs: list[ConfigFile], seen: Look) -> bool:
+    """With the lock: store a look. Returns whether the run must be judged again."""
+    before = (watch.repo_error, watch.rules_error, rulebook.repo_text(watch))
+    watch.stamp, watch.paths, watch.repo_error = seen.stamp, seen.paths, seen.error
+    if not seen.error:
+        watch.commit, watch.rules_error = seen.commit, seen.rules_error
+    if not seen.error and not seen.rules_error:
+        watch.sealed_repo_rules = keys.encrypt(seen.rules)
+        rulebook.keep_secrets(watch)
+    watch.save()
+    changed = before != (watch.repo_error, watch.rules_error, rulebook.repo_text(watch))
+    for config in configs:
+        copy = seen.copies.get(config.pk)
+        if copy is not None and copy != RepoCopy.unseal(config.sealed_repo):
+            config.sealed_repo = copy.seal()
+            config.save(update_fields=["sealed_repo"])
+            changed = True
+    return changed
+
+
+def _sync_all(watches: Iterable[Watch], reader: Reader) -> None:
+    for watch in watches:
+        seen = look(watch, list(watch.run.configs.all()), reader)
+        if not (seen.error and watch.pinned):
+            _store(watch, seen)
+
+
+@transaction.atomic
+def _store(read: Watch, seen: Look) -> None:
+    if seen.error and seen.error == read.repo_error:
+        return
+    watch = lock(read.run_id)
+    # Where another look was stored meanwhile, this one may be the older.
+    if watch is None or _source(watch) != _source(read) or watch.run.frozen:
+        return
+    if adopt(watch, list(watch.run.configs.all()), seen):
+        judge(watch)
+        tell_follower(watch.run)
+
+
+def _source(watch: Watch) -> tuple[object, ...]:
+    return watch.repo_id, watch.ref, watch.worktree, watch.pinned, watch.rules_path, watch.stamp

@@ -1,0 +1,132 @@
+"""Changes to the rules in the browser. The runs of a group share them."""
+
+import re
+import tomllib
+from collections.abc import Callable
+
+import tomlkit
+from django.db import transaction
+
+from configsync import rulebook
+from configsync.comparison import editing
+from configsync.comparison.rules import parse_rules
+from configsync.drift.judging import judge, lock, tell_follower
+from configsync.models import Watch
+from runs import keys
+from runs.accounts.models import User
+from runs.audit import events
+from runs.errors import Conflict, TailboardError
+from runs.models import Run
+
+LABELS = ("ignore", "hot", "restart", "secret")
+# What an error in them calls the browser's rules.
+NAME = "the rules"
+
+
+def save(run: Run, text: str, *, use_repo_rules: bool, version: str = "", actor: User) -> None:
+    """`version` is that of the rules that were edited, so that nobody's edit is lost."""
+
+    def replace(watch: Watch) -> str:
+        if version and version != version_of(watch):
+            raise Conflict("The rules changed after you opened them. Reload, and edit them again.")
+        watch.use_repo_rules = use_repo_rules
+        return text.replace("\r\n", "\n")
+
+    _edit(run, replace, actor)
+
+
+def version_of(watch: Watch) -> str:
+    return keys.digest(f"{watch.use_repo_rules} {rulebook.browser_text(watch)}".encode())[:16]
+
+
+def label_key(run: Run, label: str, key: str, *, actor: User) -> None:
+    if label not in LABELS or not key:
+        raise TailboardError(f"Give a key, and one of these labels: {', '.join(LABELS)}.")
+    _edit(run, lambda watch: editing.add_pattern(rulebook.browser_text(watch), label, key), actor)
+
+
+def add(run: Run, snippet: str, *, actor: User) -> None:
+    """Join more rules, such as a suggestion, to those that are there."""
+    parse_rules(snippet.encode(errors="replace"), NAME)
+    _edit(run, lambda watch: _joined(rulebook.browser_text(watch), snippet), actor)
+
+
+@transaction.atomic
+def clear_secret(run: Run, pattern: str, *, actor: User) -> None:
+    for watch in _sharing(run):
+        if pattern in rulebook.stated_secrets(watch):
+            raise Conflict(f"The rules still call {pattern} secret. Take it out of them first.")
+        if watch.run_id == run.pk and pattern not in watch.kept_secrets:
+            raise TailboardError(f"{pattern!r} is not one of the run's secret patterns.")
+        watch.kept_secrets = [each for each in watch.kept_secrets if each != pattern]
+        _apply(watch)
+    events.record("rules.secret_cleared", actor=actor, run=run.name, detail=pattern)
+    tell_follower(run)
+
+
+@transaction.atomic
+def _edit(run: Run, edit: Callable[[Watch], str], actor: User) -> None:
+    watches = _sharing(run)
+    own = next(watch for watch in watches if watch.run_id == run.pk)
+    before = rulebook.browser_text(own), own.use_repo_rules
+    text = edit(own)
+    data = text.encode(errors="replace")
+    parse_rules(data, NAME)
+    if (text, own.use_repo_rules) == before:
+        return
+    for watch in watches:
+        watch.sealed_browser_rules, watch.use_repo_rules = keys.encrypt(data), own.use_repo_rules
+        rulebook.keep_secrets(watch)
+        _apply(watch)
+    detail = _audit_lines(before[0], text)
+    if own.use_repo_rules != before[1]:
+        detail.append(f"The repo's rules are {'used' if own.use_repo_rules else 'left out'}.")
+    events.record("rules.edited", actor=actor, run=run.name, detail="\n".join(detail))
+    tell_follower(run)
+
+
+def _sharing(run: Run) -> list[Watch]:
+    """Locked in one order, so that two edits cannot deadlock."""
+    Watch.objects.get_or_create(run=run)
+    members = run.group.runs.order_by("pk").values_list("pk", flat=True) if run.group else [run.pk]
+    return [watch for run_id in members if (watch := lock(run_id))]
+
+
+def _apply(watch: Watch) -> None:
+    watch.save()
+    judge(watch)
+
+
+def _joined(text: str, snippet: str) -> str:
+    """Comments and order are kept."""
+    document = tomlkit.parse(text)
+    for name, value in tomllib.loads(snippet).items():
+        present = document.get(name)
+        if isinstance(present, dict):
+            present.update(value)
+        elif isinstance(present, list):
+            present.extend([item for item in value if item not in present])
+        else:
+            document[name] = value
+    return tomlkit.dumps(document)
+
+
+def _audit_lines(before: str, after: str) -> list[str]:
+    old, new = _statements(before), _statements(after)
+    removed = [f"Removed {shown}" for exact, shown in old.items() if exact not in new]
+    return removed + [f"Added {shown}" for exact, shown in new.items() if exact not in old]
+
+
+def _statements(text: str) -> dict[str, str]:
+    """Each rule, and how the audit log names it: without config values, which may be secret."""
+    found = {}
+    for name, value in tomllib.loads(text).items():
+        if isinstance(value, dict):
+            for key, item in value.items():
+                shown = key if name == "defaults" else f"{key} = {item}"
+                found[repr((name, key, item))] = f"{name}: {shown}"
+            continue
+        for item in value if isinstance(value, list) else [value]:
+            shown = re.split(r"[=\s]", item.strip())[0] if name == "overrides" else item
+            found[repr((name, item))] = f"{name}: {shown}"
+    return found

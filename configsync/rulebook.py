@@ -1,0 +1,81 @@
+"""A run's rules: the repo's file, with what was added in the browser on top."""
+
+import tomllib
+from functools import lru_cache
+from typing import Any
+
+import tomlkit
+
+from configsync.comparison.rules import Rules, parse_rules
+from configsync.drift import observed
+from configsync.models import Watch
+from runs import keys
+
+DEFAULT_PATH = "tailboard.toml"
+_OPPOSITES = {"hot": "restart", "restart": "hot"}
+
+
+def repo_text(watch: Watch) -> str:
+    return _text(watch.sealed_repo_rules)
+
+
+def browser_text(watch: Watch) -> str:
+    return _text(watch.sealed_browser_rules)
+
+
+def stated_rules(watch: Watch) -> Rules:
+    lower = repo_text(watch) if watch.use_repo_rules else ""
+    return _layered(lower, browser_text(watch), tuple(watch.kept_secrets))
+
+
+def rules_for(watch: Watch) -> Rules:
+    """A key that the trainer reported reloading is hot, whatever the rules claim."""
+    return stated_rules(watch).with_hot(observed.reloaded_keys(watch.run))
+
+
+def version(watch: Watch) -> str:
+    """Changes whenever the stated rules do."""
+    parts = [repo_text(watch), browser_text(watch), watch.use_repo_rules, watch.kept_secrets]
+    return keys.digest(repr(parts).encode())
+
+
+def stated_secrets(watch: Watch) -> list[str]:
+    """The `secret` patterns that the repo's and the browser's rules have now."""
+    tables = [tomllib.loads(repo_text(watch)), tomllib.loads(browser_text(watch))]
+    return [pattern for table in tables for pattern in table.get("secret", [])]
+
+
+def keep_secrets(watch: Watch) -> None:
+    """Whoever can commit to the repo must not be able to reveal a secret by dropping its rule."""
+    watch.kept_secrets = sorted({*watch.kept_secrets, *stated_secrets(watch)})
+
+
+def _text(sealed: bytes | memoryview) -> str:
+    return keys.decrypt(sealed).decode("utf-8-sig") if sealed else ""
+
+
+@lru_cache(maxsize=128)
+def _layered(lower: str, upper: str, secrets: tuple[str, ...]) -> Rules:
+    table, additions = tomllib.loads(lower), tomllib.loads(upper)
+    for label, opposite in _OPPOSITES.items():
+        claimed = additions.get(label, [])
+        table[opposite] = [each for each in table.get(opposite, []) if each not in claimed]
+    merged = _merge(_merge(table, additions), {"secret": list(secrets)})
+    return parse_rules(tomlkit.dumps(merged).encode())
+
+
+def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    merged = lower | upper
+    for name in lower.keys() & upper.keys():
+        if isinstance(upper[name], dict):
+            merged[name] = lower[name] | upper[name]
+        elif isinstance(upper[name], list):
+            replaced = [_identity(item) for item in upper[name]]
+            kept = [item for item in lower[name] if _identity(item) not in replaced]
+            merged[name] = kept + upper[name]
+    return merged
+
+
+def _identity(item: Any) -> Any:
+    """A check takes the place of the one with its name."""
+    return item.get("name", item) if isinstance(item, dict) else item
