@@ -1,0 +1,89 @@
+"""Writes rows into the hot table, and seals them into chunks. The caller holds the head's lock."""
+
+from itertools import pairwise
+
+import numpy as np
+from django.db import connection
+from django.db.models import QuerySet, Sum
+
+from runs.series import packing
+from runs.series.models import Chunk, Head, HotRows
+from runs.series.reading import BLOCK_ROWS, Reader, binary_cursor
+from runs.series.table import FIRST_NAMED, Points, Table, X
+
+HOT_BYTES = 8 * 2**20
+BLOCK_POINTS = HOT_BYTES // packing.HOT_POINT.itemsize
+
+_COPY = f"""COPY series_chunk (log_id, "column", first_row, {", ".join(packing.Packed._fields)})
+    FROM STDIN (FORMAT BINARY)"""
+_COPY_TYPES = ["int8", "int4", "int8", "int8", "int4", *["float8"] * 4, *["bytea"] * 3]
+
+
+def is_small(rows: int, points: int) -> bool:
+    """Whether these are too few to stay a block of their own."""
+    return rows < BLOCK_ROWS // 4 and points < BLOCK_POINTS // 4
+
+
+def fits_hot(head: Head, table: Table) -> bool:
+    size = head.hot_bytes + len(table.rows) * packing.HOT_POINT.itemsize
+    return table.stop - head.sealed_rows <= BLOCK_ROWS and size <= HOT_BYTES
+
+
+def write_hot(head: Head, table: Table) -> None:
+    data = packing.pack_hot(table, head.sealed_rows)
+    statement = "INSERT INTO series_hotrows (log_id, last_row, points) VALUES (%s, %s, %s)"
+    with connection.wrap_database_errors, binary_cursor() as cursor:
+        cursor.execute(statement, [head.pk, table.stop - 1, data])
+    head.hot_bytes += len(data)
+
+
+def take_hot(head: Head) -> Table:
+    table = Reader(head).table(head.sealed_rows, head.rows)
+    HotRows.objects.filter(log=head.pk).delete()
+    head.hot_bytes = 0
+    return table
+
+
+def take_small_tail(head: Head, table: Table) -> Table:
+    """Take the small blocks just before `table` into it.
+
+    A block is taken only by one of at least half its rows. So however often a slow log is sealed,
+    it ends in a handful of small blocks, and each row is rewritten a handful of times.
+    """
+    reader = Reader(head)
+    near = Chunk.objects.filter(log=head.pk, column=X, first_row__lt=table.start)
+    near = near.filter(first_row__gt=table.stop - BLOCK_ROWS - 1).order_by("-first_row")
+    for first_row, rows in near.values_list("first_row", "size"):
+        if rows > 2 * (table.stop - table.start) or not is_small(rows, 0):
+            break
+        if not is_small(rows, _block(head, first_row).aggregate(all=Sum("size"))["all"]):
+            break
+        table = Table.joined([reader.table(first_row, table.start), table])
+        delete_block(head, first_row)
+    return table
+
+
+def delete_block(head: Head, first_row: int) -> None:
+    _block(head, first_row).delete()
+
+
+def write_chunks(head: Head, table: Table) -> None:
+    rows = table.stop - table.start
+    count = min(rows, max(-(-rows // BLOCK_ROWS), -(-len(table.rows) // BLOCK_POINTS)))
+    bounds = table.start + np.arange(count + 1) * rows // count
+    points = Points(table.rows, table.x_of_points(), table.values)
+    with connection.wrap_database_errors, binary_cursor() as cursor, cursor.copy(_COPY) as copy:
+        copy.set_types(_COPY_TYPES)
+        for column, span in table.spans():
+            cuts = (span.start + table.rows[span].searchsorted(bounds)).tolist()
+            for first_row, (start, stop) in zip(bounds.tolist(), pairwise(cuts), strict=False):
+                if start < stop:
+                    packed = packing.pack_chunk(points.take(slice(start, stop)))
+                    copy.write_row((head.pk, column, first_row, *packed))
+    head.sealed_rows = table.stop
+
+
+def _block(head: Head, first_row: int) -> QuerySet[Chunk]:
+    # Naming the columns lets the primary key find the block.
+    columns = range(len(head.names) + FIRST_NAMED)
+    return Chunk.objects.filter(log=head.pk, column__in=columns, first_row=first_row)

@@ -1,0 +1,184 @@
+"""A run's metrics: their names, and figures over all their points.
+
+Where logs share a name, the oldest log keeps it, and another's is called `name (file)`.
+"""
+
+import difflib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from runs.errors import NotFound
+from runs.models import Run
+from runs.series import glance, tally
+from runs.series.models import Head
+from runs.series.packing import unpack_records
+from runs.series.reading import Reader, consistent, readers
+from runs.series.rows import whole
+from runs.tailing.models import Log
+
+
+@dataclass(slots=True)
+class Metric:
+    """`count`, `first`, `last`, `min` and `max` are of finite values, superseded ones too."""
+
+    name: str
+    log_id: int
+    count: int
+    non_finite: int
+    first: float | None
+    last: float | None
+    min: float | None
+    max: float | None
+    # It grows and never falls, so it can be an axis.
+    rising: bool
+    constant: bool
+    bookkeeping: bool
+    last_non_finite_row: int | None
+    last_non_finite_step: float | None
+    # Its latest value is not finite, and an earlier one was.
+    turned_non_finite: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """The latest non-finite value of a metric that had been finite before."""
+
+    name: str
+    log_id: int
+    row: int
+    step: float
+    kind: str
+    is_latest: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where a metric's points are."""
+
+    reader: Reader
+    column: int
+
+
+def kind_of(value: float) -> str:
+    return "nan" if math.isnan(value) else "inf" if value > 0 else "-inf"
+
+
+def sources(found: Sequence[Reader]) -> dict[str, Source]:
+    """Every metric of these logs, under the name that it goes by in their run."""
+    written = {name for reader in found for name in reader.names.columns}
+    named: dict[str, Source] = {}
+    for reader in found:
+        label = _label(reader, found)
+        for name, column in reader.names.columns.items():
+            if reader.metric_column(name):
+                unique = name
+                while unique in named or (unique != name and unique in written):
+                    unique = f"{unique} ({label})"
+                named[unique] = Source(reader, column)
+    return named
+
+
+def find(found: Sequence[Reader], name: str) -> Source | None:
+    for reader in found:
+        if column := reader.metric_column(name):
+            return Source(reader, column)
+    return sources(found).get(name)
+
+
+def require(found: Sequence[Reader], name: str) -> Source:
+    if source := find(found, name):
+        return source
+    nearest = difflib.get_close_matches(name[:200], sources(found), 1)
+    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    raise NotFound(f"This run has no metric named {name!r}{hint}.")
+
+
+def names(run: Run) -> list[str]:
+    """The metrics' names alone, in one query."""
+    return list(sources(readers(run)))
+
+
+@consistent
+def metrics(run: Run) -> list[Metric]:
+    """The main metric first, and then in the order that they appeared."""
+    found = readers(run, "figures", "health")
+    records = {reader: _records(reader) for reader in found}
+    named = sources(found)
+    listed = [
+        _metric(name, source.reader.log.pk, *records[source.reader][source.column])
+        for name, source in named.items()
+    ]
+    main = glance.main_metric(named, run.main_metric)
+    return sorted(listed, key=lambda metric: metric.name != main)
+
+
+def turns(runs: Iterable[Run]) -> dict[int, list[Turn]]:
+    """By run id, the metrics that have turned non-finite. One query, which reads no points."""
+    heads = Head.objects.filter(log__run__in=[run.pk for run in runs], turned_non_finite=True)
+    found: dict[int, list[Turn]] = {}
+    for head in heads.select_related("log").defer("figures", "offsets", "spark").order_by("pk"):
+        found.setdefault(head.log.run_id, []).extend(_turns(Reader(head)))
+    return found
+
+
+def resume_count(log: Log) -> int:
+    return Head.objects.filter(pk=log.pk).values_list("resumes", flat=True).first() or 0
+
+
+def restart_row(log: Log) -> int | None:
+    """The latest row at which the log went back to its first step, where a new run may begin."""
+    return Head.objects.filter(pk=log.pk).values_list("restart_row", flat=True).first()
+
+
+def _label(reader: Reader, found: Sequence[Reader]) -> str:
+    """The shortest end of the log's path that no other log's has."""
+    parts = PurePosixPath(reader.log.path).parts
+    others = [PurePosixPath(other.log.path).parts for other in found if other is not reader]
+    for length in range(1, len(parts)):
+        if all(other[-length:] != parts[-length:] for other in others):
+            return "/".join(parts[-length:])
+    return reader.log.path
+
+
+def _records(reader: Reader) -> list[tuple[tuple, tuple]]:
+    head = reader.head
+    hot = reader.table(reader.sealed_rows, reader.rows)
+    sealed = unpack_records(head.figures, tally.FIGURES)
+    figures = tally.add_figures(sealed, hot, reader.names.width)
+    return list(
+        zip(figures.tolist(), unpack_records(head.health, tally.HEALTH).tolist(), strict=False)
+    )
+
+
+def _metric(name: str, log_id: int, figures: tuple, health: tuple) -> Metric:
+    count, non_finite, first, last, low, high, _, fell = figures
+    _, turned, is_non_finite, row, x, _ = health
+    if not count:
+        first = last = low = high = None
+    return Metric(
+        name=name,
+        log_id=log_id,
+        count=count,
+        non_finite=non_finite,
+        first=first,
+        last=last,
+        min=low,
+        max=high,
+        rising=low != high and not fell,
+        constant=count > 1 and low == high and not non_finite,
+        bookkeeping=glance.is_bookkeeping(name),
+        last_non_finite_row=row if non_finite else None,
+        last_non_finite_step=whole(x) if non_finite else None,
+        turned_non_finite=turned and is_non_finite,
+    )
+
+
+def _turns(reader: Reader) -> Iterator[Turn]:
+    health = unpack_records(reader.head.health, tally.HEALTH)
+    named = reader.names.by_column()
+    for column in health["turned"].nonzero()[0].tolist():
+        _, _, is_latest, row, x, value = health[column].tolist()
+        if reader.metric_column(named[column]):
+            yield Turn(named[column], reader.log.pk, row, whole(x), kind_of(value), is_latest)

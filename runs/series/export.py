@@ -1,0 +1,149 @@
+"""Every stored row as CSV or JSON lines, streamed a block at a time, with every number exact."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import orjson
+
+from runs.errors import Conflict
+from runs.models import Run
+from runs.series import catalog
+from runs.series.axis import superseded
+from runs.series.reading import BLOCK_ROWS, Moved, Reader, consistent, readers
+from runs.series.table import Floats, Points
+
+# A row's columns, and each one's number as text.
+_Cells = tuple[list[int], list[bytes]]
+
+_PIECE_BYTES = 2**18
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠", "'")
+
+
+def json_lines(run: Run) -> Iterator[bytes]:
+    """JSON has no NaN or infinity, so those are the strings "NaN", "Infinity" and "-Infinity"."""
+    return _in_pieces(_json_lines(run, readers(run)))
+
+
+def csv_rows(run: Run) -> Iterator[bytes]:
+    return _in_pieces(_csv_lines(run, readers(run)))
+
+
+@consistent
+def metric_csv(run: Run, metric: str) -> Iterator[bytes]:
+    """One metric's points, with each one's row, its step on the axis, and whether superseded."""
+    source = catalog.require(readers(run), metric)
+    return _metric_lines(metric, source.reader.points(source.column))
+
+
+def safe_cell(text: str) -> str:
+    is_formula = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if is_formula else text
+
+
+def _json_lines(run: Run, found: Sequence[Reader]) -> Iterator[bytes]:
+    log_key = _log_key(found)
+    for reader in found:
+        first = [orjson.dumps({log_key: reader.log.path})[1:-1]] if log_key else []
+        for names, rows in _blocks(run, reader, quote=b'"'):
+            keys = [orjson.dumps(name) + b": " for name in names]
+            for columns, texts in rows:
+                cells = map(bytes.__add__, map(keys.__getitem__, columns), texts)
+                yield b"{%b}\n" % b", ".join([*first, *cells])
+
+
+def _csv_lines(run: Run, found: Sequence[Reader]) -> Iterator[bytes]:
+    log_key = _log_key(found)
+    header = [log_key] if log_key else []
+    header += dict.fromkeys(name for reader in found for name in reader.names.columns)
+    if not header:
+        return
+    yield _csv_line(header) + b"\r\n"
+    places = {name: place for place, name in enumerate(header)}
+    for reader in found:
+        blank = [b""] * len(header)
+        if log_key:
+            blank[0] = _csv_line([reader.log.path])
+        for names, rows in _blocks(run, reader, quote=b""):
+            place_of = [places.get(name, 0) for name in names]
+            for columns, texts in rows:
+                cells = blank.copy()
+                for column, text in zip(columns, texts, strict=True):
+                    cells[place_of[column]] = text
+                # A blank line would be no row at all.
+                yield (b",".join(cells) or b'""') + b"\r\n"
+
+
+def _metric_lines(metric: str, points: Points) -> Iterator[bytes]:
+    yield _csv_line(["row", "step", metric, "superseded"]) + b"\r\n"
+    fields = (points.rows.astype(np.float64), points.x, points.values, superseded(points.x) * 1.0)
+    for start in range(0, len(points.x), BLOCK_ROWS):
+        texts = (_texts(field[start : start + BLOCK_ROWS], b"") for field in fields)
+        yield b"".join(b",".join(cells) + b"\r\n" for cells in zip(*texts, strict=True))
+
+
+def _log_key(found: Sequence[Reader]) -> str:
+    """The field that names each row's log, where the run has several."""
+    if len(found) < 2:
+        return ""
+    key = "log"
+    while any(key in reader.names.columns for reader in found):
+        key = f"_{key}"
+    return key
+
+
+def _blocks(run: Run, first: Reader, quote: bytes) -> Iterator[tuple[list[str], list[_Cells]]]:
+    """The rows that the log had at the start, whatever is appended or compacted meanwhile."""
+    reader, start = first, 0
+    while start < first.rows:
+        try:
+            stops = [stop for stop in reader.block_starts() if start < stop < first.rows]
+            for stop in [*stops, first.rows]:
+                columns, values, bounds = reader.table(start, stop).by_row()
+                numbers, texts = columns.tolist(), _texts(values, quote)
+                rows = [(numbers[a:b], texts[a:b]) for a, b in pairwise(bounds)]
+                yield reader.names.by_column(), rows
+                start = stop
+        except Moved:
+            reader = _reopened(run, first)
+
+
+def _reopened(run: Run, first: Reader) -> Reader:
+    for reader in readers(run):
+        if reader.log.pk == first.log.pk and reader.rows >= first.rows:
+            return reader
+    raise Conflict(f"{first.log.path} was split, deleted or read again during the export.")
+
+
+def _texts(values: Floats, quote: bytes) -> list[bytes]:
+    """The shortest text that reads back as each number; a whole one has no point."""
+    listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
+    texts = listed.replace(b".0,", b",").split(b",")[: len(values)]
+    for spelling, which in (
+        (quote + b"NaN" + quote, np.isnan(values)),
+        (quote + b"Infinity" + quote, values == np.inf),
+        (quote + b"-Infinity" + quote, values == -np.inf),
+        (b"-0.0", (values == 0) & np.signbit(values)),
+    ):
+        for index in which.nonzero()[0].tolist():
+            texts[index] = spelling
+    return texts
+
+
+def _csv_line(cells: Sequence[str]) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(map(safe_cell, cells))
+    return line.getvalue().removesuffix("\r\n").encode()
+
+
+def _in_pieces(lines: Iterator[bytes]) -> Iterator[bytes]:
+    piece = bytearray()
+    for line in lines:
+        piece += line
+        if len(piece) >= _PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
+    yield bytes(piece)

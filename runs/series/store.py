@@ -1,0 +1,102 @@
+"""Every change to a log's stored rows. `Log.rows` is the caller's to keep."""
+
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+import numpy as np
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from runs.logs.batch import Batch
+from runs.series import blocks
+from runs.series.models import Chunk, Head, HotRows
+from runs.series.reading import Reader
+from runs.series.table import ARRIVED, Table
+from runs.series.writing import Writer
+from runs.tailing.models import Log
+
+# A few hot rows cost less than the chunks that they would make, so they wait longer.
+IDLE = timedelta(minutes=5)
+IDLE_WITH_FEW_ROWS = timedelta(hours=6)
+FEW_ROWS = 64
+
+
+@transaction.atomic(savepoint=False)
+def append(log: Log, batch: Batch, *, arrived_at: datetime | None) -> None:
+    """Store the rows that follow `log.rows`. Backfilled rows have no arrival time."""
+    if not batch.rows:
+        return
+    writer = Writer(log)
+    if writer.head.rows != log.rows:
+        raise ValueError(f"Log {log.pk} has {writer.head.rows} stored rows, not {log.rows}.")
+    writer.add(batch, np.full(batch.rows, arrived_at.timestamp() if arrived_at else np.nan))
+    writer.save()
+
+
+@transaction.atomic(savepoint=False)
+def compact(log: Log) -> None:
+    writer = Writer(log)
+    writer.seal()
+    writer.save()
+
+
+def compact_idle(limit: int = 200) -> None:
+    now = timezone.now()
+    many = Q(appended_at__lt=now - IDLE, rows__gte=F("sealed_rows") + FEW_ROWS)
+    idle = Head.objects.filter(many | Q(appended_at__lt=now - IDLE_WITH_FEW_ROWS), hot_bytes__gt=0)
+    for log in Log.objects.filter(head__in=idle)[:limit]:
+        compact(log)
+
+
+@transaction.atomic(savepoint=False)
+def clear(log: Log) -> None:
+    writer = Writer(log)
+    Chunk.objects.filter(log=log).delete()
+    HotRows.objects.filter(log=log).delete()
+    writer.start_over()
+    writer.save()
+
+
+def rebuild(log: Log) -> None:
+    """Derive the axis again, from the log's present step, epoch and time keys."""
+    _replay(log, at_row=None, into_log=None)
+
+
+def split(log: Log, at_row: int, into_log: Log) -> None:
+    """Move the rows from `at_row` on to the end of another log."""
+    _replay(log, at_row, into_log)
+
+
+@transaction.atomic(savepoint=False)
+def choose_main_metric(log: Log, metric: str) -> Head:
+    writer = Writer(log)
+    writer.want(metric)
+    writer.save()
+    return writer.head
+
+
+@transaction.atomic(savepoint=False)
+def _replay(log: Log, at_row: int | None, into_log: Log | None) -> None:
+    """Take each block out and add its rows again, so that memory stays at one block."""
+    kept = Writer(log)
+    kept.seal()
+    kept.save()
+    old = Reader(kept.head)
+    cut = old.rows if at_row is None else at_row
+    moved = Writer(into_log) if into_log else None
+    kept.start_over()
+
+    def add(writer: Writer, table: Table) -> None:
+        writer.add(table.to_batch(old.names), table.dense(ARRIVED))
+
+    for start, stop in pairwise([*old.block_starts(), old.rows]):
+        table = old.table(start, stop)
+        blocks.delete_block(old.head, start)
+        if start < cut:
+            add(kept, table.between(start, min(stop, cut)))
+        if moved and stop > cut:
+            add(moved, table.between(max(start, cut), stop))
+    kept.save()
+    if moved:
+        moved.save()

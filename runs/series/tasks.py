@@ -1,0 +1,8 @@
+from celery import shared_task
+
+from runs.series import store
+
+
+@shared_task(queue="default")
+def sweep() -> None:
+    store.compact_idle()

@@ -1,0 +1,133 @@
+"""Adds rows to one log, and keeps its head true to them."""
+
+from dataclasses import asdict
+
+import numpy as np
+from django.utils import timezone
+
+from runs.logs.batch import Batch, Column
+from runs.series import blocks, glance, tally
+from runs.series.axis import Axis, Keys
+from runs.series.models import Head
+from runs.series.packing import pack_records, unpack_records
+from runs.series.reading import Reader
+from runs.series.table import ARRIVED, Floats, Integers, Names, Table, X
+from runs.tailing.models import Log
+
+
+class Writer:
+    """Holds the head's lock until the caller's transaction ends. Nothing counts until `save`."""
+
+    def __init__(self, log: Log) -> None:
+        head = Head.objects.select_for_update().defer("figures").filter(pk=log.pk).first()
+        self.head = head or Head.objects.create(log=log, wanted_metric=log.run.main_metric)
+        self.head.log = log
+        self.keys = Keys(log.step_key, log.epoch_key, log.time_key)
+        self._saved = dict(vars(self.head))
+        self._moved = False
+
+    def save(self) -> None:
+        """Write the fields that changed, so that the large ones cost a live append nothing."""
+        head = self.head
+        head.revision += self._moved
+        names = (field.attname for field in Head._meta.concrete_fields)
+        changed = {
+            name: vars(head)[name]
+            for name in names
+            if name in vars(head) and vars(head)[name] != self._saved.get(name)
+        }
+        Head.objects.filter(pk=head.pk).update(**changed)
+        self._saved, self._moved = dict(vars(head)), False
+
+    def start_over(self) -> None:
+        """Forget the rows; deleting them is left to the caller."""
+        old = self.head
+        self.head = Head(log=old.log, revision=old.revision, wanted_metric=old.wanted_metric)
+        self._saved = {name: object() for name in vars(self.head)}
+        self._moved = True
+
+    def add(self, batch: Batch, arrived: Floats) -> None:
+        """`arrived` has each row's arrival in epoch seconds, or NaN."""
+        head = self.head
+        names = Names(head.names)
+        table = Table.of_batch(batch, head.rows, names)
+        x, resumes = self._place(table, names)
+        live = np.isfinite(arrived).nonzero()[0]
+        own = [(X, Column(np.arange(batch.rows), x)), (ARRIVED, Column(live, arrived[live]))]
+        table = Table.joined([Table.of_columns(table.start, table.stop, own), table])
+
+        if len(names.columns) > len(head.names):
+            head.names = list(names.columns)
+            self.want(head.wanted_metric)
+        health = tally.add_health(unpack_records(head.health, tally.HEALTH), table, names.width)
+        head.health, head.turned_non_finite = pack_records(health), bool(health["turned"].any())
+        self._glance(table, names, resumes)
+
+        if not blocks.is_small(batch.rows, len(table.rows)):
+            self.seal(table)
+        else:
+            if not blocks.fits_hot(head, table):
+                self.seal()
+            blocks.write_hot(head, table)
+        head.rows, head.appended_at = table.stop, timezone.now()
+
+    def seal(self, new: Table | None = None) -> None:
+        """Move the hot rows into chunks, along with any that follow them."""
+        head = self.head
+        parts = [blocks.take_hot(head)] if head.rows > head.sealed_rows else []
+        self._moved |= bool(parts)
+        if new is not None:
+            parts.append(new)
+        if not parts:
+            return
+        table = Table.joined(parts)
+        figures = unpack_records(head.figures, tally.FIGURES)
+        head.figures = pack_records(tally.add_figures(figures, table, Names(head.names).width))
+        merged = blocks.take_small_tail(head, table)
+        self._moved |= merged is not table
+        blocks.write_chunks(head, merged)
+
+    def want(self, metric: str) -> None:
+        """Draw the sparkline from this metric, or from the best other where it is absent."""
+        head = self.head
+        head.wanted_metric = metric
+        metrics = (name for name in head.names if name not in (self.keys.step, self.keys.time))
+        chosen = glance.main_metric(metrics, metric)
+        if chosen != head.spark.get("metric"):
+            reader, spark = Reader(head), glance.Spark(chosen)
+            spark.add(reader.points(reader.names.column(chosen)))
+            head.spark = asdict(spark)
+
+    def _place(self, table: Table, names: Names) -> tuple[Floats, Integers]:
+        head = self.head
+        last_x = unpack_records(head.last_x, np.dtype("<f8"))
+        axis = Axis(head.x, head.step, head.epoch, list(head.offsets), last_x)
+        x, resumes = axis.place(table, names, self.keys)
+        head.x, head.step, head.epoch, head.offsets = axis.x, axis.step, axis.epoch, axis.offsets
+        head.last_x = pack_records(axis.last_x)
+        head.resumes += len(resumes)
+        if head.first_x is None:
+            stepped = np.isfinite(table.dense(names.column(self.keys.step)))
+            head.first_x = float(x[stepped][0]) if stepped.any() else None
+        if head.first_x is not None:
+            restarts = resumes[x[resumes - table.start] <= head.first_x]
+            head.restart_row = int(restarts[-1]) if len(restarts) else head.restart_row
+        return x, resumes
+
+    def _glance(self, table: Table, names: Names, resumes: Integers) -> None:
+        head = self.head
+        x = table.values[table.span(X)]
+        spark = glance.Spark(**head.spark)
+        spark.add(table.points(names.column(spark.metric)))
+        head.spark = asdict(spark)
+
+        since = resumes[-1] - table.start if len(resumes) else 0
+        seconds = table.seconds(names.column(self.keys.time), head.log.time_scale)
+        marks = [] if len(resumes) else head.pace_marks
+        head.pace_marks = glance.add_pace_marks(marks, seconds[since:], x[since:])
+
+        for name in glance.BUDGET_NAMES:
+            if name in names.columns and name != self.keys.step:
+                points = table.points(names.columns[name])
+                head.budget_marks = glance.add_budget_marks(head.budget_marks, points)
+                break
