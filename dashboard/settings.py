@@ -76,6 +76,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "dashboard.pages.middleware.SignInRequired",
     "dashboard.pages.middleware.NamedErrors",
+    "dashboard.pages.system.outage.DatabaseOutage",
 ]
 
 ROOT_URLCONF = "dashboard.urls"

@@ -21,3 +21,6 @@ urlpatterns = [
     path("masthead/", masthead.refresh, name="masthead"),
     *(path("", include(f"dashboard.pages.{area}.urls")) for area in _AREAS),
 ]
+
+handler404 = "dashboard.pages.failures.not_found"
+handler500 = "dashboard.pages.failures.crashed"

@@ -9,25 +9,25 @@ from django.conf import settings
 _NONCE_BYTES = 12
 
 
-def _derive(purpose: str) -> bytes:
+def derive(purpose: str) -> bytes:
     return hmac.digest(settings.INSTANCE_SECRET.encode(), purpose.encode(), "sha256")
 
 
 def encrypt(plain: bytes) -> bytes:
     nonce = os.urandom(_NONCE_BYTES)
-    return nonce + AESGCM(_derive("encryption")).encrypt(nonce, plain, None)
+    return nonce + AESGCM(derive("encryption")).encrypt(nonce, plain, None)
 
 
 def decrypt(sealed: bytes | memoryview) -> bytes:
     data = bytes(sealed)
-    return AESGCM(_derive("encryption")).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
+    return AESGCM(derive("encryption")).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
 
 
 def digest(data: bytes) -> str:
     """A keyed digest, so that a short secret cannot be guessed from the database alone."""
-    return hmac.new(_derive("digest"), data, "sha256").hexdigest()
+    return hmac.new(derive("digest"), data, "sha256").hexdigest()
 
 
 def fingerprint() -> str:
     """Identifies the secret without revealing it."""
-    return _derive("fingerprint").hex()[:16]
+    return derive("fingerprint").hex()[:16]

@@ -3,12 +3,12 @@
 from typing import Any
 
 import orjson
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.renderers import BaseRenderer
 from ninja.responses import NinjaJSONEncoder
-from ninja.security import django_auth
 
+from dashboard.api.auth import AUTH
 from dashboard.pages.middleware import status_of
 from runs.errors import TailboardError
 
@@ -26,6 +26,17 @@ _AREAS = [
 ]
 
 
+def _signed_in(view: Any) -> Any:
+    """The docs and the schema are as closed as the routes."""
+
+    def guarded(request: HttpRequest, **kwargs: Any) -> Any:
+        if not any(authenticate(request) for authenticate in AUTH):
+            return JsonResponse({"detail": "Sign in, or send a token."}, status=401)
+        return view(request, **kwargs)
+
+    return guarded
+
+
 class StrictJSON(BaseRenderer):
     """Writes numpy arrays directly, and non-finite numbers as `null`."""
 
@@ -36,7 +47,15 @@ class StrictJSON(BaseRenderer):
         return orjson.dumps(data, default=NinjaJSONEncoder().default, option=options)
 
 
-api = NinjaAPI(title="Tailboard", urls_namespace="api", auth=[django_auth], renderer=StrictJSON())
+api = NinjaAPI(
+    title="Tailboard",
+    version="1",
+    description="Send `Authorization: Bearer TOKEN`. An error's `detail` names its cause.",
+    urls_namespace="api",
+    auth=AUTH,
+    renderer=StrictJSON(),
+    docs_decorator=_signed_in,
+)
 for _area in _AREAS:
     api.add_router("", f"dashboard.api.{_area}.router")
 
