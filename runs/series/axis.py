@@ -13,6 +13,9 @@ import numpy as np
 from runs.logs.batch import Batch
 from runs.series.table import Floats, Integers, Mask, Names, Table, carried, runs_of
 
+# A row with a larger step counts as having none, so that no sum or difference of steps overflows.
+MAX_STEP = 1e100
+
 
 @dataclass(frozen=True, slots=True)
 class Keys:
@@ -40,6 +43,7 @@ class Axis:
         is_metric[[c for key in (keys.step, keys.epoch, keys.time) if (c := names.column(key))]] = 0
 
         steps = table.dense(names.column(keys.step))
+        steps[np.abs(steps) >= MAX_STEP] = np.nan
         if not keys.step:
             x = np.arange(table.start, table.stop, dtype=np.float64)
         elif keys.epoch and keys.epoch != keys.step:

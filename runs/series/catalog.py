@@ -123,6 +123,12 @@ def turns(runs: Iterable[Run]) -> dict[int, list[Turn]]:
     return found
 
 
+def stored_names(run_id: int) -> set[str]:
+    """Every name in the run's logs as written, their steps and times too."""
+    heads = Head.objects.filter(log__run=run_id)
+    return {name for of_log in heads.values_list("names", flat=True) for name in of_log}
+
+
 def resume_count(log: Log) -> int:
     return Head.objects.filter(pk=log.pk).values_list("resumes", flat=True).first() or 0
 

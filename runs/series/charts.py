@@ -59,7 +59,7 @@ def charts(
     drawn = []
     for metric in metrics:
         source = catalog.find(found, metric)
-        line, unplaced = _line(source, source and scale_of(source.reader), window)
+        line, unplaced = _line(source, scale_of(source.reader) if source else None, window)
         about = {"metric": metric, "missing": source is None, "unplaced": unplaced}
         drawn.append(about | drawing.banded(line, window))
     return drawn

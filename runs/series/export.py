@@ -79,7 +79,7 @@ def _csv_lines(run: Run, found: Sequence[Reader]) -> Iterator[bytes]:
 
 def _metric_lines(metric: str, points: Points) -> Iterator[bytes]:
     yield _csv_line(["row", "step", metric, "superseded"]) + b"\r\n"
-    fields = (points.rows.astype(np.float64), points.x, points.values, superseded(points.x) * 1.0)
+    fields = np.array([*points, superseded(points.x)], np.float64)
     for start in range(0, len(points.x), BLOCK_ROWS):
         texts = (_texts(field[start : start + BLOCK_ROWS], b"") for field in fields)
         yield b"".join(b",".join(cells) + b"\r\n" for cells in zip(*texts, strict=True))

@@ -55,7 +55,7 @@ class Spark:
     # None while the latest value is not finite.
     last: float | None = None
     last_x: float | None = None
-    stride: int = 1
+    stride: float = 1
     # [first x, mean, points]
     stretches: list[list[float]] = field(default_factory=list)
 

@@ -1,6 +1,15 @@
 """A log's rows below `Head.sealed_rows` are in chunks, and the rest are in the hot table."""
 
+import json
+
 from django.db import models
+
+
+class FloatDecoder(json.JSONDecoder):
+    """Postgres writes 1e300 back with all its digits, which Python would take for an `int`."""
+
+    def __init__(self) -> None:
+        super().__init__(parse_int=float)
 
 
 class Head(models.Model):
@@ -20,7 +29,7 @@ class Head(models.Model):
     x = models.FloatField(default=0)
     step = models.FloatField(null=True)
     epoch = models.FloatField(null=True)
-    offsets = models.JSONField(default=list)
+    offsets = models.JSONField(default=list, decoder=FloatDecoder)
     last_x = models.BinaryField(default=b"")
     first_x = models.FloatField(null=True)
     resumes = models.BigIntegerField(default=0)
@@ -34,9 +43,9 @@ class Head(models.Model):
 
     # For the overview: see `glance`.
     wanted_metric = models.TextField(blank=True)
-    spark = models.JSONField(default=dict)
-    pace_marks = models.JSONField(default=list)
-    budget_marks = models.JSONField(default=list)
+    spark = models.JSONField(default=dict, decoder=FloatDecoder)
+    pace_marks = models.JSONField(default=list, decoder=FloatDecoder)
+    budget_marks = models.JSONField(default=list, decoder=FloatDecoder)
 
 
 class Chunk(models.Model):

@@ -3,6 +3,6 @@ from celery import shared_task
 from runs.series import store
 
 
-@shared_task(queue="default")
+@shared_task
 def sweep() -> None:
     store.compact_idle()

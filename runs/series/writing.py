@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from runs.logs.batch import Batch, Column
 from runs.series import blocks, glance, tally
-from runs.series.axis import Axis, Keys
+from runs.series.axis import MAX_STEP, Axis, Keys
 from runs.series.models import Head
 from runs.series.packing import pack_records, unpack_records
 from runs.series.reading import Reader
@@ -107,7 +107,7 @@ class Writer:
         head.last_x = pack_records(axis.last_x)
         head.resumes += len(resumes)
         if head.first_x is None:
-            stepped = np.isfinite(table.dense(names.column(self.keys.step)))
+            stepped = np.abs(table.dense(names.column(self.keys.step))) < MAX_STEP
             head.first_x = float(x[stepped][0]) if stepped.any() else None
         if head.first_x is not None:
             restarts = resumes[x[resumes - table.start] <= head.first_x]
