@@ -54,7 +54,8 @@ def up(port: int, bind: str) -> None:
 )
 @port_option
 @_bind_option
-def service(name: str, port: int, bind: str) -> None:
+@click.option("--check", is_flag=True, help="Only check that this worker is alive on this machine.")
+def service(name: str, port: int, bind: str, check: bool) -> None:
     """Run one part of an instance, on external Postgres and Redis.
 
     Run `migrate` first, then `web`, one `beat`, and at least one each of the workers `follow`,
@@ -65,11 +66,14 @@ def service(name: str, port: int, bind: str) -> None:
       tailboard service migrate
       tailboard service web --bind 0.0.0.0
       tailboard service follow
+      tailboard service follow --check
     """
     from dashboard.local import standalone
 
     os.environ["TAILBOARD_SERVICE"] = name
-    if name == "migrate":
+    if check:
+        standalone.check(name)
+    elif name == "migrate":
         standalone.migrate()
         click.echo("The database is up to date.", err=True)
     elif name == "web":

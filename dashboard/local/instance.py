@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 
@@ -16,7 +17,7 @@ from dashboard.local import locks, ports, servers
 from dashboard.local.access import load_django
 from dashboard.local.children import PYTHON, Child, Children, Program, stop_together
 from dashboard.local.folder import DataFolder, read_text, write_private
-from dashboard.system import errors, heartbeats
+from dashboard.system import broker, errors, heartbeats
 from runs.errors import TailboardError
 
 logger = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ def until_stopped() -> Iterator[None]:
 
 
 @contextmanager
-def started(bind: str, port: int, *, throwaway: bool = False) -> Iterator[Instance]:
+def started(bind: str, port: int, *, throwaway: Path | None = None) -> Iterator[Instance]:
     os.umask(0o077)
     servers.prepare_folder()
     folder = environment.read().folder
@@ -122,7 +123,7 @@ def publish_address(folder: DataFolder, listener: socket.socket) -> str:
 def _prepare_database(folder: DataFolder) -> str:
     load_django()
     errors.log_as("up")
-    from dashboard.system import broker, owner, schema
+    from dashboard.system import owner, schema
 
     broker.require()
     with schema.connected():

@@ -1,7 +1,8 @@
 """Postgres and Redis for a data folder: the configured ones, else embedded ones."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from dashboard import environment
 from dashboard.local import locks, postgres, redis, warden
@@ -32,18 +33,25 @@ def prepare_folder() -> None:
 
 
 @contextmanager
-def running(*, throwaway: bool = False) -> Iterator[Children]:
-    """Run the embedded servers. The data of a `throwaway` folder need not survive a crash."""
+def running(*, throwaway: Path | None = None) -> Iterator[Children]:
+    """Run the embedded servers. A `throwaway` folder holds the data, and goes when they end."""
     found = environment.read()
     folder = found.folder
-    with _exclusively(folder), Children(folder.children) as children:
-        if found.embeds_redis:
-            children.start(redis.program(folder))
-        if found.embeds_postgres:
-            children.start(postgres.program(folder, durable=not throwaway))
-        for server in children.started:
-            server.wait_until_ready()
-        yield children
+    sockets = [folder.sockets("postgres"), folder.sockets("redis")]
+    with _exclusively(folder):
+        try:
+            with Children(folder.children, [throwaway, *sockets] if throwaway else []) as children:
+                if found.embeds_redis:
+                    children.start(redis.program(folder))
+                if found.embeds_postgres:
+                    children.start(postgres.program(folder, durable=throwaway is None))
+                for server in children.started:
+                    server.wait_until_ready()
+                yield children
+        finally:
+            for emptied in sockets:
+                with suppress(OSError):
+                    emptied.rmdir()
 
 
 def end_leftovers(folder: DataFolder) -> None:

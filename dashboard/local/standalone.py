@@ -1,12 +1,14 @@
 """One service on its own, where something else, such as Compose, keeps them all running."""
 
 import os
+import socket
 from collections.abc import Callable
 
 from dashboard import environment
 from dashboard.local import locks, ports, servers, services
 from dashboard.local.access import load_django
 from dashboard.local.instance import publish_address
+from dashboard.system import broker, heartbeats
 from runs.errors import TailboardError
 
 
@@ -22,7 +24,7 @@ def migrate() -> None:
 def worker(name: str) -> None:
     _prepare_folder()
     load_django()
-    from dashboard.system import broker, schema
+    from dashboard.system import schema
 
     broker.require()
     with schema.connected():
@@ -46,6 +48,14 @@ def web(bind: str, port: int, announce: Callable[[str], None]) -> None:
             if first and (link := owner.admit(folder)):
                 announce(f"Sign in with this one-time link: {link}")
         services.run("web", listener.detach())
+
+
+def check(name: str) -> None:
+    if name not in heartbeats.SERVICES:
+        raise TailboardError("Only the workers and beat have --check; the web server has /healthz.")
+    broker.require()
+    if (name, socket.gethostname()) not in {(one.service, one.machine) for one in heartbeats.alive()}:
+        raise TailboardError(f"No {name} service on this machine has reported lately.")
 
 
 def _prepare_folder() -> None:

@@ -3,17 +3,17 @@
 from functools import cache
 from urllib.parse import parse_qs, urlsplit
 
-from django.conf import settings
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from dashboard import environment
 from runs.errors import TailboardError
 
 
 @cache
 def client() -> Redis:
-    url = urlsplit(settings.CELERY_BROKER_URL)
+    url = urlsplit(environment.read().redis_url)
     address = url.geturl()
     if url.scheme == "redis+socket":
         database = parse_qs(url.query).get("virtual_host", ["0"])[0]

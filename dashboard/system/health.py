@@ -29,12 +29,14 @@ def faults() -> list[str]:
     return [*_database_faults(), *worker_faults(), *disk_faults()]
 
 
+def problems() -> list[str]:
+    """The faults that can be seen without the database, and what is close to being one."""
+    workers = _workers()
+    return [*_missing(workers), *_crowding(workers or []), *disk_faults(), *_disk_warnings()]
+
+
 def worker_faults() -> list[str]:
-    try:
-        running = {beat.service for beat in heartbeats.alive()}
-    except RedisError:
-        return [f"{errors.REDIS_DOWN} What you see may be out of date."]
-    return list(dict.fromkeys(text for name, text in _WITHOUT.items() if name not in running))
+    return _missing(_workers())
 
 
 def free_bytes() -> int | None:
@@ -49,11 +51,32 @@ def disk_faults() -> list[str]:
     return [errors.DISK_FULL] if free is not None and free < _FULL_BYTES else []
 
 
-def disk_warnings() -> list[str]:
+def _disk_warnings() -> list[str]:
     free = free_bytes()
     if free is None or not _FULL_BYTES <= free < _LOW_BYTES:
         return []
     return [f"The disk of Tailboard's data folder has only {free // 2**20} MiB left."]
+
+
+def _workers() -> list[heartbeats.Heartbeat] | None:
+    try:
+        return heartbeats.alive()
+    except RedisError:
+        return None
+
+
+def _missing(workers: list[heartbeats.Heartbeat] | None) -> list[str]:
+    if workers is None:
+        return [f"{errors.REDIS_DOWN} What you see may be out of date."]
+    running = {worker.service for worker in workers}
+    return list(dict.fromkeys(text for name, text in _WITHOUT.items() if name not in running))
+
+
+def _crowding(workers: list[heartbeats.Heartbeat]) -> list[str]:
+    followers = [worker for worker in workers if worker.service == "follow"]
+    if not followers or any(worker.busy < worker.capacity for worker in followers):
+        return []
+    return ["Every follower thread is taken, so further hosts are not read. Add a follow worker."]
 
 
 def _database_faults() -> list[str]:

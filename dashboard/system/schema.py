@@ -49,21 +49,22 @@ def is_empty() -> bool:
 
 def upgrade() -> None:
     with _alone():
-        if _check_and_count_pending():
+        if check():
             call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
         stamp = {"fingerprint": keys.fingerprint(), "format_version": FORMAT_VERSION}
         Installation.objects.update_or_create(pk=1, defaults=stamp)
 
 
 def require_current() -> None:
-    if _check_and_count_pending():
+    if check():
         raise TailboardError(
             "The database is not migrated to this version: "
             "restart `tailboard up`, or run `tailboard service migrate`."
         )
 
 
-def _check_and_count_pending() -> int:
+def check() -> int:
+    """Refuse a newer database, or one of another secret. Return how many migrations it lacks."""
     tables = connection.introspection.table_names()
     if Installation._meta.db_table in tables and (stamp := Installation.objects.first()):
         check_format(str(stamp.format_version), "The database")

@@ -3,4 +3,4 @@ from dashboard.system import health
 
 def problems() -> list[str]:
     """What every page says at its top. Makes no database query."""
-    return [*health.worker_faults(), *health.disk_faults(), *health.disk_warnings()]
+    return health.problems()
