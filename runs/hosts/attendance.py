@@ -5,12 +5,26 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from runs.hosts.leases import Lease
-from runs.hosts.models import LATENESS, Connection, Gap, GapCause, Host
+from runs.hosts.leases import Lease, revoke
+from runs.hosts.models import LATENESS, Connection, GapCause, Host
 
 # A try that fails can itself take this long, on a route with jump hosts.
 _LONGEST_FAILURE = timedelta(seconds=60)
 DOWN = (Connection.UNREACHABLE, Connection.NEW_KEY)
+
+
+def interrupt(host: Host, state: Connection) -> None:
+    """End the host's follower, and the gap that is open. The caller has locked the row."""
+    now = timezone.now()
+    if host.is_paused or host.connection in DOWN:
+        cause = GapCause.PAUSED if host.is_paused else GapCause.HOST
+        host.gaps.create(start=host.connection_since, end=now, cause=cause)
+    hosts = Host.objects.filter(pk=host.pk)
+    revoke(hosts)
+    hosts.update(
+        connection=state, connection_since=now, error="", attempted_at=now, watched_since=None
+    )
+    host.refresh_from_db()
 
 
 def note(host: Host, lease: Lease, state: str, error: str, *, waited_seconds: float) -> bool:
@@ -36,7 +50,7 @@ def note(host: Host, lease: Lease, state: str, error: str, *, waited_seconds: fl
                 end = now if connected and not was_away else previous
                 host.gaps.create(start=host.connection_since, end=end, cause=GapCause.HOST)
             if was_away:
-                Gap.objects.create(host=host, start=previous, end=now, cause=GapCause.TAILBOARD)
+                host.gaps.create(start=previous, end=now, cause=GapCause.TAILBOARD)
         for name, value in fields.items():
             setattr(host, name, value)
     host.attempted_at = lease.attempted_at = now

@@ -33,16 +33,16 @@ def connect(host: Host) -> Iterator[Files]:
         yield files
 
 
-def open_files(host: Host) -> Files:
+def open_files(host: Host) -> LocalFiles | SshFiles:
     if host.is_local:
         return LocalFiles()
-    release_database()
     link = link_to(host)
     link.connect(Pins(host.key, host.jump_keys))
     return SshFiles(link)
 
 
 def link_to(host: Host) -> Link:
+    release_database()
     parsed = line.parse(host.line)
     hops = route.resolve(parsed)
     if host.system_ssh:

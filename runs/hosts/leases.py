@@ -21,15 +21,23 @@ logger = logging.getLogger(__name__)
 
 TERM = timedelta(seconds=15)
 _RENEW_SECONDS = 1
+# A row that another transaction is changing is skipped, so that it holds up no other host.
 _RENEW = """
-    UPDATE hosts_host AS host
-    SET lease_until = statement_timestamp() + %s,
-        polled_at = greatest(host.polled_at, held.polled_at),
-        attempted_at = greatest(host.attempted_at, held.attempted_at)
-    FROM unnest(%s::uuid[], %s::timestamptz[], %s::timestamptz[])
-        AS held (token, polled_at, attempted_at)
-    WHERE host.lease_token = held.token
-    RETURNING held.token, host.revision
+    WITH held AS (
+        SELECT * FROM unnest(%s::uuid[], %s::timestamptz[], %s::timestamptz[])
+            AS held (lease_token, polled_at, attempted_at)
+    ), renewed AS (
+        UPDATE hosts_host AS host
+        SET lease_until = statement_timestamp() + make_interval(secs => %s),
+            polled_at = greatest(host.polled_at, held.polled_at),
+            attempted_at = greatest(host.attempted_at, held.attempted_at)
+        FROM held
+        WHERE host.lease_token = held.lease_token AND host.id IN (
+            SELECT id FROM hosts_host WHERE lease_token IN (SELECT lease_token FROM held)
+            FOR NO KEY UPDATE SKIP LOCKED
+        )
+    )
+    SELECT lease_token, revision FROM hosts_host JOIN held USING (lease_token)
 """
 
 
@@ -95,7 +103,7 @@ def renew(leases: Sequence[Lease]) -> None:
     polls = [lease.polled_at for lease in leases]
     attempts = [lease.attempted_at for lease in leases]
     with db.connection.cursor() as cursor:
-        cursor.execute(_RENEW, [TERM, tokens, polls, attempts])
+        cursor.execute(_RENEW, [tokens, polls, attempts, TERM.seconds])
         revisions = dict(cursor.fetchall())
     for lease in leases:
         if (revision := revisions.get(lease.token)) != lease.revision:

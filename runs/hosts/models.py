@@ -4,6 +4,8 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from runs.remote import hostkeys
+
 LOCAL = "local"
 # How much later than its interval a poll may come before that counts as a gap.
 LATENESS = timedelta(seconds=15)
@@ -21,6 +23,10 @@ class HostManager(models.Manager["Host"]):
     def local(self) -> "Host":
         """The machine that Tailboard runs on."""
         return self.get_or_create(name=LOCAL)[0]
+
+    def listed(self) -> models.QuerySet["Host"]:
+        self.local()
+        return self.order_by("name")
 
 
 class Host(models.Model):
@@ -71,6 +77,10 @@ class Host(models.Model):
         return self.connection == Connection.PAUSED
 
     @property
+    def fingerprint(self) -> str:
+        return self.key and hostkeys.fingerprint(self.key)
+
+    @property
     def identity(self) -> str:
         """Changes whenever the name may have come to mean another machine or account."""
         return LOCAL if self.is_local else f"{self.destination} {self.key}"
@@ -81,6 +91,29 @@ class Host(models.Model):
         if self.connection != Connection.CONNECTED or self.polled_at is None:
             return False
         return timezone.now() - self.polled_at < timedelta(seconds=self.interval_seconds) + LATENESS
+
+    @property
+    def state(self) -> str:
+        """`connection`, unless that is out of date."""
+        return (
+            "unknown"
+            if self.connection == Connection.CONNECTED and self.trouble
+            else self.connection
+        )
+
+    @property
+    def trouble(self) -> str:
+        """Why it is not current, in a sentence. Empty while it is, or is just starting."""
+        if self.is_current or self.is_paused:
+            return ""
+        if timezone.now() - self.lease_until > LATENESS:
+            return (
+                "No worker follows this host: either none is running, or all their threads are "
+                "taken, so start another worker or pause some hosts."
+            )
+        if self.connection == Connection.CONNECTED:
+            return "The latest poll is overdue."
+        return self.error
 
     def watcher_error(self, run_id: int) -> str:
         return self.watcher_errors.get(str(run_id), "")
@@ -99,3 +132,7 @@ class Gap(models.Model):
     start = models.DateTimeField()
     end = models.DateTimeField(db_index=True)
     cause = models.CharField(max_length=10, choices=GapCause)
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 
 import paramiko
 
-from runs.remote import commands, hostkeys
+from runs.remote import commands, hostkeys, known_hosts
 from runs.remote.faults import Cause, ConnectError, quoted
 from runs.remote.files import CommandResult
 from runs.remote.hostkeys import Pins
@@ -40,7 +40,8 @@ class ParamikoLink:
             with self._reaching(hop):
                 key = self._handshake(hop, [hostkeys.type_of(pinned)])
                 if key != pinned:
-                    raise hostkeys.changed(hop, key)
+                    now = hostkeys.fingerprint(key)
+                    raise ConnectError(Cause.NEW_KEY, f"The host key of {hop} has changed to {now}")
                 sign_in(self._transports[-1], hop, self._credentials)
 
     def scan(self, preferred_types: Sequence[str]) -> Pins:
@@ -50,7 +51,7 @@ class ParamikoLink:
         with closing(self):
             for hop in jumps:
                 with self._reaching(hop):
-                    known_types = [hostkeys.type_of(key) for key in hostkeys.known(hop).keys]
+                    known_types = [hostkeys.type_of(key) for key in known_hosts.look_up(hop).keys]
                     jump_keys[hop.known_as] = self._handshake(hop, known_types)
                     sign_in(self._transports[-1], hop, self._credentials)
             with self._reaching(target):

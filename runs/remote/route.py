@@ -20,6 +20,7 @@ _DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"]
 
 @dataclass(frozen=True, slots=True)
 class Hop:
+    line: SshLine
     address: str
     port: int
     user: str
@@ -89,6 +90,7 @@ def _hop(line: SshLine) -> Hop:
     if agent == "SSH_AUTH_SOCK":
         agent = os.environ.get("SSH_AUTH_SOCK", "")
     return Hop(
+        line=line,
         address=address,
         port=port,
         user=user,

@@ -63,7 +63,7 @@ class _Keyring:
                 if held.asbytes() in named or not self._hop.identities_only:
                     if "-cert-" in held.name:
                         # paramiko would offer the bare key under the certificate's type.
-                        held.inner_key = None
+                        held.inner_key = None  # type: ignore[attr-defined]
                     yield "the agent's keys", held
 
     def certificates(self, key: PKey) -> list[PublicBlob]:

@@ -93,8 +93,8 @@ class SystemLink:
         with theirs, self._errors.open("wb") as errors:
             self._process = subprocess.Popen(
                 [program, "-s", *arguments, "sftp"],
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 stderr=errors,
                 start_new_session=True,
             )

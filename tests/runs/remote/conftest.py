@@ -7,10 +7,11 @@ from runs.remote.paramiko_link import ParamikoLink
 from runs.remote.signin import Credentials
 from runs.remote.ssh import SshFiles
 from runs.remote.system_link import SystemLink
+from tests.ssh_home import home  # noqa: F401
 
 
 @pytest.fixture
-def dial(home):
+def dial(home):  # noqa: F811
     """Open the files behind an ssh line, trusting the keys that it shows unless given pins."""
     with ExitStack() as opened:
 
@@ -29,14 +30,3 @@ def dial(home):
             return opened.enter_context(closing(SshFiles(connected)))
 
         yield connect
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    """A home folder with an empty SSH config, and no agent."""
-    folder = tmp_path / "home"
-    (folder / ".ssh").mkdir(parents=True)
-    (folder / ".ssh" / "config").touch()
-    monkeypatch.setenv("HOME", str(folder))
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    return folder

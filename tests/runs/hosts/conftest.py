@@ -1,0 +1,9 @@
+import pytest
+
+from runs.hosts import registry
+from tests.ssh_home import home  # noqa: F401
+
+
+@pytest.fixture
+def pod(db, home, sshd):  # noqa: F811
+    return registry.add("pod", sshd.line, actor=None).host
