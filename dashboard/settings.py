@@ -139,6 +139,10 @@ OUTPUT_MASKERS = ["configsync.secrets.masker"]
 CELERY_BROKER_URL = _ENVIRONMENT.redis_url
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "default"
+CELERY_TASK_ROUTES = {
+    "runs.hosts.tasks.follow": {"queue": "follow"},
+    "runs.tailing.tasks.backfill_log": {"queue": "backfill"},
+}
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
