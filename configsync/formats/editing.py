@@ -1,0 +1,238 @@
+"""Set, add and remove keys, changing no other byte and no other key."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from configsync.formats.document import Document
+from configsync.formats.editor import Editor
+from configsync.formats.env import EnvEditor
+from configsync.formats.errors import InvalidConfig, Refused
+from configsync.formats.ini import IniEditor
+from configsync.formats.json_format import JsonEditor
+from configsync.formats.keys import Item, Path, Place, key_of
+from configsync.formats.spelling import Unwritable
+from configsync.formats.splices import Splice
+from configsync.formats.toml_editing import TomlEditor
+from configsync.formats.tree import Kind, value_at
+from configsync.formats.values import Format, Value, list_of, table_of
+from configsync.formats.yaml_editing import YamlEditor
+
+_EDITORS: dict[Format, type[Editor]] = {
+    Format.YAML: YamlEditor,
+    Format.TOML: TomlEditor,
+    Format.JSON: JsonEditor,
+    Format.INI: IniEditor,
+    Format.ENV: EnvEditor,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    key: str
+    # Says which dots nest, for a key that is not in the file yet.
+    path: Path
+    # None removes the key.
+    value: Value | None
+
+
+def edit(document: Document, edits: Sequence[Edit]) -> Document:
+    """The document with exactly these changes, as checked by parsing it again."""
+    edited = _Round(document, edits, override=False).run()
+    # A key that borrows from an anchor may have followed it. The rest get values of their own.
+    if edited.format is Format.YAML:
+        edited = _Round(edited, [e for e in edits if e.value], override=True).run()
+    _check(document, edited, edits)
+    return edited
+
+
+def assemble(values: Iterable[tuple[Path, Value]]) -> Value:
+    """Nest values by their paths, as one table or list."""
+    groups: dict[Any, list[tuple[Path, Value]]] = {}
+    for path, value in values:
+        if not path:
+            return value
+        groups.setdefault(path[0], []).append((path[1:], value))
+    parts = {part: assemble(group) for part, group in groups.items()}
+    if any(isinstance(part, Item) for part in parts):
+        return list_of(parts.values())
+    return table_of(parts)
+
+
+class _Round:
+    def __init__(self, document: Document, edits: Sequence[Edit], *, override: bool) -> None:
+        self.document = document
+        self.editor = _editor(document)
+        self.override = override
+        values = document.values
+        self.doomed = {e.key for e in edits if e.value is None and e.key in values}
+        self.writes = [
+            (e, e.value)
+            for e in edits
+            if e.value and not (e.key in values and values[e.key].same_as(e.value))
+        ]
+        self.replaced: set[Place] = set()
+
+    def run(self) -> Document:
+        """Removals go second, by route: the first step adds only at the ends, so routes hold."""
+        groups: dict[Place, list[tuple[Path, Value]]] = {}
+        for write, value in self.writes:
+            place, rest = self.locate(write)
+            groups.setdefault(place, []).append((rest, value))
+        splices = []
+        # Where two tables end on one line, the inner one's new keys must come first.
+        for place in sorted(groups, key=lambda place: -len(place.path)):
+            keys = [key_of((*place.path, *rest)) for rest, _ in groups[place]]
+            splices += _naming(keys, lambda p=place: self.write(p, assemble(groups[p]), groups[p]))
+        routes = [place.route for place in self.removals(groups)]
+        written = _apply(self.document, splices)
+        places = _with_duplicates(written, routes)
+        return _apply(
+            written, _naming(sorted(self.doomed), lambda: _editor(written).remove(places))
+        )
+
+    def locate(self, write: Edit) -> tuple[Place, Path]:
+        """The deepest place that exists on the way to a key, and the path from there."""
+        leaves, branches = self.document.leaves, self.document.branches
+        if write.key in leaves:
+            return leaves[write.key], ()
+        for length in range(len(write.path), 0, -1):
+            key = key_of(write.path[:length])
+            if key in self.doomed or (key in leaves and self.document.values[key].is_empty_table):
+                return leaves[key], write.path[length:]
+            if key in branches:
+                return branches[key], write.path[length:]
+        return self.document.root, write.path
+
+    def write(self, place: Place, value: Value, group: list[tuple[Path, Value]]) -> list[Splice]:
+        node = place.node
+        is_alias = node.alias_of is not None
+        if (place.borrowed or is_alias) and not self.override:
+            return []
+        extends = bool(group[0][0]) and not is_alias
+        if place.borrowed:
+            return [] if extends else self.shadow(place, value)
+        if extends and node.kind is Kind.TABLE and value.is_table:
+            return self.editor.add(place, value.fields)
+        if extends and node.kind is Kind.LIST and value.is_list:
+            return self.editor.insert(place, len(node.members), value.items)
+        if is_alias and not place.is_leaf:
+            return []
+        self.replaced.add(place)
+        return self.replace(place, value)
+
+    def shadow(self, place: Place, value: Value) -> list[Splice]:
+        """Give a merged key a line of its own, in the table that merges it."""
+        table = place.parent
+        if table is None or table.borrowed or table.node.alias_of:
+            return []
+        return self.editor.add(table, {place.member.name: value})
+
+    def replace(self, place: Place, value: Value) -> list[Splice]:
+        """A list that spans lines is changed item by item, to keep its layout and comments."""
+        node, document = place.node, self.document
+        spans_lines = document.line_at(node.start) != document.line_at(node.end)
+        is_plain_list = node.kind is Kind.LIST and node.members and place.is_leaf
+        if not (is_plain_list and spans_lines and value.items and value.tag == node.tag):
+            return self.editor.replace(place, value)
+        old = [place.child(member, Item(member.name)) for member in node.members]
+        had = [value_at(item.node, document.text, document.format) for item in old]
+        new, count = list(value.items), len(old)
+        while len(new) != len(old) and new and old and had[len(old) - 1].same_as(new[-1]):
+            del old[-1], new[-1]
+        splices = []
+        for item, before, after in zip(old, had, new, strict=False):
+            if not before.same_as(after):
+                splices += self.editor.replace(item, after)
+        if len(new) > len(old):
+            splices += self.editor.insert(place, min(len(old), count), new[len(old) :])
+        return splices + self.editor.remove(old[len(new) :])
+
+    def removals(self, written: Iterable[Place]) -> list[Place]:
+        """The outermost places that are left with nothing: an emptied table goes with its keys."""
+        leaves = self.document.leaves
+        occupied = {outer for place in written for outer in (place, *place.ancestors())}
+        if self.doomed:
+            staying = (place for key, place in leaves.items() if key not in self.doomed)
+            occupied |= {outer for place in staying for outer in place.ancestors()}
+        occupied.add(self.document.root)
+        found: dict[Place, None] = {}
+        for key in self.doomed:
+            chain = [leaves[key], *leaves[key].ancestors()]
+            if self.replaced.isdisjoint(chain) and chain[0] not in occupied:
+                found[[place for place in chain if place not in occupied][-1]] = None
+        return [place for place in found if not place.borrowed]
+
+
+def _editor(document: Document) -> Editor:
+    return _EDITORS[document.format](document.text, document.newline)
+
+
+def _naming(keys: Sequence[str], make: Callable[..., list[Splice]]) -> list[Splice]:
+    try:
+        return make()
+    except Unwritable as error:
+        raise Refused(f"{_listed(keys)} cannot be written to this file: {error}.") from None
+
+
+def _with_duplicates(document: Document, routes: Iterable[tuple[str, ...]]) -> list[Place]:
+    """The places on these routes, and the earlier duplicates that would count in their stead."""
+    found = {(): document.root}
+    for route in routes:
+        for length in range(1, len(route) + 1):
+            if route[:length] not in found:
+                parent = found[route[: length - 1]]
+                found[route[:length]] = parent.child(parent.node.by_name[route[length - 1]])
+    wanted = set(routes)
+    places = [found[route] for route in wanted]
+    for duplicate, _ in document.duplicates:
+        if duplicate.route in wanted:
+            places.append(found[duplicate.route[:-1]].child(duplicate.member))
+    return places
+
+
+def _apply(document: Document, splices: Sequence[Splice]) -> Document:
+    if not splices:
+        return document
+    try:
+        return Document(document.encode(_editor(document).apply(splices)), document.filename)
+    except UnicodeEncodeError:
+        raise Refused(f"A new value cannot be written in {document.encoding}.") from None
+    except InvalidConfig as error:
+        raise Refused(f"The edit would leave {error.filename} invalid: {error.problem}.") from None
+
+
+def _check(before: Document, after: Document, edits: Sequence[Edit]) -> None:
+    expected: dict[str, Value | None] = dict(before.values)
+    for change in edits:
+        # An empty table stops being a value when it gains a key.
+        for length in range(len(change.path) if change.value else 0):
+            outer = expected.get(key := key_of(change.path[:length]))
+            if outer and outer.is_empty_table:
+                del expected[key]
+        expected[change.key] = change.value
+    wrong = [key for key in expected | after.values if not _holds(after, key, expected.get(key))]
+    chosen = {change.key for change in edits}
+    name = before.filename
+    if missed := [key for key in wrong if key in chosen]:
+        shared = any(_is_shared(before, key) for key in missed)
+        reason = "it comes from a YAML anchor that other keys use" if shared else "of its layout"
+        raise Refused(f"{_listed(missed)} cannot be changed alone in {name}, because {reason}.")
+    if wrong:
+        raise Refused(f"This edit to {name} would also change {_listed(wrong)}.")
+    if after.is_empty:
+        raise Refused(f"This edit would leave {name} empty.")
+
+
+def _holds(document: Document, key: str, value: Value | None) -> bool:
+    found = document.values.get(key)
+    return found.same_as(value) if found and value else found is value
+
+
+def _is_shared(document: Document, key: str) -> bool:
+    place = document.leaves.get(key)
+    return bool(place and place.borrowed)
+
+
+def _listed(keys: Sequence[str]) -> str:
+    return ", ".join(keys[:5]) + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")

@@ -1,0 +1,134 @@
+"""One value of a config: how it is spelled, and what it means."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, time
+from enum import StrEnum
+from typing import Any
+
+
+class Format(StrEnum):
+    YAML = "YAML"
+    TOML = "TOML"
+    JSON = "JSON"
+    INI = "INI"
+    ENV = ".env"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Value:
+    """It has no repr, so that a secret cannot reach a log through a traceback."""
+
+    text: str
+    data: Any
+    # Equal for two spellings of one value, in any formats.
+    meaning: str
+    # The format in which `text` can be copied as it stands.
+    format: Format | None = None
+    # How common loaders disagree on this spelling, as the end of a sentence about it.
+    caveat: str = ""
+    # The string that it also stands for, where its format cannot tell: an INI `4`, or a date.
+    also_string: str | None = None
+    tag: str = ""
+    items: tuple["Value", ...] = ()
+    fields: Mapping[str, "Value"] = field(default_factory=dict, hash=False)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.data, list)
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.data, dict)
+
+    @property
+    def is_empty_table(self) -> bool:
+        return self.meaning == "{}"
+
+    @property
+    def is_string(self) -> bool:
+        return self.meaning.startswith('"')
+
+    @property
+    def is_number(self) -> bool:
+        return isinstance(self.data, int | float) and not isinstance(self.data, bool)
+
+    def same_as(self, other: "Value") -> bool:
+        if self.meaning == other.meaning:
+            return True
+        if self.items and len(self.items) == len(other.items) and self.tag == other.tag:
+            return all(map(Value.same_as, self.items, other.items))
+        return self._stands_for(other) or other._stands_for(self)
+
+    def _stands_for(self, other: "Value") -> bool:
+        return self.format != other.format and other.is_string and self.also_string == other.data
+
+
+def scalar(
+    text: str,
+    data: Any,
+    format: Format | None,
+    *,
+    caveat: str = "",
+    also_string: str | None = None,
+) -> Value:
+    if isinstance(data, date | time):
+        return Value(text, text, f"date {data.isoformat()}", format, caveat, text)
+    return Value(text, data, _meaning(data), format, caveat, also_string)
+
+
+def unsettled(text: str, format: Format | None, caveat: str) -> Value:
+    """A spelling that loaders read as different numbers. It equals only itself."""
+    return Value(text, text, f"written {text}", format, caveat, text)
+
+
+def list_of(
+    items: Iterable[Value], text: str | None = None, format: Format | None = None, tag: str = ""
+) -> Value:
+    items = tuple(items)
+    if text is None:
+        text = f"{tag} [{', '.join(item.text for item in items)}]".lstrip()
+    meaning = f"{tag}[{','.join(item.meaning for item in items)}]"
+    caveat = _first_caveat(items)
+    return Value(text, [item.data for item in items], meaning, format, caveat, None, tag, items)
+
+
+def table_of(
+    fields: Mapping[str, Value], text: str | None = None, format: Format | None = None
+) -> Value:
+    if text is None:
+        text = "{" + ", ".join(f"{printable(k)}: {v.text}" for k, v in fields.items()) + "}"
+    meaning = ",".join(f"{json.dumps(name)}:{fields[name].meaning}" for name in sorted(fields))
+    data = {name: value.data for name, value in fields.items()}
+    caveat = _first_caveat(fields.values())
+    return Value(text, data, "{" + meaning + "}", format, caveat, fields=fields)
+
+
+def value_of(data: Any) -> Value:
+    """The value of a plain Python object."""
+    if isinstance(data, list | tuple):
+        return list_of(map(value_of, data))
+    if isinstance(data, Mapping):
+        return table_of({str(name): value_of(item) for name, item in data.items()})
+    if isinstance(data, date | time):
+        return scalar(data.isoformat(), data, None)
+    return scalar(printable(json.dumps(data, ensure_ascii=False)), data, None)
+
+
+def printable(text: str) -> str:
+    """The text with escapes for what a database or a terminal cannot take."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _meaning(data: Any) -> str:
+    if isinstance(data, float) and math.isfinite(data) and data.is_integer():
+        return str(int(data))
+    return json.dumps(data)
+
+
+def _first_caveat(values: Iterable[Value]) -> str:
+    return next((f"holds a value that {value.caveat}" for value in values if value.caveat), "")

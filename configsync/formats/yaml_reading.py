@@ -1,0 +1,199 @@
+"""YAML, from the parser's events. Nothing is constructed, so a tag is only ever text."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from configsync.formats.errors import MAX_BYTES, MAX_DEPTH, TOO_DEEP, Malformed
+from configsync.formats.scalars import yaml_plain
+from configsync.formats.tree import TAG_KEY, Kind, Member, Node, Style, scalar_node
+from configsync.formats.values import Format, Value, scalar
+
+# Aliases may add as much again as a file can hold. A node counts as 16 bytes, plus its text.
+_MAX_EXPANSION = MAX_BYTES
+_NODE_WEIGHT = 16
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_STANDARD = "tag:yaml.org,2002:"
+_PLAIN_TABLES = {
+    "",
+    "!",
+    "!!map",
+    "!!python/dict",
+    "!!python/object:argparse.Namespace",
+    "!!python/object:types.SimpleNamespace",
+}
+_ORDERED_DICT = "!!python/object/apply:collections.OrderedDict"
+_TYPES = {"!!int": int, "!!bool": bool, "!!null": type(None)}
+
+_BEFORE_DASH = re.compile(r"(?:\s++|#[^\r\n]*+|[&!]\S*+)*+")
+_COLON = re.compile(r"\s*+:")
+_ANCHOR = re.compile(r"^(!\S*\s+)?&\S+\s*")
+_TAG = re.compile(r"![^\s]*")
+
+
+def read_yaml(text: str, plain: Callable[[str], Value] = yaml_plain) -> Node:
+    try:
+        return _Reader(text, plain).document()
+    except yaml.MarkedYAMLError as error:
+        # Without libyaml, the message quotes the character that it stopped at.
+        problem = re.sub(r"(?<=character) '.*'|, but found .*", "", error.problem or "bad syntax")
+        mark = error.problem_mark
+        raise Malformed(problem, min(mark.index, len(text)) if mark else None) from None
+    except (yaml.YAMLError, UnicodeError):
+        bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        raise Malformed("YAML allows no control characters", bad and bad.start()) from None
+
+
+class _Reader:
+    def __init__(self, text: str, plain: Callable[[str], Value]) -> None:
+        self.text = text
+        self.plain = plain
+        self.events = yaml.parse(text, _LOADER)
+        # Each anchor's node, with its weight and height once its own aliases are expanded.
+        self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.weight = 0
+        self.expansion = 0
+        self.deepest = 0
+
+    def document(self) -> Node:
+        next(self.events)
+        if isinstance(next(self.events), yaml.StreamEndEvent):
+            return Node(Kind.TABLE, 0, 0, Style.BLOCK)
+        root = self.node(next(self.events), 0)
+        next(self.events)
+        after = next(self.events)
+        if not isinstance(after, yaml.StreamEndEvent):
+            raise Malformed("it holds a second YAML document", after.start_mark.index)
+        return Node(Kind.TABLE, 0, 0, Style.BLOCK) if root.start == root.end else root
+
+    def node(self, event: Any, depth: int) -> Node:
+        start, end = event.start_mark.index, event.end_mark.index
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event.anchor, start, end, depth)
+        if depth > MAX_DEPTH:
+            raise Malformed(TOO_DEEP, start)
+        weight_before, deepest_before = self.weight, self.deepest
+        self.weight += _NODE_WEIGHT
+        self.deepest = depth
+        tag = event.tag.replace(_STANDARD, "!!", 1) if event.tag else ""
+        if isinstance(event, yaml.ScalarEvent):
+            self.weight += end - start
+            node = self.scalar(event, tag, start, end)
+        else:
+            style = Style.INLINE if event.flow_style else Style.BLOCK
+            if isinstance(event, yaml.SequenceStartEvent):
+                node = self.sequence(Node(Kind.LIST, start, start, style), tag, depth)
+            else:
+                node = self.mapping(Node(Kind.TABLE, start, start, style), tag, depth)
+        if event.anchor:
+            node.anchor = event.anchor
+            self.anchors[node.anchor] = (node, self.weight - weight_before, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest_before)
+        return node
+
+    def alias(self, anchor: str, start: int, end: int, depth: int) -> Node:
+        if anchor not in self.anchors:
+            raise Malformed("an alias has no anchor before it, or refers to itself", start)
+        target, weight, height = self.anchors[anchor]
+        self.weight += weight
+        self.expansion += weight
+        self.deepest = max(self.deepest, depth + height)
+        if self.expansion > _MAX_EXPANSION:
+            raise Malformed(f"its aliases expand to more than {MAX_BYTES >> 20} MiB", start)
+        if self.deepest > MAX_DEPTH:
+            raise Malformed(TOO_DEEP, start)
+        return Node(target.kind, start, end, alias_of=target)
+
+    def scalar(self, event: Any, tag: str, start: int, end: int) -> Node:
+        written = self.text[start:end].rstrip(" \t\r\n")
+        text = _ANCHOR.sub(r"\1", written).rstrip() if event.anchor else written
+        if tag:
+            value = _tagged(tag, event.value, text)
+        elif event.style or text != event.value:
+            value = scalar(text, event.value, Format.YAML)
+        else:
+            value = self.plain(text)
+        return scalar_node(start, start + len(written), value)
+
+    def sequence(self, node: Node, tag: str, depth: int) -> Node:
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            item = self.node(event, depth + 1)
+            gap = _BEFORE_DASH.match(self.text, node.end)
+            node.append(gap.end() if gap and node.style is Style.BLOCK else item.start, item)
+            node.end = item.end
+        if node.style is Style.INLINE:
+            node.end = event.end_mark.index
+        if tag == "!!python/tuple":
+            node.caveat = "is a tuple to Python's full loader, and refused by safe ones"
+        elif tag == _ORDERED_DICT and (table := self.ordered_dict(node)):
+            return table
+        elif tag not in ("!", "!!seq", "!!python/list"):
+            node.tag = tag
+        return node
+
+    def mapping(self, node: Node, tag: str, depth: int) -> Node:
+        merged: dict[str, Member] = {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            key = self.node(event, depth + 1)
+            value = self.node(next(self.events), depth + 1)
+            colon = _COLON.match(self.text, key.end)
+            member = node.add(self.name(key), key.start, value, colon.end() if colon else key.end)
+            node.end = max(key.end, value.end)
+            if self.text[key.start : key.end] == "<<":
+                del node.by_name[member.name]
+                merged |= _merged(value)
+        node.by_name = merged | node.by_name
+        if node.style is Style.INLINE:
+            node.end = max(node.end, event.end_mark.index)
+        if tag not in _PLAIN_TABLES and (found := _TAG.search(self.text, node.start)):
+            tag_node = scalar_node(*found.span(), scalar(found.group(), tag, Format.YAML))
+            node.by_name[TAG_KEY] = Member(TAG_KEY, found.start(), tag_node)
+        return node
+
+    def ordered_dict(self, call: Node) -> Node | None:
+        if len(call.members) != 1 or call.members[0].node.kind is not Kind.LIST:
+            return None
+        pairs = call.members[0].node
+        table = Node(Kind.TABLE, call.start, call.end, call.style, pairs=pairs)
+        for pair in pairs.members:
+            if pair.node.kind is not Kind.LIST or len(pair.node.members) != 2:
+                return None
+            key, value = pair.node.members
+            table.add(self.name(key.node), pair.start, value.node, value.value_start)
+        return table
+
+    def name(self, key: Node) -> str:
+        key = key.resolved
+        if key.scalar and key.scalar.is_string:
+            return str(key.scalar.data)
+        return key.scalar.text if key.scalar else " ".join(self.text[key.start : key.end].split())
+
+
+def _merged(value: Node) -> dict[str, Member]:
+    """Of several merged tables, the first to have a key gives it."""
+    source = value.resolved
+    tables = [item.node.resolved for item in source.members] if source.kind is Kind.LIST else None
+    merged: dict[str, Member] = {}
+    for table in [source] if tables is None else tables:
+        if table.kind is not Kind.TABLE:
+            raise Malformed("only tables can be merged with <<", value.start)
+        for name, member in table.by_name.items():
+            if name != TAG_KEY:
+                merged.setdefault(name, replace(member, merged=True))
+    return merged
+
+
+def _tagged(tag: str, content: str, text: str) -> Value:
+    string = scalar(text, content, Format.YAML)
+    if tag in ("!", "!!str", "!!python/str", "!!python/unicode"):
+        return string
+    plain = yaml_plain(content)
+    if tag == "!!float" and plain.is_number and abs(plain.data) < 2**1023:
+        return scalar(text, float(plain.data), Format.YAML)
+    if type(plain.data) is _TYPES.get(tag) or (tag == "!!float" and plain.is_number):
+        return scalar(text, plain.data, Format.YAML)
+    return replace(string, meaning=f"{tag} {string.meaning}", tag=tag)
