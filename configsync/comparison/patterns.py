@@ -1,0 +1,78 @@
+"""The two kinds of pattern in a rules file: on keys, and on lines of output."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import regex
+
+from runs.errors import TailboardError
+
+_MAX_RELOAD_PATTERN_LENGTH = 1000
+_MAX_REPEATS = 100_000
+_MAX_LINE_LENGTH = 20_000
+_LINE_TIMEOUT_SECONDS = 0.1
+
+
+def specificity(patterns: tuple[str, ...], key: str) -> float:
+    """How closely the best pattern names a key: -1 for no match, infinite for the key itself."""
+    exact, wildcards, weights = _compile(patterns)
+    if key in exact:
+        return math.inf
+    found = wildcards and wildcards.fullmatch(key)
+    return weights[found.lastindex - 1] if found and found.lastindex else -1
+
+
+def matches(patterns: tuple[str, ...], key: str) -> bool:
+    return bool(patterns) and specificity(patterns, key) >= 0
+
+
+@lru_cache(maxsize=512)
+def _compile(
+    patterns: tuple[str, ...],
+) -> tuple[frozenset[str], re.Pattern[str] | None, Sequence[int]]:
+    wild = sorted((pattern for pattern in patterns if "*" in pattern), key=_weight, reverse=True)
+    either = "|".join(f"{_translate(pattern)}()" for pattern in wild)
+    return frozenset(patterns), re.compile(either) if wild else None, list(map(_weight, wild))
+
+
+def _weight(pattern: str) -> int:
+    return len(pattern.replace("*", ""))
+
+
+def _translate(pattern: str) -> str:
+    """Atomic groups never backtrack, so no pattern of stars is slow."""
+    first, *middle, last = map(re.escape, pattern.split("*"))
+    return first + "".join(f"(?>.*?{part})" for part in middle if part) + f".*{last}"
+
+
+class ReloadPattern:
+    """A regular expression for the line that a trainer prints when it applies a key."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        # The engine unrolls counted repeats as it compiles, and nested ones multiply.
+        repeats = math.prod(max(1, int(count)) for count in re.findall(r"\{\s*(\d{1,9})", text))
+        if len(text) > _MAX_RELOAD_PATTERN_LENGTH or repeats > _MAX_REPEATS:
+            raise TailboardError("reload_line is too long, or repeats too much.")
+        try:
+            self._compiled = regex.compile(text)
+        except (regex.error, RecursionError) as error:
+            raise TailboardError(f"reload_line is not a regular expression: {error}.") from None
+        if "key" not in self._compiled.groupindex:
+            raise TailboardError(r"reload_line needs a group named key, as in (?P<key>\S+).")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ReloadPattern) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def find(self, line: str) -> list[tuple[str, str | None]]:
+        """Each key and value on a line. Raises TailboardError if that takes too long."""
+        found = self._compiled.finditer(line[:_MAX_LINE_LENGTH], timeout=_LINE_TIMEOUT_SECONDS)
+        try:
+            return [(one["key"], one.groupdict().get("value")) for one in found if one["key"]]
+        except TimeoutError:
+            raise TailboardError("reload_line takes too long on a line. Simplify it.") from None
