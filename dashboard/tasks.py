@@ -9,7 +9,7 @@ from dashboard.system import health
 logger = logging.getLogger(__name__)
 
 
-@shared_task(queue="default")
+@shared_task
 def ping() -> None:
     """Tell the outside monitor that all is well. It raises the alarm when the pings stop."""
     if not settings.PING_URL or health.faults():

@@ -54,7 +54,9 @@ def check(name: str) -> None:
     if name not in heartbeats.SERVICES:
         raise TailboardError("Only the workers and beat have --check; the web server has /healthz.")
     broker.require()
-    if (name, socket.gethostname()) not in {(one.service, one.machine) for one in heartbeats.alive()}:
+    if (name, socket.gethostname()) not in {
+        (one.service, one.machine) for one in heartbeats.alive()
+    }:
         raise TailboardError(f"No {name} service on this machine has reported lately.")
 
 
