@@ -22,6 +22,8 @@ class Log(models.Model):
     # Where reading goes on. Whoever changes it names the `version` that they read, and raises it.
     cursor = models.JSONField(default=dict)
     version = models.BigIntegerField(default=0)
+    # The file that is left to a backfill: the log's path, or what it was renamed to.
+    backfill_path = models.TextField(blank=True)
     # A backfill task is at work until then, by the database's clock.
     backfill_until = models.DateTimeField(null=True)
 
@@ -44,9 +46,9 @@ class Log(models.Model):
     @property
     def progress(self) -> float | None:
         """The share of the file read so far, while a backfill is under way."""
-        if self.caught_up or self.error or self.read_bytes >= self.size_bytes:
+        if self.caught_up or not self.size_bytes:
             return None
-        return self.read_bytes / self.size_bytes
+        return min(1.0, self.read_bytes / self.size_bytes)
 
 
 class Segment(models.Model):

@@ -1,0 +1,60 @@
+"""JSON across lines: Hugging Face's `trainer_state.json`, an array of rows, or indented rows."""
+
+import json
+import re
+from typing import Any
+
+from runs.logs.collector import Collector
+from runs.logs.formats.objects import LENIENT, Object, add_objects
+from runs.logs.limits import Unreadable
+
+_HISTORY = re.compile(rb'\s*\{.{0,65536}?"log_history"\s*:\s*\[', re.DOTALL)
+_ARRAY = re.compile(rb'\s*\[\s*\{\s*"')
+_INDENTED = re.compile(rb'\s*\{\s*[\r\n]\s*"')
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def holds_rows(head: bytes) -> bool:
+    """Whether it is surely a log, where any indented object could also be a config."""
+    return bool(_HISTORY.match(head) or _ARRAY.match(head))
+
+
+def recognises(head: bytes) -> bool:
+    return holds_rows(head) or bool(_INDENTED.match(head))
+
+
+def read(data: bytes, out: Collector, *, patient: bool) -> int:
+    """Read each whole value, and return the bytes taken. An entry's number stands for its line."""
+    text = data.decode(errors="surrogateescape")
+    entries: list[Any] = []
+    end = _after_space(text, 0)
+    while end < len(text):
+        try:
+            value, after = LENIENT.raw_decode(text, end)
+        except (json.JSONDecodeError, RecursionError) as error:
+            if patient or entries:
+                break
+            line = getattr(error, "lineno", 1)
+            raise Unreadable(f"is not whole, valid JSON: see its line {line}") from None
+        entries += _entries(value)
+        end = _after_space(text, after)
+    objects: list[Object] = []
+    for number, entry in enumerate(entries):
+        if isinstance(entry, dict):
+            objects.append(entry)
+            out.row_lines.append(number)
+        else:
+            out.bad_line(number, "The entry is not a JSON object.")
+    add_objects(objects, out)
+    return len(text[:end].encode(errors="surrogateescape"))
+
+
+def _entries(value: Any) -> list[Any]:
+    if isinstance(value, dict) and isinstance(value.get("log_history"), list):
+        value = value["log_history"]
+    return value if isinstance(value, list) else [value]
+
+
+def _after_space(text: str, start: int) -> int:
+    space = _SPACE.match(text, start)
+    return space.end() if space else start

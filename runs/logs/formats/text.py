@@ -1,0 +1,115 @@
+"""Printed lines: `key=value` or `key: value`, or whatever a regular expression picks out."""
+
+import math
+import re
+from functools import lru_cache
+
+import regex
+
+from runs.errors import TailboardError
+from runs.logs import limits
+from runs.logs.collector import Collector
+from runs.logs.keys import could_be_step
+from runs.logs.limits import Unreadable
+from runs.logs.names import unused
+from runs.logs.values import NUMBER
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_START = r"""(?<![^\s,;|:({\[\]'"])"""
+# Words that belong to the name after them: `val loss` is not `train loss`.
+_QUALIFIER = (
+    r"(?i:(?:train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|total|max|min"
+    r"|learning|grad|policy|value|global|episode|epoch|step|batch)\.? ){0,3}"
+)
+_NAME = r"[^\W\d][\w./@%-]{0,200}+(?<!\.py)(?:\[[\w.=]{1,40}\]|\([\w./%]{1,40}\))?"
+_UNIT = r"(?:%|[mµun]?s|sec|min|h|[KMGT]i?B|it/s|s/it|/s|/\d+)?"
+# A number ends where no time, version, date, id or `1,234` goes on.
+_END = r"(?![\w%/]|[-.:,]\d)"
+_PAIR = re.compile(
+    rf"""{_START}({_QUALIFIER}{_NAME})['"]? ?[=:]\s{{0,20}}"""
+    rf"""(?:['"\[]|tensor\(|np\.float\d\d\()?((?>{NUMBER}))(?!\s*,[^\]=:]*\]){_UNIT}{_END}"""
+)
+_COUNTER = re.compile(rf"(?i){_START}(step|iter|iteration|epoch|episode) +\[?(\d+)(?![\w]|[.,]\d)")
+_GROUPED = re.compile(r"(?<=[=:\s])\d{1,3}(?:,\d{3})+(?![\d,])")
+_DATE = re.compile(r"\[?(\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)")
+_REPEAT = re.compile(r"\{(\d+)")
+_SLOW_LINES = 3
+
+
+def read(lines: list[bytes], out: Collector, line_pattern: str = "") -> None:
+    """A line that names no number is the trainer's chatter: not a row, and not a bad one."""
+    pattern = compile_pattern(line_pattern) if line_pattern else None
+    rows, slow = [], 0
+    for number, line in enumerate(lines):
+        text = _text(line)
+        try:
+            row = _matched(pattern, text) if pattern else _pairs(text)
+        except TimeoutError:
+            out.bad_line(number, "The pattern took too long on this line.")
+            if (slow := slow + 1) >= _SLOW_LINES:
+                raise Unreadable("takes too long to search with this pattern") from None
+            continue
+        if row:
+            rows.append(row)
+            out.row_lines.append(number)
+    out.add_rows(rows)
+
+
+def count_rows(lines: list[bytes]) -> int:
+    """How many lines look like rows, rather than like settings printed once each."""
+    count = 0
+    seen: set[str] = set()
+    for line in lines:
+        names = _pairs(_text(line[:4096])).keys() - {"timestamp"}
+        count += bool(names & seen) or (len(names) > 1 and any(map(could_be_step, names)))
+        seen |= names
+    return count
+
+
+@lru_cache(maxsize=256)
+def compile_pattern(text: str) -> regex.Pattern[str]:
+    # Compiling writes counted repeats out in full.
+    repeats = math.prod(max(1, int(count[:9])) for count in _REPEAT.findall(text))
+    if len(text) > limits.PATTERN_CHARACTERS or repeats > 100_000 or not text.isprintable():
+        raise TailboardError(
+            f"A line pattern is at most {limits.PATTERN_CHARACTERS} printable characters, "
+            "with small repeat counts."
+        )
+    try:
+        pattern = regex.compile(text)
+    except (regex.error, RecursionError, ValueError) as error:
+        raise TailboardError(f"The line pattern is not a regular expression: {error}.") from None
+    if not pattern.groupindex:
+        raise TailboardError(r"The line pattern needs a named group, such as (?P<loss>\S+).")
+    return pattern
+
+
+def _text(line: bytes) -> str:
+    return _COLOUR.sub("", line.decode(errors="replace")).rstrip()
+
+
+def _pairs(text: str) -> dict[str, str]:
+    if "=" not in text and ":" not in text:
+        return {}
+    text = _GROUPED.sub(lambda match: match[0].replace(",", ""), text)
+    taken: dict[str, int] = {}
+    row = {unused(name, taken): value for name, value in _PAIR.findall(text)}
+    if row:
+        for name, value in _COUNTER.findall(text):
+            row.setdefault(name, value)
+        if date := _DATE.match(text):
+            row.setdefault("timestamp", date[1])
+    return row
+
+
+def _matched(pattern: regex.Pattern[str], text: str) -> dict[str, str]:
+    """Each named group is a metric, but for `key` and `value`, which give one between them."""
+    row: dict[str, str] = {}
+    taken: dict[str, int] = {}
+    for match in pattern.finditer(text, timeout=limits.PATTERN_SECONDS):
+        groups = {name: value for name, value in match.groupdict().items() if value}
+        if "key" in groups and "value" in groups:
+            key, value = groups.pop("key"), groups.pop("value")
+            groups[key.strip()] = value
+        row |= {unused(name, taken): value for name, value in groups.items()}
+    return row

@@ -1,0 +1,19 @@
+"""What a log may hold. Beyond a limit, that line or name alone is refused."""
+
+from runs.errors import TailboardError
+
+MIB = 1 << 20
+
+LINE_BYTES = 16 * MIB
+DOCUMENT_BYTES = 64 * MIB
+METRICS = 10_000
+NESTING = 32
+NAME_CHARACTERS = 512
+# From here on, a float64 no longer holds every whole number.
+STEP = 2.0**53
+PATTERN_CHARACTERS = 1000
+PATTERN_SECONDS = 0.25
+
+
+class Unreadable(TailboardError):
+    """The file as a whole cannot be read as a log."""

@@ -1,0 +1,58 @@
+"""Which names become metrics."""
+
+import re
+from collections.abc import Iterable
+
+from runs.logs import limits
+from runs.logs.keys import KEY_NAMES
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# Narrow on purpose: `loss_per_token` and `tokens` are metrics.
+_SECRET = re.compile(
+    r"(?i)(?:^|[^a-z])(?:password|passwd|passphrase|secret|(?:api|access|secret|private)[_-]?key"
+    r"|(?:hf|hub|api|access|auth|bot|github|wandb|refresh|session|bearer)[_-]?token)$"
+)
+
+
+class Refused(Exception):
+    """This name's values are counted as bad. The message is the reason."""
+
+
+class Names:
+    """The names that one run's logs have stored."""
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._known = set(known)
+        self._metrics = len(self._known - KEY_NAMES)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._known
+
+    def admit(self, name: str) -> str | None:
+        """The name to store under, or `None` for a secret's, which is passed over like text."""
+        if name in self._known:
+            return name
+        if len(name) <= limits.NAME_CHARACTERS:
+            name = _UNSTORABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", name)
+        if not 0 < len(name) <= limits.NAME_CHARACTERS:
+            raise Refused(f"A name is empty or longer than {limits.NAME_CHARACTERS} characters.")
+        if name not in self._known and name not in KEY_NAMES:
+            if self._metrics >= limits.METRICS:
+                raise Refused(
+                    f"A new name is beyond the limit of {limits.METRICS:,} metrics a run."
+                )
+            if _SECRET.search(name):
+                return None
+            self._metrics += 1
+        self._known.add(name)
+        return name
+
+
+def unused(name: str, taken: dict[str, int]) -> str:
+    """Claim `name` in one row, or `name (2)` if it is taken, so that no two series merge."""
+    free = name
+    while free in taken:
+        taken[name] += 1
+        free = f"{name} ({taken[name]})"
+    taken[free] = 1
+    return free

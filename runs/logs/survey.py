@@ -1,0 +1,58 @@
+"""What a whole log holds, without storing it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runs.logs.collector import Problem
+from runs.logs.cursor import Cursor
+from runs.logs.reader import Advance
+
+_PROBLEMS_SHOWN = 20
+
+
+@dataclass(slots=True)
+class Figures:
+    """All but `non_finite` are of finite values."""
+
+    count: int = 0
+    non_finite: int = 0
+    first: float | None = None
+    last: float | None = None
+    min: float | None = None
+    max: float | None = None
+
+    def add(self, values: NDArray[np.float64]) -> None:
+        finite = values[np.isfinite(values)]
+        self.non_finite += len(values) - len(finite)
+        if not len(finite):
+            return
+        low, high = float(finite.min()), float(finite.max())
+        self.count += len(finite)
+        self.first = float(finite[0]) if self.first is None else self.first
+        self.last = float(finite[-1])
+        self.min = low if self.min is None else min(self.min, low)
+        self.max = high if self.max is None else max(self.max, high)
+
+
+@dataclass(slots=True)
+class Survey:
+    cursor: Cursor = field(default_factory=Cursor)
+    bad_rows: int = 0
+    bad_values: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    columns: dict[str, Figures] = field(default_factory=dict)
+
+    def add(self, advance: Advance) -> None:
+        self.cursor = advance.cursor
+        self.bad_rows += advance.bad_rows
+        self.bad_values += advance.bad_values
+        self.problems += advance.problems[: _PROBLEMS_SHOWN - len(self.problems)]
+        for name, column in advance.batch.columns.items():
+            self.columns.setdefault(name, Figures()).add(column.values)
+
+    @property
+    def metrics(self) -> dict[str, Figures]:
+        keys = (self.cursor.keys.step, self.cursor.keys.time)
+        return {name: figures for name, figures in self.columns.items() if name not in keys}

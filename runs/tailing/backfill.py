@@ -1,0 +1,94 @@
+"""Reading a log that is far behind, in bounded slices, on a connection of its own.
+
+The follower hands a log over by setting its `backfill_path`, and takes it back once that is
+empty again. It alone decides what a changed file means: a backfill just stops.
+"""
+
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import timedelta
+
+from celery import current_app
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from runs.hosts.connections import connect
+from runs.logs import limits
+from runs.logs.limits import Unreadable
+from runs.logs.window import Window, windows
+from runs.remote.files import FileError, Files, HostError
+from runs.tailing import progress
+from runs.tailing.models import Log
+
+QUEUE = "backfill"
+SLICE_BYTES = 8 * limits.MIB
+# After this long, the other logs in the queue get their turn.
+TURN_SECONDS = 30
+
+_LEASE = timedelta(seconds=10)
+_EXPIRES_SECONDS = 120
+
+
+def request(log_id: int) -> None:
+    """Queue a task, unless one is at work. The follower asks again if this one is lost."""
+
+    def send() -> None:
+        current_app.send_task(
+            "runs.tailing.tasks.backfill_log",
+            [log_id],
+            queue=QUEUE,
+            expires=_EXPIRES_SECONDS,
+            retry=False,
+        )
+
+    if _unclaimed(log_id).exists():
+        transaction.on_commit(send, robust=True)
+
+
+def backfill(log_id: int) -> None:
+    """One turn. The lease only saves work: the cursor's version is what keeps rows single."""
+    if not _unclaimed(log_id).update(backfill_until=Now() + _LEASE):
+        return
+    logs = Log.objects.select_related("run__host").exclude(backfill_path="")
+    if (log := logs.filter(pk=log_id).first()) is None:
+        return
+    # Either way the follower asks again, if there is still a need.
+    with suppress(progress.Overtaken, HostError):
+        with connect(log.run.host) as files:
+            log = _read(log, files)
+        if log.backfill_path:
+            request(log_id)
+
+
+def _unclaimed(log_id: int) -> QuerySet[Log]:
+    free = Q(backfill_until=None) | Q(backfill_until__lt=Now())
+    return Log.objects.filter(free, pk=log_id, closed=False).exclude(backfill_path="")
+
+
+def _read(log: Log, files: Files) -> Log:
+    reader = progress.reader_of(log, progress.names_of(log.run_id))
+    cursor, path = progress.cursor_of(log), log.backfill_path
+    turn_ends = time.monotonic() + TURN_SECONDS
+    at_end = False
+    # The follower meets the same refusal, and shows it.
+    with suppress(FileError, Unreadable):
+        first = Window.read(files, path, cursor.offset, SLICE_BYTES)
+        with closing(_read_ahead(windows(files, path, first, SLICE_BYTES))) as slices:
+            for advance in reader.read_on(cursor, slices):
+                log = progress.commit(log, advance, live=False, backfill_until=Now() + _LEASE)
+                at_end = path == log.path and log.read_bytes == advance.rest.size
+                if time.monotonic() > turn_ends and not at_end:
+                    return progress.change(log, backfill_until=None)
+    return progress.change(log, backfill_until=None, backfill_path="", caught_up=at_end)
+
+
+def _read_ahead(slices: Iterator[Window]) -> Generator[Window, None, None]:
+    """Fetch each slice while the one before is parsed and stored."""
+    with ThreadPoolExecutor(1, "read-ahead") as thread:
+        coming = thread.submit(next, slices, None)
+        while window := coming.result():
+            coming = thread.submit(next, slices, None)
+            yield window

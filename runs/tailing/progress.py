@@ -1,0 +1,99 @@
+"""A log's rows and its cursor, which are stored together or not at all."""
+
+from copy import copy
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from runs.errors import Conflict
+from runs.logs.cursor import Cursor
+from runs.logs.keys import Keys
+from runs.logs.names import Names
+from runs.logs.reader import Advance, Reader
+from runs.series import catalog, store
+from runs.tailing.models import BadLine, Log, Segment
+
+KEPT_BAD_LINES = 100
+_KEY_FIELDS = ("step_key", "epoch_key", "time_key", "time_scale")
+_LAST_DATE = 253_402_300_799
+
+
+class Overtaken(Conflict):
+    """Someone else has read on, or changed how the log is read."""
+
+
+def reader_of(log: Log, names: Names) -> Reader:
+    return Reader(log.path, names, log.format if log.format_chosen else "", log.line_pattern)
+
+
+def names_of(run_id: int) -> Names:
+    return Names(catalog.stored_names(run_id))
+
+
+def cursor_of(log: Log) -> Cursor:
+    return Cursor.from_json(log.cursor)
+
+
+def key_fields(keys: Keys) -> dict[str, Any]:
+    return dict(zip(_KEY_FIELDS, (keys.step, keys.epoch, keys.time, keys.time_scale), strict=True))
+
+
+def file_time(mtime: float) -> datetime:
+    return datetime.fromtimestamp(min(max(mtime, 0), _LAST_DATE), UTC)
+
+
+def change(log: Log, **fields: Any) -> Log:
+    """The log with these fields stored, unless it has changed since it was read."""
+    fields["version"] = log.version + 1
+    if not Log.objects.filter(pk=log.pk, version=log.version).update(**fields):
+        raise Overtaken("The log was read on in the meantime. Try again.")
+    changed = copy(log)
+    for name, value in fields.items():
+        setattr(changed, name, value)
+    return changed
+
+
+@transaction.atomic
+def commit(log: Log, advance: Advance, *, live: bool, **fields: Any) -> Log:
+    """Store what was read from `log`'s cursor, and return the log as it then stands."""
+    now, batch = timezone.now(), advance.batch
+    fields |= _fields(log, advance) | ({"last_row_at": now} if batch.rows else {})
+    # Only what differs is sent, since each field costs time in a live append.
+    after = change(log, **{k: value for k, value in fields.items() if value != getattr(log, k)})
+
+    before = copy(after)
+    before.rows = log.rows
+    if log.rows and any(getattr(log, key) != getattr(after, key) for key in _KEY_FIELDS):
+        store.rebuild(before)
+    store.append(before, batch, arrived_at=now if live else None)
+    if advance.new_segment or not log.read_bytes:
+        Segment.objects.create(log=log, first_row=log.rows, cause=advance.new_segment)
+    if advance.problems:
+        _keep_problems(log, advance)
+    return after
+
+
+def _fields(log: Log, advance: Advance) -> dict[str, Any]:
+    cursor = advance.cursor
+    return key_fields(cursor.keys) | {
+        "cursor": cursor.to_json(),
+        "format": cursor.layout.format or log.format,
+        "rows": log.rows + advance.batch.rows,
+        "bad_rows": log.bad_rows + advance.bad_rows,
+        "bad_values": log.bad_values + advance.bad_values,
+        "read_bytes": cursor.offset,
+        "size_bytes": advance.rest.size,
+        "modified_at": file_time(advance.rest.mtime),
+        "error": "",
+    }
+
+
+def _keep_problems(log: Log, advance: Advance) -> None:
+    BadLine.objects.bulk_create(
+        BadLine(log=log, line=p.line, row=log.rows + p.row, reason=p.reason, values=p.values)
+        for p in advance.problems[-KEPT_BAD_LINES:]
+    )
+    older = BadLine.objects.filter(log=log).values("pk")[KEPT_BAD_LINES:]
+    BadLine.objects.filter(pk__in=older).delete()
