@@ -3,6 +3,6 @@ from celery import shared_task
 from runs.tailing import backfill
 
 
-@shared_task(queue=backfill.QUEUE)
+@shared_task
 def backfill_log(log_id: int) -> None:
     backfill.backfill(log_id)
