@@ -6,7 +6,7 @@ from django.db import transaction
 
 from configsync import rulebook
 from configsync.comparison import hydra
-from configsync.drift.judging import judge, lock, tell_follower
+from configsync.drift.judging import judge, lock
 from configsync.drift.readings import repo_reading
 from configsync.formats import check_filename
 from configsync.models import Condition, ConfigFile, Repo, Watch
@@ -19,6 +19,7 @@ from configsync.repos.syncing import adopt
 from runs import keys
 from runs.accounts.models import User
 from runs.errors import Forbidden, TailboardError
+from runs.hosts import following
 from runs.models import Run
 from runs.spec import WatchSpec
 
@@ -35,6 +36,10 @@ def attach(run: Run, spec: WatchSpec, actor: User | None) -> None:
     if sibling := run.group and Watch.objects.filter(run__group=run.group).first():
         watch.sealed_browser_rules = sibling.sealed_browser_rules
         watch.use_repo_rules, watch.kept_secrets = sibling.use_repo_rules, sibling.kept_secrets
+    if watch.repo and actor and not actor.is_admin:
+        # Or watching the same files at a ref without the rules would show their secrets.
+        kept = watch.repo.watches.values_list("kept_secrets", flat=True).distinct()
+        watch.kept_secrets = sorted(set(watch.kept_secrets).union(*kept))
     watch.save()
     if config.path or config.layers:
         config.save()
@@ -68,7 +73,7 @@ def settle(watch: Watch, actor: User | None, *, pin: str = "") -> None:
     locked = lock(watch.run_id)
     assert locked is not None
     judge(locked)
-    tell_follower(watch.run)
+    following.refresh(watch.run.host_id)
 
 
 def known_repo(location: Location, actor: User | None) -> Repo:

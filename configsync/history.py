@@ -31,11 +31,17 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
+class FileDiff:
+    name: str
+    lines: list[DiffLine]
+
+
+@dataclass(frozen=True, slots=True)
 class Difference:
     old: Snapshot
     new: Snapshot
     changes: list[Change]
-    files: list[tuple[str, list[DiffLine]]]
+    files: list[FileDiff]
 
 
 def snapshots_of(run: Run) -> QuerySet[Snapshot]:
@@ -86,14 +92,14 @@ def difference(old: Snapshot, new: Snapshot) -> Difference:
     return Difference(old, new, _changes(before, after, rules), file_diffs(before, after, rules))
 
 
-def file_diffs(old: Side, new: Side, rules: Rules) -> list[tuple[str, list[DiffLine]]]:
+def file_diffs(old: Side, new: Side, rules: Rules) -> list[FileDiff]:
     """Layer by layer where both sides have the same layers, and else the top ones."""
     rules = rules.with_secrets([*old.secret_keys, *new.secret_keys])
     alike = [each.filename for each in old.layers] == [each.filename for each in new.layers]
     pairs = (
         zip(old.layers, new.layers, strict=True) if alike else [(old.layers[-1], new.layers[-1])]
     )
-    return [(b.filename, line_diff(a, b, rules)) for a, b in pairs if a.data != b.data]
+    return [FileDiff(b.filename, line_diff(a, b, rules)) for a, b in pairs if a.data != b.data]
 
 
 def shared_rules(runs: list[Run]) -> Rules:

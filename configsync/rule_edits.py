@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import tomlkit
 from django.db import transaction
@@ -10,12 +11,15 @@ from django.db import transaction
 from configsync import rulebook
 from configsync.comparison import editing
 from configsync.comparison.rules import parse_rules
-from configsync.drift.judging import judge, lock, tell_follower
+from configsync.drift.judging import judge, lock
 from configsync.models import Watch
+from configsync.secrets import masker
+from configsync.verdicts import rules_note
 from runs import keys
 from runs.accounts.models import User
 from runs.audit import events
 from runs.errors import Conflict, TailboardError
+from runs.hosts import following
 from runs.models import Run
 
 LABELS = ("ignore", "hot", "restart", "secret")
@@ -23,19 +27,51 @@ LABELS = ("ignore", "hot", "restart", "secret")
 NAME = "the rules"
 
 
+@dataclass(frozen=True, slots=True)
+class ShownRules:
+    # Empty for a run with no repo.
+    repo_path: str
+    repo_text: str
+    # Why the repo's present file is not the one in use.
+    repo_error: str
+    use_repo_rules: bool
+    # What was added in the browser.
+    text: str
+    version: str
+    # Patterns that the rules no longer state, and that still hide values.
+    kept_secrets: list[str]
+
+
+def shown(run: Run, *, to: User) -> ShownRules:
+    """Launch flags and defaults can hold secrets. Only an admin sees those typed in the browser."""
+    watch = Watch.objects.filter(run=run).first() or Watch()
+    mask, text, stated = masker(run), rulebook.browser_text(watch), rulebook.stated_secrets(watch)
+    return ShownRules(
+        repo_path=(watch.rules_path or rulebook.DEFAULT_PATH) if watch.repo_id else "",
+        repo_text=mask(rulebook.repo_text(watch)),
+        repo_error=rules_note(watch),
+        use_repo_rules=watch.use_repo_rules,
+        text=text if to.is_admin else mask(text),
+        version=_version(watch),
+        kept_secrets=[pattern for pattern in watch.kept_secrets if pattern not in stated],
+    )
+
+
 def save(run: Run, text: str, *, use_repo_rules: bool, version: str = "", actor: User) -> None:
     """`version` is that of the rules that were edited, so that nobody's edit is lost."""
 
     def replace(watch: Watch) -> str:
-        if version and version != version_of(watch):
-            raise Conflict("The rules changed after you opened them. Reload, and edit them again.")
+        if version and version != _version(watch):
+            raise Conflict(
+                "Someone changed the rules meanwhile. Saving again replaces their edit."
+            )
         watch.use_repo_rules = use_repo_rules
         return text.replace("\r\n", "\n")
 
     _edit(run, replace, actor)
 
 
-def version_of(watch: Watch) -> str:
+def _version(watch: Watch) -> str:
     return keys.digest(f"{watch.use_repo_rules} {rulebook.browser_text(watch)}".encode())[:16]
 
 
@@ -61,7 +97,7 @@ def clear_secret(run: Run, pattern: str, *, actor: User) -> None:
         watch.kept_secrets = [each for each in watch.kept_secrets if each != pattern]
         _apply(watch)
     events.record("rules.secret_cleared", actor=actor, run=run.name, detail=pattern)
-    tell_follower(run)
+    following.refresh(run.host_id)
 
 
 @transaction.atomic
@@ -82,7 +118,7 @@ def _edit(run: Run, edit: Callable[[Watch], str], actor: User) -> None:
     if own.use_repo_rules != before[1]:
         detail.append(f"The repo's rules are {'used' if own.use_repo_rules else 'left out'}.")
     events.record("rules.edited", actor=actor, run=run.name, detail="\n".join(detail))
-    tell_follower(run)
+    following.refresh(run.host_id)
 
 
 def _sharing(run: Run) -> list[Watch]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from configsync.drift import recording
-from configsync.drift.judging import judge, lock, tell_follower
+from configsync.drift.judging import judge, lock
 from configsync.drift.moments import Moment, live_moment
 from configsync.models import Condition, ConfigFile, Place, Snapshot
 from configsync.repos.copies import unseal_tree
 from runs import keys
 from runs.errors import NotFound
+from runs.hosts import following
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class LiveFile:
 def record_live(config: ConfigFile, data: bytes) -> Snapshot:
     """For valid content that Tailboard has just read or written. Returns the snapshot of it."""
     store(config, LiveFile(Condition.VALID, data), live_moment(config.run))
-    tell_follower(config.run)
+    following.refresh(config.run.host_id)
     if (snapshot := recording.latest(config, Place.LIVE)) is None:
         raise NotFound(f"{config.path} is no longer watched.")
     return snapshot

@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from configsync import attach
-from configsync.drift.judging import judge, lock, tell_follower
+from configsync.drift.judging import judge, lock
 from configsync.models import ConfigFile, Watch
 from configsync.repos.copies import RepoCopy
 from configsync.repos.locations import Location, locate
@@ -12,6 +12,7 @@ from runs.accounts import grants
 from runs.accounts.models import User
 from runs.audit import events
 from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+from runs.hosts import following
 from runs.hosts.connections import connect
 from runs.models import Run
 
@@ -48,7 +49,7 @@ def pin(run: Run, *, commit: str = "", actor: User) -> None:
 
 
 def add_config(run: Run, *, path: str, layers: list[str], actor: User) -> ConfigFile:
-    _check(run, actor)
+    check_may_change(run, actor)
     if not path and not layers:
         raise TailboardError("Give the config's path on the host, in the repo, or both.")
     config = attach.new_config(run, _location(Watch.objects.filter(run=run).first()), path, layers)
@@ -72,7 +73,7 @@ def remove_config(config: ConfigFile, *, actor: User) -> None:
     events.record("config.removed", actor=actor, run=config.run.name, detail=config.name)
     config.delete()
     judge(watch)
-    tell_follower(config.run)
+    following.refresh(config.run.host_id)
 
 
 def config_numbered(run: Run, config_id: int) -> ConfigFile:
@@ -81,7 +82,7 @@ def config_numbered(run: Run, config_id: int) -> ConfigFile:
     return config
 
 
-def _check(run: Run, actor: User) -> None:
+def check_may_change(run: Run, actor: User) -> None:
     if not grants.may_manage(actor, run):
         raise Forbidden(f"Only an admin or the owner of {run.name} can change what it watches.")
     if run.frozen:
@@ -89,7 +90,7 @@ def _check(run: Run, actor: User) -> None:
 
 
 def _held(run: Run, actor: User) -> Watch:
-    _check(run, actor)
+    check_may_change(run, actor)
     Watch.objects.get_or_create(run=run)
     watch = lock(run.pk)
     assert watch is not None

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from datetime import timedelta
 from itertools import islice
 
 from django.db import transaction
@@ -11,7 +10,7 @@ from django.utils import timezone
 from configsync import rulebook, snapshots
 from configsync.comparison import hydra
 from configsync.comparison.rules import Rules
-from configsync.drift.moments import Mark, Moment, live_moment, note_gap
+from configsync.drift.moments import Mark, Moment, last_look, live_moment
 from configsync.drift.readings import live_reading
 from configsync.formats import MAX_BYTES
 from configsync.models import Condition, ConfigFile
@@ -19,12 +18,12 @@ from configsync.snapshots import LiveFile
 from runs import keys
 from runs.models import Run
 from runs.remote.files import Contents, FileError, FileMissing, Files, Read, Span
-from runs.series.rows import position
 from runs.watchers import Fence
 
 # Comments and ignored keys make no snapshot, and the copy for the file diff follows them lazily.
 _CHURN_SECONDS = 30
-_GAP = timedelta(seconds=20)
+# Between polls this far apart, the steps on both sides of a change are worth a query.
+_SELDOM_SECONDS = 10
 
 
 class ConfigWatcher:
@@ -38,13 +37,9 @@ class ConfigWatcher:
         self._is_new = True
 
     def wants(self) -> Sequence[Read]:
-        now = timezone.now()
-        away = self._looked_at is not None and now - self._looked_at > _GAP
-        if self._files and (away or self._is_new):
-            # The logs have not taken this poll's rows yet, so this is where they stood before.
-            self._before = Mark(self._looked_at or now, position(self._run))
-            if away:
-                note_gap(self._run, self._before)
+        # A watcher is new after every gap. The logs have not taken this poll's rows yet.
+        if self._files and (self._is_new or self._run.host.interval_seconds >= _SELDOM_SECONDS):
+            self._before = last_look(self._run, self._looked_at)
         return [read for file in self._files for read in file.reads]
 
     def take(self, results: Sequence[Contents | FileError], files: Files) -> None:

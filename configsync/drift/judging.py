@@ -17,7 +17,6 @@ from configsync.drift import alerts, moments, recording, stretches
 from configsync.drift.budget import step_budget
 from configsync.drift.readings import Reading, meaning, read_live, read_repo
 from configsync.models import Condition, ConfigFile, State, Watch
-from runs.hosts import following
 from runs.models import Run
 from runs.tailing.models import Log
 
@@ -78,7 +77,7 @@ def _judge_file(
     verdict: dict[str, Any] = {"notes": [], "changes": [], "compared": 0, "skipped": 0}
     if repo.side and live.side:
         comparison = compare(repo.side, live.side, rules)
-        verdict |= comparison.to_json()
+        verdict |= comparison.to_json() | {"aliases": comparison.suggested_aliases}
         keys = [change.key for change in comparison.changes]
         stretches.update(config, keys, repo.side, live.side, rules)
     else:
@@ -121,8 +120,3 @@ def _keep_budget(run: Run, step_key: str, lives: list[Side]) -> None:
     if lives and not run.frozen:
         budgets = (step_budget(live.for_expressions(), step_key) for live in lives)
         Run.objects.filter(pk=run.pk).update(step_budget=next(filter(None, budgets), None))
-
-
-def tell_follower(run: Run) -> None:
-    """After the commit, since a follower locks its host first and a watch second."""
-    transaction.on_commit(lambda: following.refresh(run.host_id), robust=True)

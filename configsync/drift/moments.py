@@ -13,6 +13,7 @@ from runs.series.rows import Position, position
 
 # Longer than the slowest poll of a repo.
 _AFTER_GAP = timedelta(seconds=90)
+_TWO_POLLS = timedelta(seconds=4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,18 +38,29 @@ def live_moment(run: Run, earliest: Mark | None = None) -> Moment:
 def repo_moment(watch: Watch, committed_at: datetime | None) -> Moment:
     """A commit that is seen just after a gap, and was made before its end, fell within it."""
     earliest = None
-    if watch.gap_start and watch.gap_end and committed_at:
+    if watch.gap_end and committed_at:
         just_back = timezone.now() - watch.gap_end < _AFTER_GAP
         if just_back and committed_at <= watch.gap_end - timedelta(seconds=1):
-            earliest = Mark(watch.gap_start, Position.from_json(watch.gap_position))
+            earliest = _gap_start(watch)
     run = watch.run
     return _moment(run, earliest, placed=run.host.is_current and _logs_are_read(run))
 
 
-def note_gap(run: Run, before: Mark) -> None:
-    Watch.objects.filter(run=run).update(
-        gap_start=before.at, gap_end=timezone.now(), gap_position=before.position.to_json()
-    )
+def last_look(run: Run, looked_at: datetime | None) -> Mark:
+    """Call it before a poll's rows are taken: where the logs stood at the poll before."""
+    now, host, watch = timezone.now(), run.host, Watch.objects.filter(run=run)
+    mark = Mark(looked_at or now, position(run))
+    if looked_at and (not host.is_current or looked_at < (host.watched_since or now)):
+        # Stored, since the repo is read elsewhere, and this watcher may not last two polls.
+        watch.update(gap_start=mark.at, gap_end=now, gap_position=mark.position.to_json())
+    elif just_back := watch.filter(gap_end__gt=now - _TWO_POLLS).first():
+        return _gap_start(just_back)
+    return mark
+
+
+def _gap_start(watch: Watch) -> Mark:
+    assert watch.gap_start is not None
+    return Mark(watch.gap_start, Position.from_json(watch.gap_position))
 
 
 def place_waiting() -> None:

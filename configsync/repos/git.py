@@ -31,7 +31,7 @@ _INHERITED = {
     "GIT_OBJECT_DIRECTORY",
     "GIT_NAMESPACE",
 }
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s']+")
 
 
 class RepoError(TailboardError):

@@ -57,7 +57,7 @@ def _without_credentials(url: re.Match[str]) -> str:
     if scheme not in _SCHEMES:
         raise RepoError(f"A repo's URL starts with one of: {', '.join(_SCHEMES)}.")
     if re.match(r"[^/\[]*:(?!\d*(/|$))|[^/]*:.*@", url["rest"]):
-        raise RepoError("The repo's URL is malformed. In a password, write / as %2F and # as %23.")
+        raise RepoError("The repo's URL is malformed. In a password, write / as %2F.")
     # Over HTTP, a token can stand in the user's place too.
     user = f"{url['user'].partition(':')[0]}@" if url["user"] and scheme == "ssh" else ""
     return f"{scheme}://{user}{url['rest'].rstrip('/')}"

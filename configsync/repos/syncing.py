@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from configsync import rulebook
-from configsync.drift.judging import judge, lock, tell_follower
+from configsync.drift.judging import judge, lock
 from configsync.models import ConfigFile, Repo, Watch
 from configsync.repos.cache import open_repo
 from configsync.repos.copies import RepoCopy
@@ -17,6 +17,7 @@ from configsync.repos.looks import Look, look, stamp
 from configsync.repos.reader import Reader
 from runs import keys
 from runs.errors import TailboardError
+from runs.hosts import following
 from runs.models import Run
 
 REMOTE_POLL = timedelta(seconds=60)
@@ -113,7 +114,7 @@ def _store(read: Watch, seen: Look) -> None:
         return
     if adopt(watch, list(watch.run.configs.all()), seen):
         judge(watch)
-        tell_follower(watch.run)
+        following.refresh(watch.run.host_id)
 
 
 def _source(watch: Watch) -> tuple[object, ...]:

@@ -1,0 +1,20 @@
+from celery import shared_task
+
+from configsync.drift import judging, moments
+from configsync.models import Repo
+from configsync.repos import syncing
+
+
+@shared_task
+def sweep() -> None:
+    for repo_id in syncing.poll_folders():
+        if syncing.claim_fetch(repo_id):
+            fetch.apply_async([repo_id], expires=syncing.REMOTE_POLL.total_seconds())
+    moments.place_waiting()
+    judging.update_due()
+
+
+@shared_task
+def fetch(repo_id: int) -> None:
+    if repo := Repo.objects.filter(pk=repo_id).first():
+        syncing.sync_repo(repo)
