@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from runs.logs.collector import Problem
 from runs.logs.cursor import Cursor
-from runs.logs.reader import Advance
+from runs.logs.reader import Advance, Reader
+from runs.logs.window import MARK_BYTES, Window
 
 _PROBLEMS_SHOWN = 20
 
@@ -56,3 +57,12 @@ class Survey:
     def metrics(self) -> dict[str, Figures]:
         keys = (self.cursor.keys.step, self.cursor.keys.time)
         return {name: figures for name, figures in self.columns.items() if name not in keys}
+
+
+def of_head(head: bytes, *, is_whole: bool = False) -> Survey:
+    """A preview from a file's first bytes. Raises `Unreadable` for a binary file."""
+    survey = Survey()
+    window = Window(0, head, head[:MARK_BYTES], b"", len(head) + (not is_whole), 0)
+    for advance in Reader("This file", ended=is_whole).read_on(Cursor(), [window]):
+        survey.add(advance)
+    return survey
