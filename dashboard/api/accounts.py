@@ -1,3 +1,190 @@
-from ninja import Router
+"""The caller's own account, and for admins, everyone's."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from ninja import Field, Router, Schema, Status
+from ninja.pagination import paginate
+
+from dashboard.access import role_required, user_of
+from runs.accounts import grants, passwords, tokens, users
+from runs.accounts.models import Grant, Role, Token, User
 
 router = Router(tags=["accounts"])
+
+
+class UserOut(Schema):
+    name: str
+    email: str
+    role: Role
+    is_owner: bool
+    is_active: bool
+    has_password: bool
+    last_login: datetime | None
+
+
+class UserIn(Schema):
+    name: str
+    role: Role = Role.VIEWER
+    email: str = ""
+
+
+class UserChange(Schema):
+    role: Role | None = None
+    email: str | None = None
+    is_active: bool | None = None
+
+
+class OwnChange(Schema):
+    current_password: str = Field("", description="Needed where the user has a password.")
+    email: str | None = None
+    password: str | None = None
+
+
+class SignInLinkOut(Schema):
+    link: str
+
+
+class TokenIn(Schema):
+    label: str
+
+
+class TokenOut(Schema):
+    id: int
+    label: str
+    hint: str
+    created_at: datetime
+    used_at: datetime | None
+
+
+class NewTokenOut(Schema):
+    token: str
+
+
+class GrantIn(Schema):
+    host: str
+    folder: str
+
+
+class GrantOut(Schema):
+    id: int
+    host: str = Field(alias="host.name")
+    folder: str
+
+
+@router.get("/me", response=UserOut)
+def me(request: HttpRequest) -> User:
+    return user_of(request)
+
+
+@router.patch("/me", response=UserOut)
+def change_me(request: HttpRequest, change: OwnChange) -> User:
+    user = user_of(request)
+    if user.has_password:
+        passwords.confirm(user, change.current_password)
+    with transaction.atomic():
+        users.change(user, actor=user, email=change.email)
+        if change.password is not None:
+            users.set_password(user, change.password)
+    return user
+
+
+@router.get("/me/grants", response=list[GrantOut])
+@paginate
+def my_grants(request: HttpRequest) -> QuerySet[Grant]:
+    return grants.held_by(user_of(request))
+
+
+@router.get("/me/tokens", response=list[TokenOut])
+@paginate
+def my_tokens(request: HttpRequest) -> QuerySet[Token]:
+    return user_of(request).tokens.order_by("-pk")
+
+
+@router.post("/me/tokens", response={201: NewTokenOut})
+def create_token(request: HttpRequest, body: TokenIn) -> Status[NewTokenOut]:
+    """The token is returned only this once."""
+    user = user_of(request)
+    return Status(201, NewTokenOut(token=tokens.create(user, body.label, actor=user)))
+
+
+@router.delete("/tokens/{int:token_id}", response={204: None})
+def revoke_token(request: HttpRequest, token_id: int) -> None:
+    """One of the caller's own, or for an admin, anyone's."""
+    tokens.revoke(token_id, actor=user_of(request))
+
+
+@router.get("/users", response=list[UserOut])
+@role_required(Role.ADMIN)
+@paginate
+def list_users(request: HttpRequest) -> QuerySet[User]:
+    return User.objects.order_by("name")
+
+
+@router.post("/users", response={201: UserOut})
+@role_required(Role.ADMIN)
+def add_user(request: HttpRequest, body: UserIn) -> Status[User]:
+    """Sends no email: follow it with an invitation or a link."""
+    return Status(201, users.add(body.name, body.role, body.email, actor=user_of(request)))
+
+
+@router.get("/users/{name}", response=UserOut)
+@role_required(Role.ADMIN)
+def get_user(request: HttpRequest, name: str) -> User:
+    return users.named(name)
+
+
+@router.patch("/users/{name}", response=UserOut)
+@role_required(Role.ADMIN)
+def change_user(request: HttpRequest, name: str, change: UserChange) -> User:
+    user = users.named(name)
+    users.change(user, actor=user_of(request), **change.dict())
+    return user
+
+
+@router.delete("/users/{name}", response={204: None})
+@role_required(Role.ADMIN)
+def remove_user(request: HttpRequest, name: str) -> None:
+    users.remove(users.named(name), actor=user_of(request))
+
+
+@router.post("/users/{name}/invitation", response={204: None})
+@role_required(Role.ADMIN)
+def invite_user(request: HttpRequest, name: str) -> None:
+    passwords.invite(users.named(name), actor=user_of(request))
+
+
+@router.post("/users/{name}/link", response=SignInLinkOut)
+@role_required(Role.ADMIN)
+def make_sign_in_link(request: HttpRequest, name: str) -> SignInLinkOut:
+    link = passwords.issue_sign_in_link(users.named(name), actor=user_of(request))
+    return SignInLinkOut(link=link)
+
+
+@router.get("/users/{name}/tokens", response=list[TokenOut])
+@role_required(Role.ADMIN)
+@paginate
+def user_tokens(request: HttpRequest, name: str) -> QuerySet[Token]:
+    return users.named(name).tokens.order_by("-pk")
+
+
+@router.get("/users/{name}/grants", response=list[GrantOut])
+@role_required(Role.ADMIN)
+@paginate
+def user_grants(request: HttpRequest, name: str) -> QuerySet[Grant]:
+    return grants.held_by(users.named(name))
+
+
+@router.post("/users/{name}/grants", response={201: GrantOut})
+@role_required(Role.ADMIN)
+def grant_folder(request: HttpRequest, name: str, body: GrantIn) -> Status[Grant]:
+    host = grants.host_named(body.host)
+    return Status(201, grants.grant(users.named(name), host, body.folder, actor=user_of(request)))
+
+
+@router.delete("/users/{name}/grants/{int:grant_id}", response={204: None})
+@role_required(Role.ADMIN)
+def withdraw_grant(request: HttpRequest, name: str, grant_id: int) -> None:
+    grants.withdraw(users.named(name), grant_id, actor=user_of(request))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from runs.accounts.models import Grant, User
 from runs.audit.events import record
@@ -13,6 +14,10 @@ from runs.hosts.models import Host
 from runs.models import Run
 
 _MAX_FOLDER_BYTES = 1000
+
+
+def held_by(user: User) -> QuerySet[Grant]:
+    return user.grants.select_related("host").order_by("host__name", "folder")
 
 
 def folders(user: User, host: Host) -> list[str]:

@@ -5,6 +5,7 @@ A channel's URL is its credential: it is stored encrypted, and never shown again
 
 import logging
 import re
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,7 @@ def numbered(channel_id: int) -> Channel:
 
 
 @transaction.atomic
-def add(name: str, url: str, kinds: list[str] | None = None, *, actor: User) -> Channel:
+def add(name: str, url: str, kinds: Collection[str] | None = None, *, actor: User) -> Channel:
     """`kinds` are the kinds of incident that it gets: by default, all."""
     name, url = name.strip(), url.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():

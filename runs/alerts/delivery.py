@@ -25,6 +25,12 @@ def unsent() -> QuerySet[Message]:
     return Message.objects.filter(sent_at=None)
 
 
+def visible_to(user: User) -> QuerySet[Message]:
+    """Admins see every message, and others their own. Newest first."""
+    messages = Message.objects.select_related("user", "channel").order_by("-pk")
+    return messages if user.is_admin else messages.filter(user=user)
+
+
 def anything_due() -> bool:
     return unsent().filter(try_at__lte=Now()).exists() and _due().exists()
 
@@ -76,10 +82,11 @@ def _claim() -> Message | None:
 def _try_later(message: Message, error: SendFailed) -> None:
     failing_long = timezone.now() - message.created_at > timedelta(hours=1)
     wait_seconds = 5 * 2 ** min(message.attempts - 1, 6 if failing_long else 2)
-    failed = Q(pk=message.pk)
-    if not isinstance(error, MessageRefused):
+    later = {"try_at": Now() + timedelta(seconds=wait_seconds), "error": one_line(str(error))}
+    if isinstance(error, MessageRefused):
+        # It may never be taken, so it leaves its thread and holds up nothing.
+        unsent().filter(pk=message.pk).update(thread="", **later)
+    else:
         # The others would each wait for the same dead server.
-        failed |= Q(channel=message.channel, try_at__lte=Now())
-    unsent().filter(failed).update(
-        try_at=Now() + timedelta(seconds=wait_seconds), error=one_line(str(error))
-    )
+        others = Q(channel=message.channel, try_at__lte=Now())
+        unsent().filter(Q(pk=message.pk) | others).update(**later)

@@ -14,7 +14,7 @@ from runs.alerts.models import Event, Incident, Kind, Notice
 from runs.hosts.models import Host
 from runs.models import Run
 
-__all__ = ["Kind", "clear", "close_quietly", "open_counts", "report"]
+__all__ = ["Kind", "clear", "close_quietly", "open_counts", "open_total", "report"]
 
 # News waits this long for other news to share its message.
 GATHER = timedelta(seconds=2)
@@ -105,6 +105,10 @@ def close_quietly(incidents: QuerySet[Incident], note: str) -> None:
 def open_counts(runs: Iterable[Run]) -> dict[int, int]:
     """Run id → its number of open incidents, for the runs that have any."""
     return dict(_open().filter(run__in=runs).values_list("run").annotate(Count("pk")))
+
+
+def open_total() -> int:
+    return _open().count()
 
 
 def _open() -> QuerySet[Incident]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict, replace
 from email import policy
 from email.message import EmailMessage
-from email.utils import format_datetime, formataddr, make_msgid
+from email.utils import format_datetime, formataddr
 
 from django.conf import settings
 from django.db import transaction
@@ -74,12 +74,7 @@ def send_test(user: User) -> None:
     if not user.email:
         raise TailboardError("You have no email address: set one on your account page.")
     section = Section("Email works", ["Tailboard's alerts will reach you at this address."], "/")
-    message_id = make_msgid(domain="tailboard.invalid")
-    send(
-        Message(
-            user=user, subject="Test message", sections=[asdict(section)], message_id=message_id
-        )
-    )
+    send(Message(user=user, subject="Test message", sections=[asdict(section)]))
 
 
 def sections_of(message: Message) -> list[Section]:
@@ -119,7 +114,7 @@ def _as_email(message: Message, through: Server) -> EmailMessage:
     email["Date"] = format_datetime(message.created_at)
     email["Message-ID"] = message.message_id
     if message.references:
-        email["In-Reply-To"] = message.references[0]
+        email["In-Reply-To"] = message.references[-1]
         email["References"] = " ".join(message.references)
     email["Auto-Submitted"] = "auto-generated"
     email["List-Unsubscribe"] = f"<{choices_url}>"

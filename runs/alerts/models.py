@@ -1,5 +1,7 @@
 """An incident's news waits as a `Notice`, which becomes a `Message` for each recipient."""
 
+import uuid
+
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
@@ -103,6 +105,10 @@ class Channel(models.Model):
     error_at = models.DateTimeField(null=True)
 
 
+def _new_message_id() -> str:
+    return f"<{uuid.uuid4().hex}@tailboard.invalid>"
+
+
 class Message(models.Model):
     """One message to one user or channel. It is tried until it is sent."""
 
@@ -116,8 +122,9 @@ class Message(models.Model):
     # The link of an invitation or a reset, which no page may show.
     sealed_link = models.BinaryField(null=True)
     # Fixed at the start, so that mail servers can tell a repeat from a new message.
-    message_id = models.CharField(max_length=100)
+    message_id = models.CharField(max_length=100, default=_new_message_id)
     references = models.JSONField(default=list)
+    # A recipient's messages of one thread are sent in order.
     thread = models.TextField(blank=True)
 
     created_at = models.DateTimeField(default=timezone.now, db_index=True)

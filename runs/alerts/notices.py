@@ -1,7 +1,5 @@
 """Writing messages. They are rows in the caller's transaction, and are sent once it commits."""
 
-import hashlib
-import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -24,14 +22,15 @@ def notify(
     section = Section(one_line(subject), tidy_lines(lines), link)
     for user in users:
         if user.is_active:
-            write(user, subject, [section], threads=[thread] if thread else [])
+            earlier = Message.objects.filter(user=user, thread=thread).exclude(thread="")
+            write(user, subject, [section], follows=earlier.order_by("pk")[:1], thread=thread)
     _send_soon()
 
 
 def notify_privately(user: User, *, subject: str, lines: list[str], link: str) -> None:
     """Mail a link that only its recipient may see."""
     section = Section(one_line(subject), tidy_lines(lines))
-    write(user, subject, [section], threads=[], sealed_link=keys.encrypt(link.encode()))
+    write(user, subject, [section], sealed_link=keys.encrypt(link.encode()))
     _send_soon()
 
 
@@ -40,27 +39,18 @@ def write(
     subject: str,
     sections: Sequence[Section],
     *,
-    threads: Sequence[str],
+    follows: Iterable[Message] = (),
     **fields: Any,
 ) -> Message:
-    """The first message of a thread takes the thread's id, and later ones refer to it."""
-    recipient = {"user": to} if isinstance(to, User) else {"channel": to}
-    ids = [_thread_id(thread) for thread in threads]
-    first = bool(ids) and not Message.objects.filter(message_id=ids[0], **recipient).exists()
+    """Mail readers show the message as a reply to those that it `follows`."""
     return Message.objects.create(
+        user=to if isinstance(to, User) else None,
+        channel=to if isinstance(to, Channel) else None,
         subject=one_line(subject, _MAX_SUBJECT_LENGTH),
         sections=[asdict(section) for section in sections],
-        message_id=ids[0] if first else f"<{uuid.uuid4().hex}@tailboard.invalid>",
-        references=ids[1:] if first else ids,
-        thread=threads[0] if threads else "",
-        **recipient,
+        references=[message.message_id for message in follows],
         **fields,
     )
-
-
-def _thread_id(thread: str) -> str:
-    digest = hashlib.sha256(f"{keys.fingerprint()} {thread}".encode()).hexdigest()
-    return f"<{digest[:32]}@tailboard.invalid>"
 
 
 def _send_soon() -> None:

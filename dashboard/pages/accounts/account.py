@@ -12,7 +12,7 @@ from dashboard.access import user_of
 from dashboard.pages.accounts.forms import WelcomeForm
 from dashboard.pages.accounts.sign_in import came_by_link
 from dashboard.pages.alerts.forms import MailServerForm
-from runs.accounts import passwords, tokens, users
+from runs.accounts import grants, passwords, tokens, users
 from runs.alerts import mail
 from runs.errors import TailboardError
 
@@ -57,7 +57,7 @@ def account(request: HttpRequest, new_token: str = "") -> HttpResponse:
     user = user_of(request)
     context = {
         "tokens": user.tokens.order_by("-pk"),
-        "grants": user.grants.select_related("host").order_by("host__name", "folder"),
+        "grants": grants.held_by(user),
         "asks_password": _must_confirm(request),
         "new_token": new_token,
     }

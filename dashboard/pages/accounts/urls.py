@@ -1,6 +1,6 @@
 from django.urls import path
 
-from dashboard.pages.accounts import account, sign_in
+from dashboard.pages.accounts import account, sign_in, users
 
 urlpatterns = [
     path("sign-in/", sign_in.sign_in, name="sign_in"),
@@ -14,4 +14,12 @@ urlpatterns = [
     path("account/password/", account.set_password, name="set_password"),
     path("account/tokens/", account.create_token, name="create_token"),
     path("account/tokens/<int:token_id>/revoke/", account.revoke_token, name="revoke_token"),
+    path("users/", users.listing, name="users"),
+    path("users/<name>/", users.user, name="user"),
+    path("users/<name>/invite/", users.invite, name="invite_user"),
+    path("users/<name>/link/", users.make_link, name="make_link"),
+    path("users/<name>/remove/", users.remove, name="remove_user"),
+    path("users/<name>/grants/", users.grant, name="grant"),
+    path("users/<name>/grants/<int:grant_id>/withdraw/", users.withdraw, name="withdraw_grant"),
+    path("users/<name>/tokens/<int:token_id>/revoke/", users.revoke_token, name="revoke_user_token"),
 ]

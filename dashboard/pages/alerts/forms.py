@@ -1,6 +1,8 @@
 from django import forms
+from django.http import HttpRequest
 
 from runs.alerts.smtp import DEFAULT_PORTS, Server
+from runs.errors import TailboardError
 
 
 class MailServerForm(forms.Form):
@@ -42,3 +44,10 @@ class MailServerForm(forms.Form):
         security = fields["security"] or "starttls"
         port = fields["port"] or DEFAULT_PORTS[security]
         return Server(**{**fields, "security": security, "port": port})
+
+
+def hours_in(request: HttpRequest) -> float:
+    try:
+        return float(request.POST.get("hours", ""))
+    except ValueError:
+        raise TailboardError("Give the time as a number of hours.") from None

@@ -1,0 +1,116 @@
+"""Where alerts go: the mail server, other channels, and the messages themselves."""
+
+from dataclasses import asdict
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from dashboard.access import role_required, user_of
+from dashboard.pages.alerts.forms import MailServerForm, hours_in
+from runs.accounts.models import Role
+from runs.alerts import channels, delivery, handling, mail
+from runs.alerts.models import Channel, Kind, Setup
+from runs.errors import TailboardError
+
+_PAGE_SIZE = 30
+
+
+def outbox(request: HttpRequest) -> HttpResponse:
+    visible = delivery.visible_to(user_of(request))
+    context = {
+        "tab": "messages",
+        "page": Paginator(visible, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "waiting": visible.filter(sent_at=None).count(),
+        "can_mail": mail.is_set_up(),
+    }
+    return render(request, "alerts/messages.html", context)
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def discard(request: HttpRequest) -> HttpResponse:
+    delivery.discard_unsent(actor=user_of(request))
+    messages.success(request, "The waiting messages are discarded.")
+    return redirect("messages")
+
+
+@role_required(Role.ADMIN)
+def delivery_page(request: HttpRequest) -> HttpResponse:
+    setup = Setup.load()
+    try:
+        server, error = mail.server(), setup.mail_error
+    except TailboardError as unreadable:
+        server, error = None, str(unreadable)
+    initial = {**asdict(server), "password": ""} if server else {}
+    form = MailServerForm(request.POST or None, initial=initial)
+    if form.is_valid():
+        try:
+            mail.set_server(form.server(), actor=user_of(request))
+        except TailboardError as refused:
+            form.add_error(None, str(refused))
+        else:
+            return _send_test(request) if form.server() else redirect("alert_delivery")
+    context = {
+        "tab": "delivery",
+        "form": form,
+        "server": server,
+        "error": error,
+        "from_environment": bool(settings.EMAIL_URL),
+        "setup": setup,
+        "channels": Channel.objects.order_by("name"),
+        "kinds": Kind.choices,
+    }
+    return render(request, "alerts/delivery.html", context)
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def test_mail(request: HttpRequest) -> HttpResponse:
+    return _send_test(request)
+
+
+def _send_test(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    try:
+        mail.send_test(user)
+        messages.success(request, f"A test message was sent to {user.email}.")
+    except TailboardError as error:
+        messages.error(request, f"The test message was not sent. {error}")
+    return redirect("alert_delivery")
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def set_reminders(request: HttpRequest) -> HttpResponse:
+    handling.set_reminder_hours(hours_in(request), actor=user_of(request))
+    messages.success(request, "The reminders are set.")
+    return redirect("alert_delivery")
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def add_channel(request: HttpRequest) -> HttpResponse:
+    name, url = request.POST.get("name", ""), request.POST.get("url", "")
+    channel = channels.add(name, url, request.POST.getlist("kinds"), actor=user_of(request))
+    messages.success(request, f"{channel.name} is added. Test it to be sure that it works.")
+    return redirect("alert_delivery")
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def test_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
+    channel = channels.numbered(channel_id)
+    channels.send_test(channel)
+    messages.success(request, f"A test message was sent to {channel.name}.")
+    return redirect("alert_delivery")
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def remove_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
+    channels.remove(channels.numbered(channel_id), actor=user_of(request))
+    return redirect("alert_delivery")
