@@ -6,12 +6,12 @@ A notice is spent in the transaction that writes its messages, so each is told e
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from runs.accounts.models import User
-from runs.alerts import notices, subscriptions, wording
+from runs.alerts import notices, subscriptions, turns, wording
 from runs.alerts.models import Channel, Event, Incident, Kind, Message, Notice, Setup, Silence
 from runs.alerts.wording import News
 from runs.hosts.models import Connection
@@ -25,7 +25,6 @@ _LOOK_AGAIN = timedelta(seconds=20)
 _REMIND_TOGETHER = timedelta(minutes=15)
 _KEEP_SENT = timedelta(days=90)
 _MAX_REFERENCES = 10
-_LOCK = int.from_bytes(b"dispatch")
 
 # What a lost connection can cause, or make look true.
 _NEEDS_HOST = {Kind.STALLED, Kind.PROCESS, Kind.PUSH, Kind.INVALID_CONFIG, Kind.DISK}
@@ -36,24 +35,20 @@ def dispatch(setup: Setup) -> None:
     if not Notice.objects.filter(due_at__lte=now).exists():
         return
     with transaction.atomic():
-        if not _take_turn():
+        # Two workers at once would split news that belongs in one message.
+        if not turns.take("dispatch"):
             return
         ready = _ready(_lock_notices(now), now)
         if not any(notice.due_at <= now for notice in ready):
             return
         news = _news([notice for notice in ready if _worth_saying(notice)])
-        for recipient, wanted in subscriptions.audience([n.incident for n in news.values()]).items():
+        for recipient, wanted in subscriptions.audience(
+            [n.incident for n in news.values()]
+        ).items():
             _write(recipient, [news[incident.pk] for incident in wanted], setup, now)
         for notice in ready:
             _spend(notice, setup, now)
         Message.objects.filter(sent_at__lt=now - _KEEP_SENT).delete()
-
-
-def _take_turn() -> bool:
-    # Two workers at once would split news that belongs in one message.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_LOCK])
-        return bool(cursor.fetchone()[0])
 
 
 def _lock_notices(now: datetime) -> QuerySet[Notice]:
@@ -65,7 +60,9 @@ def _lock_notices(now: datetime) -> QuerySet[Notice]:
     if due.filter(event=Event.REMINDER, held=False).exists():
         chosen |= Q(event=Event.REMINDER, due_at__lte=now + _REMIND_TOGETHER)
     incidents = Incident.objects.filter(pk__in=Notice.objects.filter(chosen).values("pk"))
-    locked = [*incidents.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True)]
+    locked = [
+        *incidents.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True)
+    ]
     # Read only now, since a notice can change until its incident is locked.
     return (
         Notice.objects.filter(chosen, pk__in=locked)
@@ -96,7 +93,9 @@ def _ready(candidates: QuerySet[Notice], now: datetime) -> list[Notice]:
 
 
 def _digests(group_id: int, now: datetime) -> int:
-    recent = Message.objects.filter(incidents__run__group=group_id, created_at__gt=now - GROUP_WINDOW)
+    recent = Message.objects.filter(
+        incidents__run__group=group_id, created_at__gt=now - GROUP_WINDOW
+    )
     return recent.values("created_at").distinct().count()
 
 

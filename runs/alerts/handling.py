@@ -68,7 +68,9 @@ def set_reminder_hours(hours: float, *, actor: User) -> None:
     """Zero for none. The open incidents' next reminders count from now."""
     due_at = _until(hours)
     Setup.change(reminder_hours=hours)
-    waiting = Incident.objects.filter(resolved_at=None, acknowledged_at=None).exclude(told_titles=[])
+    waiting = Incident.objects.filter(resolved_at=None, acknowledged_at=None).exclude(
+        told_titles=[]
+    )
     locked = list(waiting.select_for_update(no_key=True).order_by("pk"))
     Notice.objects.filter(event=Event.REMINDER).delete()
     if due_at:
@@ -85,7 +87,9 @@ def _until(hours: float) -> datetime | None:
 
 def _change(incident: Incident, actor: User, **fields: object) -> None:
     if not may_handle(actor, incident):
-        raise Forbidden("Only an admin, or the operator who owns the run, can handle its incidents.")
+        raise Forbidden(
+            "Only an admin, or the operator who owns the run, can handle its incidents."
+        )
     if not Incident.objects.filter(pk=incident.pk, resolved_at=None).update(**fields):
         raise Conflict("This incident is already resolved.")
     incident.refresh_from_db()

@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from runs.alerts.letters import one_line, tidy_lines
 from runs.alerts.models import Event, Incident, Kind, Notice
 from runs.hosts.models import Host
-from runs.models import Run
-
-__all__ = ["Kind", "clear", "close_quietly", "open_counts", "open_total", "report"]
+from runs.models import Activity, Run
 
 # News waits this long for other news to share its message.
 GATHER = timedelta(seconds=2)
@@ -100,6 +98,13 @@ def close_quietly(incidents: QuerySet[Incident], note: str) -> None:
     for incident in incidents.filter(resolved_at=None).select_for_update(no_key=True, of=["self"]):
         _resolve(incident, note)
         Notice.objects.filter(incident=incident).delete()
+
+
+def close_those_of_frozen_runs() -> None:
+    """Runs that were archived, or that finished just as an incident opened."""
+    frozen = _open().filter(Q(run__archived=True) | Q(run__activity=Activity.FINISHED))
+    if frozen.exists():
+        close_quietly(frozen, "The run was finished or archived.")
 
 
 def open_counts(runs: Iterable[Run]) -> dict[int, int]:

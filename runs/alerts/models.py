@@ -180,7 +180,7 @@ class Setup(models.Model):
     reminder_hours = models.FloatField(default=4)
 
     awake_at = models.DateTimeField(null=True)
-    # The latest time asleep or down, until its summary has been written.
+    # The latest time asleep or down. Its start is cleared once its summary is written.
     away_from = models.DateTimeField(null=True)
     away_until = models.DateTimeField(null=True)
 
@@ -204,7 +204,7 @@ class Pulse(models.Model):
     slurm_state = models.CharField(max_length=40, blank=True)
     slurm_changed_at = models.DateTimeField(null=True)
 
-    # Written by the sweep, under the run's row lock.
+    # Written by the sweep.
     rows = models.BigIntegerField(default=0)
     alive_at = models.DateTimeField(null=True)
     pauses = models.IntegerField(default=0)
@@ -212,5 +212,5 @@ class Pulse(models.Model):
     # The logs' size and time when the run finished, to tell new rows from a late backfill.
     finished_files = models.TextField(blank=True)
     reopened_at = models.DateTimeField(null=True)
-    # Metric name → how many of its non-finite values have been judged.
+    # The non-finite values that have been judged.
     non_finite = models.JSONField(default=dict)

@@ -1,0 +1,98 @@
+"""A host that is unreachable or shows a new key: one incident, for all its runs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from runs.alerts import incidents, turns
+from runs.alerts.models import Incident, Kind
+from runs.hosts.models import Connection, Gap, GapCause, Host
+from runs.models import Activity, Run
+
+# A dropped connection that comes straight back is no outage.
+LEAST_OUTAGE = timedelta(seconds=4)
+
+_LOOK_BACK = timedelta(minutes=1)
+_KINDS = (Kind.UNREACHABLE, Kind.NEW_KEY)
+_TITLES = {Kind.UNREACHABLE: "The host is unreachable", Kind.NEW_KEY: "The host has a new key"}
+
+
+def sweep(runs: Sequence[Run], *, not_before: datetime | None) -> None:
+    """`not_before` gives the network time to come back after this computer wakes."""
+    now = timezone.now()
+    watched: defaultdict[Host, list[Run]] = defaultdict(list)
+    for run in runs:
+        if not run.frozen:
+            watched[run.host].append(run)
+    still_open = _end_what_is_over(set(watched))
+    if not watched or (not_before and now < not_before):
+        return
+    for host, its_runs in watched.items():
+        if host.connection == Connection.NEW_KEY:
+            kind = Kind.NEW_KEY
+        elif host.connection == Connection.UNREACHABLE:
+            kind = Kind.UNREACHABLE
+        else:
+            continue
+        told = {(host.pk, kind), (host.pk, Kind.NEW_KEY)} & still_open
+        if not told and now - host.connection_since >= LEAST_OUTAGE:
+            _open(kind, host, its_runs)
+    ended = Gap.objects.filter(cause=GapCause.HOST, host__in=watched, end__gt=now - _LOOK_BACK)
+    for gap in ended.filter(end__gte=F("start") + LEAST_OUTAGE).select_related("host"):
+        if not_before is None or gap.end > not_before:
+            _tell_of_missed(gap, watched[gap.host])
+
+
+def _end_what_is_over(watched: set[Host]) -> set[tuple[int, str]]:
+    """Returns the host and kind of each incident that goes on."""
+    going_on = set()
+    of_hosts = Incident.objects.filter(resolved_at=None, host__isnull=False, run=None)
+    for incident in of_hosts.select_related("host"):
+        host, this = incident.host, Incident.objects.filter(pk=incident.pk)
+        assert host is not None
+        if host.is_paused:
+            incidents.close_quietly(this, "The host was paused.")
+        elif host not in watched and not _has_live_runs(host):
+            incidents.close_quietly(this, "No run on the host is still going.")
+        elif incident.kind in _KINDS and host.connection == Connection.CONNECTED:
+            incidents.clear(incident.kind, host=host, note="The host answers again.")
+        else:
+            going_on.add((host.pk, incident.kind))
+    return going_on
+
+
+def _has_live_runs(host: Host) -> bool:
+    return host.runs.filter(archived=False).exclude(activity=Activity.FINISHED).exists()
+
+
+@transaction.atomic
+def _open(kind: Kind, host: Host, runs: Sequence[Run]) -> None:
+    if kind == Kind.NEW_KEY:
+        # A pod that restarts is first unreachable and then has a new key: one cause.
+        unreachable = host.incidents.filter(kind=Kind.UNREACHABLE)
+        incidents.close_quietly(unreachable, "The host came back with a new key.")
+    lines = [host.error, f"Until it is back, nothing is known of {_names(runs)}."]
+    _report(kind, host, lines, host.connection_since)
+
+
+@transaction.atomic
+def _tell_of_missed(gap: Gap, runs: Sequence[Run]) -> None:
+    """An outage can begin and end between two sweeps."""
+    known = gap.host.incidents.filter(Q(resolved_at=None) | Q(resolved_at__gt=gap.start))
+    if turns.take("outages") and not known.filter(kind__in=_KINDS).exists():
+        _report(Kind.UNREACHABLE, gap.host, [f"It holds {_names(runs)}."], gap.start)
+        incidents.clear(Kind.UNREACHABLE, host=gap.host, note="The host answers again.")
+
+
+def _report(kind: Kind, host: Host, lines: list[str], since: datetime) -> None:
+    link = host.get_absolute_url()
+    incidents.report(kind, host=host, title=_TITLES[kind], lines=lines, link=link, since=since)
+
+
+def _names(runs: Sequence[Run]) -> str:
+    names = sorted(run.name for run in runs)
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more runs" if names[5:] else "")
