@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from runs.accounts.models import User
 from runs.alerts import notices, subscriptions, turns, wording
+from runs.alerts.incidents import GATHER, GROUP_GATHER
 from runs.alerts.models import Channel, Event, Incident, Kind, Message, Notice, Setup, Silence
 from runs.alerts.wording import News
 from runs.hosts.models import Connection
@@ -55,8 +56,8 @@ def _lock_notices(now: datetime) -> QuerySet[Notice]:
     """Those that are due, and those about to be that can share their message."""
     due = Notice.objects.filter(due_at__lte=now)
     group = "incident__run__group"
-    same_digest = Q(**{group: None}) | Q(**{f"{group}__in": due.values(group)})
-    chosen = Q(due_at__lte=now) | (Q(held=False) & ~Q(event=Event.REMINDER) & same_digest)
+    same_digest = Q(**{f"{group}__in": due.values(group)}, due_at__lte=now + GROUP_GATHER)
+    chosen = Q(due_at__lte=now + GATHER) | same_digest
     if due.filter(event=Event.REMINDER, held=False).exists():
         chosen |= Q(event=Event.REMINDER, due_at__lte=now + _REMIND_TOGETHER)
     incidents = Incident.objects.filter(pk__in=Notice.objects.filter(chosen).values("pk"))

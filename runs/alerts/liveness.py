@@ -11,6 +11,7 @@ SILENCE_AT_UNKNOWN_PACE = timedelta(minutes=30)
 QUEUED_STATES = frozenset({"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "SUSPENDED"})
 
 _OLD_LOG = timedelta(days=1)
+_SLURM_LAG = timedelta(seconds=90)
 _SETTLE = timedelta(seconds=10)
 _PAUSE_HALF_LIFE_SECONDS = 6 * 3600
 
@@ -62,7 +63,7 @@ class Verdict:
 
 def judge(signs: Signs, now: datetime) -> Verdict | None:
     """The state of a run that is not finished, or None where the present one stands."""
-    if signs.slurm_state in QUEUED_STATES:
+    if signs.slurm_state in QUEUED_STATES and not _has_just_started(signs, now):
         return Verdict(Activity.WAITING, f"Its Slurm job is {signs.slurm_state.lower()}.")
     if _was_old_at_attach(signs):
         return Verdict(Activity.FINISHED, "Its log was more than a day old when it was attached.")
@@ -81,6 +82,13 @@ def judge(signs: Signs, now: datetime) -> Verdict | None:
         length = duration(signs.pace.patience.total_seconds())
         return Verdict(Activity.STALLED, f"It has written no {sign} for over {length}.")
     return Verdict(Activity.ACTIVE)
+
+
+def _has_just_started(signs: Signs, now: datetime) -> bool:
+    """A job's first rows come before the scheduler is next asked."""
+    if signs.alive_at is None or signs.slurm_changed_at is None:
+        return False
+    return signs.alive_at > max(signs.slurm_changed_at, now - _SLURM_LAG)
 
 
 def _was_old_at_attach(signs: Signs) -> bool:
