@@ -11,6 +11,7 @@ from ninja.pagination import paginate
 from dashboard.access import role_required, user_of
 from runs.accounts import grants, passwords, tokens, users
 from runs.accounts.models import Grant, Role, Token, User
+from runs.hosts import registry
 
 router = Router(tags=["accounts"])
 
@@ -180,7 +181,7 @@ def user_grants(request: HttpRequest, name: str) -> QuerySet[Grant]:
 @router.post("/users/{name}/grants", response={201: GrantOut})
 @role_required(Role.ADMIN)
 def grant_folder(request: HttpRequest, name: str, body: GrantIn) -> Status[Grant]:
-    host = grants.host_named(body.host)
+    host = registry.named(body.host)
     return Status(201, grants.grant(users.named(name), host, body.folder, actor=user_of(request)))
 
 

@@ -14,6 +14,7 @@ from runs.accounts import grants, passwords, tokens, users
 from runs.accounts.models import Role, User
 from runs.alerts import mail
 from runs.errors import TailboardError
+from runs.hosts import registry
 from runs.hosts.models import Host
 
 _PAGE_SIZE = 100
@@ -102,7 +103,7 @@ def remove(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def grant(request: HttpRequest, name: str) -> HttpResponse:
-    host = grants.host_named(request.POST.get("host", ""))
+    host = registry.named(request.POST.get("host", ""))
     grants.grant(users.named(name), host, request.POST.get("folder", ""), actor=user_of(request))
     return redirect("user", name)
 

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.factories import make_run, make_user
+
+
+@pytest.fixture
+def admin(db):
+    return make_user("admin")
+
+
+@pytest.fixture
+def run(admin):
+    return make_run()
+
+
+@pytest.fixture
+def mailbox(smtp, settings):
+    settings.EMAIL_URL = smtp.url
+    return smtp.messages

@@ -1,0 +1,300 @@
+"""Real files, polled by a real follower, and judged by the sweep."""
+
+import os
+import time
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from runs.alerts import activity, tasks
+from runs.alerts.disks import Disks
+from runs.alerts.models import Incident
+from runs.hosts.following import poll_once
+from runs.hosts.following import Follower
+from runs.hosts.models import Gap, GapCause, Host
+from runs.models import Run
+from runs.remote.files import DiskSpace
+from tests.alerting import drift, later, sleep, subjects, text_of
+from tests.factories import make_run
+
+GIB = 2**30
+
+
+class Trainer:
+    def __init__(self, folder, host=None, **fields):
+        self.path = folder / "losses.jsonl"
+        self.run = make_run(logs=[self.path], host=host, **fields)
+        self.follower = Follower(self.run.host)
+        self.step = 0
+
+    def write(self, *losses):
+        with self.path.open("a") as log:
+            for loss in losses:
+                self.step += 1
+                log.write(f'{{"step":{self.step},"loss":{loss},"acc":0.4}}\n')
+
+    def poll(self, *losses):
+        """Write these rows, poll, and return the subjects of the next seconds."""
+        if losses:
+            self.write(*losses)
+        self.follower.poll()
+        tasks.look_and_write()
+        return subjects()
+
+    def warm_up(self):
+        assert [subject for _ in range(4) for subject in self.poll(1)] == []
+
+    def wait(self, **length):
+        return subjects(**length) + subjects()
+
+    @property
+    def activity(self):
+        self.run.refresh_from_db()
+        return self.run.activity
+
+
+@pytest.fixture
+def make_trainer(admin, tmp_path, settings, monkeypatch):
+    settings.RUN_WATCHERS = [name for name in settings.RUN_WATCHERS if name.startswith("runs.")]
+    # This machine's own disk may be nearly full.
+    monkeypatch.setattr("runs.alerts.watcher.disks.Disks.check", lambda self, files: None)
+    made = []
+
+    def make(host=None, **fields):
+        made.append(Trainer(tmp_path, host, **fields))
+        return made[-1]
+
+    yield make
+    for trainer in made:
+        trainer.follower.close()
+
+
+@pytest.fixture
+def pod(db, sshd):
+    return Host.objects.create(name="pod", line=sshd.line, key=" ".join(sshd.host_key.split()[:2]))
+
+
+def test_a_run_waits_then_is_active_then_stalls_then_recovers(make_trainer):
+    trainer = make_trainer()
+    trainer.poll()
+    assert trainer.wait(hours=3) == []
+    assert trainer.activity == "waiting"
+
+    trainer.poll(1)
+    assert trainer.activity == "active"
+    trainer.warm_up()
+    assert trainer.wait(minutes=4) == []
+    assert trainer.wait(minutes=1) == ["run: The run has stalled"]
+    assert trainer.activity == "stalled"
+
+    assert trainer.poll(1) == ["Resolved: run: The run has stalled"]
+    assert trainer.activity == "active"
+
+
+def test_sleep_causes_no_false_stall(make_trainer):
+    trainer = make_trainer()
+    trainer.warm_up()
+
+    sleep(hours=8)
+    tasks.look_and_write()
+    poll_once(Host.objects.get())
+
+    assert trainer.wait(minutes=2) == []
+    assert trainer.activity == "active"
+
+
+def test_a_heartbeat_keeps_a_silent_run_active_until_it_stops(make_trainer, tmp_path):
+    heartbeat = tmp_path / "heartbeat.json"
+    trainer = make_trainer(heartbeat_path=str(heartbeat))
+    for beat in range(10):
+        heartbeat.write_text(f'{{"timestamp": {beat}}}')
+        Host.objects.update(attempted_at=timezone.now())
+        poll_once(Host.objects.get())
+        assert subjects(minutes=1) == []
+        assert trainer.activity == "active"
+
+    assert trainer.wait(minutes=5) == ["run: The run has stalled"]
+
+
+def test_a_queued_slurm_job_is_waiting(make_trainer, tmp_path, monkeypatch):
+    squeue = tmp_path / "squeue"
+    squeue.write_text('#!/bin/sh\necho Welcome\n[ "$3" = --jobs=41_2 ] && echo state=PENDING\n')
+    squeue.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    trainer = make_trainer(slurm_job="41_2")
+    trainer.poll(1, 1)
+
+    assert trainer.wait(hours=6) == []
+    assert (trainer.activity, trainer.run.activity_reason) == ("waiting", "Its Slurm job is pending.")
+
+
+def test_a_day_old_log_is_finished_without_mail_and_new_rows_revive_it(make_trainer):
+    trainer = make_trainer()
+    trainer.write(1, 2, "NaN")
+    os.utime(trainer.path, (0, time.time() - 90_000))
+    drift(trainer.run)
+
+    assert trainer.poll() == []
+    assert trainer.activity == "finished"
+    trainer.poll()
+    assert trainer.activity == "finished"
+
+    trainer.poll(1)
+    assert trainer.activity == "active"
+
+
+def test_a_run_finishes_at_its_budget_after_its_last_alert(make_trainer):
+    trainer = make_trainer(step_budget=5)
+    trainer.warm_up()
+    trainer.write("NaN")
+    trainer.follower.poll()
+
+    assert trainer.wait(minutes=1) == ["run: loss turned NaN or infinite"]
+    assert trainer.wait(hours=5) == []
+    assert trainer.activity == "finished"
+
+
+def test_a_run_finished_or_reopened_by_hand_stays_so(make_trainer, admin):
+    trainer = make_trainer(step_budget=4)
+    trainer.warm_up()
+    revision = Host.objects.get().revision
+
+    activity.finish(trainer.run, admin)
+    assert trainer.wait(hours=1) == []
+    assert trainer.activity == "finished"
+
+    activity.reopen(trainer.run, admin)
+    trainer.wait(minutes=1)
+    assert trainer.activity == "active"
+    assert Host.objects.get().revision == revision + 2
+
+
+def test_one_nan_between_finite_rows_is_one_alert(make_trainer):
+    trainer = make_trainer()
+    trainer.poll(0.8)
+    trainer.write("NaN", 0.6)
+    trainer.follower.poll()
+    tasks.look_and_write()
+
+    (message,) = later(seconds=5)
+    assert message.subject == "run: loss turned NaN or infinite"
+    assert "loss was NaN at step 2." in text_of(message)
+    assert trainer.poll(0.5) == trainer.poll(0.4) == []
+
+
+def test_a_metric_that_stays_non_finite_is_told_once_and_recovers_once(make_trainer):
+    trainer = make_trainer()
+    trainer.poll(0.8)
+
+    assert trainer.poll("Infinity") == ["run: loss turned NaN or infinite"]
+    assert trainer.poll("NaN") == []
+    assert trainer.poll("NaN", 1) == ["Resolved: run: loss turned NaN or infinite"]
+    assert trainer.poll(1) == []
+
+
+@pytest.mark.parametrize(
+    ("history", "alerts"), [([1, "NaN"] * 50 + [1], 0), (["NaN"] * 5, 0), ([1, "NaN"] * 50, 1)]
+)
+def test_of_backfilled_history_only_what_holds_now_is_mailed(make_trainer, history, alerts):
+    assert len(make_trainer().poll(*history)) == alerts
+
+
+def test_a_lost_connection_is_one_alert_and_stalled_only_when_the_writer_stops(
+    make_trainer, pod, sshd
+):
+    trainer = make_trainer(pod)
+    trainer.warm_up()
+
+    sshd.stop()
+    told = [subject for _ in range(5) for subject in trainer.poll(1) + trainer.wait(minutes=3)]
+    assert told == ["pod: The host is unreachable"]
+    assert trainer.activity == "active"
+
+    sshd.start()
+    assert trainer.poll(1) == ["Resolved: pod: The host is unreachable"]
+    assert trainer.run.logs.get().rows == 10
+    assert trainer.wait(minutes=4) == []
+    assert trainer.wait(minutes=1) == ["run: The run has stalled"]
+
+
+def test_an_unreachable_host_holds_its_runs_reminders(make_trainer, pod, sshd):
+    trainer = make_trainer(pod)
+    trainer.poll(1)
+    drift(trainer.run)
+    subjects()
+    sshd.stop()
+    trainer.poll()
+    subjects()
+
+    assert trainer.wait(hours=5) == ["Still open: pod: The host is unreachable"]
+
+
+def test_a_new_key_takes_over_from_the_outage_before_it(make_trainer, pod, sshd):
+    trainer = make_trainer(pod)
+    trainer.poll(1)
+    sshd.stop()
+    trainer.poll()
+    subjects()
+
+    sshd.rekey()
+
+    assert trainer.poll() + subjects() == ["pod: The host has a new key"]
+    assert Incident.objects.filter(resolved_at=None).count() == 1
+
+
+def test_a_host_whose_runs_are_finished_may_be_shut_down(make_trainer, pod, sshd, admin):
+    trainer = make_trainer(pod)
+    trainer.poll(1)
+    activity.finish(trainer.run, admin)
+    sshd.stop()
+
+    assert trainer.poll() + trainer.wait(minutes=5) == []
+
+
+@pytest.mark.parametrize(("seconds", "alerts"), [(2, 0), (5, 1)])
+def test_an_outage_between_two_sweeps_is_told_unless_it_was_a_blink(run, seconds, alerts):
+    end = timezone.now()
+    start = end - timedelta(seconds=seconds)
+    Gap.objects.create(host=run.host, start=start, end=end, cause=GapCause.HOST)
+
+    assert len(subjects() + subjects() + subjects()) == alerts
+
+
+def test_a_full_disk_is_one_incident_for_all_its_runs_and_does_not_flutter(admin):
+    class Pod:
+        free_gib = 50
+
+        def disk(self, path):
+            if path.startswith("/big"):
+                return DiskSpace(100_000 * GIB, 900 * GIB)
+            return DiskSpace(100 * GIB, int(self.free_gib * GIB))
+
+        def hold(self):
+            pass
+
+    pod = Pod()
+    paths = ["/work/a/log", "/work/b/log", "/big/c/log"]
+    watchers = [Disks(make_run(f"run-{n}", logs=[path]), pod) for n, path in enumerate(paths)]
+
+    def told(free_gib):
+        pod.free_gib = free_gib
+        for watcher in watchers:
+            watcher.check(pod)
+        return subjects()
+
+    assert told(50) == []
+    assert told(4) == ["local: A disk is nearly full"]
+    assert Incident.objects.get().lines == [
+        "4.0 GiB of 100.0 GiB is free in /work/a, where run-0 writes."
+    ]
+    assert told(6) == told(4) == []
+    assert told(20) == ["Resolved: local: A disk is nearly full"]
+
+
+def test_the_sweep_s_queries_do_not_grow_with_the_runs(admin, django_assert_max_num_queries):
+    Run.objects.bulk_create(Run(name=f"run-{n}", host=Host.objects.local()) for n in range(50))
+    tasks.look_and_write()
+
+    with django_assert_max_num_queries(10):
+        tasks.sweep()
