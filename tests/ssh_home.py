@@ -1,9 +1,12 @@
 """A user's `~/.ssh`, apart from that of whoever runs the tests."""
 
 import shutil
+from pathlib import Path
 
 import platformdirs
 import pytest
+
+from dashboard.local import binaries
 
 needs_ssh = pytest.mark.skipif(not shutil.which("ssh"), reason="No OpenSSH client is installed.")
 
@@ -19,3 +22,20 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     return folder
+
+
+def sftp_server():
+    """The stand-alone program, which a shell can start."""
+    prefix = Path(binaries.openssh("sshd")).parent.parent
+    folders = ("libexec", "libexec/openssh", "lib/openssh", "lib/ssh")
+    return next(path for folder in folders if (path := prefix / folder / "sftp-server").exists())
+
+
+@pytest.fixture
+def noisy(make_sshd, home):
+    """A server whose account prints a line before each command, and before SFTP."""
+    script = home / "start.sh"
+    script.write_text('echo env ready\nexec sh -c "$SSH_ORIGINAL_COMMAND"\n')
+    return make_sshd(
+        f"SetEnv HOME={home}\nSubsystem sftp {sftp_server()}\nForceCommand sh {script}"
+    )

@@ -1,6 +1,5 @@
 """From a host's row to its files."""
 
-import hmac
 import io
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +8,6 @@ import paramiko
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django import db
-from django.conf import settings
 
 from runs import keys
 from runs.hosts.models import Host
@@ -65,7 +63,7 @@ def release_database() -> None:
 
 def _own_key() -> paramiko.PKey:
     # Derived from the secret, so that every worker has it, and a restored backup too.
-    seed = hmac.digest(settings.INSTANCE_SECRET.encode(), b"ssh", "sha256")
+    seed = keys.derive("ssh")
     text = Ed25519PrivateKey.from_private_bytes(seed).private_bytes(
         serialization.Encoding.PEM,
         serialization.PrivateFormat.OpenSSH,

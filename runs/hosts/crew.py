@@ -37,10 +37,10 @@ class Crew:
         self._retry_at: dict[str, float] = {}
         self._asked: dict[str, Sequence[Read]] = {}
         self._seen: dict[Read, int] = {}
-        self._polled_at: float | None = None
+        self._polled_at = 0.0
 
     def is_due(self, now: float) -> bool:
-        if self._polled_at is None:
+        if not self._polled_at:
             return True
         quiet_seconds = now - self.changed_at
         interval_seconds = 0
@@ -72,7 +72,7 @@ class Crew:
             if name in self._watchers:
                 self.errors.pop(name, None)
         if any(self._seen.get(read, digest) != digest for read, digest in seen.items()):
-            self.changed_at = time.monotonic()
+            self.changed_at = self._polled_at
         self._seen = seen
 
     def _wants(self, name: str) -> Sequence[Read]:

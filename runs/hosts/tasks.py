@@ -5,22 +5,22 @@ from celery import current_app, shared_task, signals
 from runs.hosts import following, leases
 
 
-@shared_task(queue=following.QUEUE, acks_late=True)
+@shared_task(acks_late=True)
 def follow(host_id: int) -> None:
     following.follow(host_id)
 
 
-@shared_task(queue="default")
+@shared_task
 def sweep() -> None:
     """Start a follower for each host that has none."""
     host_ids = list(leases.unfollowed().values_list("pk", flat=True))
     # While earlier requests wait, no thread is free, and more would only pile up.
-    if host_ids and not _waiting_requests():
+    if host_ids and not waiting_requests():
         for host_id in host_ids:
             following.start(host_id)
 
 
-def _waiting_requests() -> int:
+def waiting_requests() -> int:
     with current_app.connection_or_acquire() as broker:
         return broker.default_channel.queue_declare(following.QUEUE).message_count
 

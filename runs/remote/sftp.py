@@ -78,6 +78,7 @@ class Session:
         self._watchdog = Watchdog(link.close)
         self._buffer = bytearray()
         self._next_number = 0
+        self._closed = False
         # What the account's shell printed before SFTP started.
         self.greeting = ""
         self.extensions: set[str] = set()
@@ -116,6 +117,7 @@ class Session:
         return commands.without_greeting(result)
 
     def close(self) -> None:
+        self._closed = True
         self._watchdog.stop()
         self._link.close()
 
@@ -154,6 +156,8 @@ class Session:
     @contextmanager
     def _within(self, seconds: float) -> Iterator[None]:
         try:
+            if self._closed:
+                raise EOFError
             with self._watchdog.within(seconds):
                 yield
         except (OSError, EOFError, paramiko.SSHException) as error:

@@ -1,5 +1,6 @@
 """Signing in to a host: key files, certificates, the instance's own key, then the agent."""
 
+import base64
 import os
 import socket
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.serialization import SSHCertificate
 from paramiko.agent import AgentSSH
 from paramiko.pkey import PKey, PublicBlob, UnknownKeyType
 
@@ -130,7 +133,9 @@ def _is_accepted(transport: paramiko.Transport, hop: Hop, key: PKey) -> bool:
 def _public_half(path: Path) -> bytes | None:
     """The bare public key in a `.pub` file or a certificate."""
     try:
-        blob = PublicBlob.from_file(str(path))
-        return PKey.from_type_string(blob.key_type, blob.key_blob).asbytes()
+        identity = serialization.load_ssh_public_identity(path.read_bytes().strip())
+        key = identity.public_key() if isinstance(identity, SSHCertificate) else identity
+        text = key.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
+        return base64.b64decode(text.split()[1])
     except _UNUSABLE:
         return None
