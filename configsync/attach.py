@@ -61,6 +61,20 @@ def check(spec: WatchSpec, actor: User | None) -> WatchSpec:
     )
 
 
+@transaction.atomic
+def copy(source: Run, into: Run, actor: User | None) -> None:
+    """Have another run watch the same repo, rules and files, with a history of its own."""
+    if (watch := lock(source.pk)) is None:
+        return
+    watch.pk, watch.run = None, into
+    watch.gap_start = watch.gap_end = watch.gap_position = None
+    watch.save(force_insert=True)
+    for each in source.configs.all():
+        into.configs.create(path=each.path, layers=each.layers, sealed_repo=each.sealed_repo)
+    judge(watch)
+    following.refresh(into.host_id)
+
+
 def settle(watch: Watch, actor: User | None, *, pin: str = "") -> None:
     """In a transaction, after a change to what is watched: read the repo, or refuse the change."""
     if watch.repo is not None:
