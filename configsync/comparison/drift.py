@@ -101,7 +101,7 @@ def describe(
 ) -> Change:
     present = [setting for setting in (repo, live) if setting]
     secret = any(setting.secret or is_copy(setting.value) for setting in present)
-    repo_text, live_text = (s and (MASK if secret else s.value.text) for s in (repo, live))
+    repo_text, live_text = ((MASK if secret else s.value.text) if s else None for s in (repo, live))
     return Change(key, _kind(repo, live), repo_text, live_text, rules.reload_of(key), secret, moved)
 
 

@@ -88,7 +88,7 @@ def masked_lines(documents: Sequence[Document | None], rules: Rules) -> list[lis
     found = [list(_secrets(document, rules)) if document else [] for document in documents]
     keys = {place.key for secrets in found for place, _ in secrets}
     copies = any_of(text for secrets in found for _, texts in secrets for text in texts)
-    masked = []
+    masked: list[list[str]] = []
     for document, secrets in zip(documents, found, strict=True):
         if document is None:
             masked.append([])

@@ -18,9 +18,8 @@ def find_moves(new: Sequence[Setting], old: Sequence[Setting]) -> list[Pair]:
 
     def candidates(trait: Callable[[Setting], Hashable]) -> list[Pair]:
         taken = {id(setting) for pair in moves for setting in pair}
-        return list(
-            _pairs(*([s for s in side if id(s) not in taken] for side in (new, old)), trait)
-        )
+        ours, theirs = ([s for s in side if id(s) not in taken] for side in (new, old))
+        return list(_pairs(ours, theirs, trait))
 
     moves += candidates(lambda s: (_parent(s), _name(s).lower().replace("-", "_")))
 

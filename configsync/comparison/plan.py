@@ -71,7 +71,7 @@ def plan_values(values: Mapping[str, Value | None], live: Side, rules: Rules) ->
         key, old = rules.current_name(name), live.get(name)
         if value and value.fields:
             raise Refused(f"{key} would be a table. Give its keys one by one.")
-        new = value and Setting(key, old.path if old else path_of(name), value, "override")
+        new = Setting(key, old.path if old else path_of(name), value, "override") if value else None
         if not same(old, new):
             targets[key] = new
     targets |= _clear_the_way(targets, None, live, prune=False)
@@ -182,7 +182,7 @@ def _edits(key: str, target: Setting | None, live: Side) -> Iterator[Edit]:
     present = live.get(key)
     if present and present.places:
         for place in present.places:
-            yield Edit(place.key, place.path, target and target.value)
+            yield Edit(place.key, place.path, target.value if target else None)
     elif target:
         path = _under_the_live_name(target.path, live)
         yield Edit(key_of(path), path, target.value)

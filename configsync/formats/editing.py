@@ -177,7 +177,7 @@ def _naming(keys: Sequence[str], make: Callable[..., list[Splice]]) -> list[Spli
 
 def _with_duplicates(document: Document, routes: Iterable[tuple[str, ...]]) -> list[Place]:
     """The places on these routes, and the earlier duplicates that would count in their stead."""
-    found = {(): document.root}
+    found: dict[tuple[str, ...], Place] = {(): document.root}
     for route in routes:
         for length in range(1, len(route) + 1):
             if route[:length] not in found:

@@ -1,7 +1,7 @@
 """YAML, from the parser's events. Nothing is constructed, so a tag is only ever text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -52,7 +52,7 @@ class _Reader:
     def __init__(self, text: str, plain: Callable[[str], Value]) -> None:
         self.text = text
         self.plain = plain
-        self.events = yaml.parse(text, _LOADER)
+        self.events: Iterator[Any] = yaml.parse(text, _LOADER)
         # Each anchor's node, with its weight and height once its own aliases are expanded.
         self.anchors: dict[str, tuple[Node, int, int]] = {}
         self.weight = 0
@@ -67,13 +67,13 @@ class _Reader:
         next(self.events)
         after = next(self.events)
         if not isinstance(after, yaml.StreamEndEvent):
-            raise Malformed("it holds a second YAML document", after.start_mark.index)
+            raise Malformed("it holds a second YAML document", _span(after)[0])
         return Node(Kind.TABLE, 0, 0, Style.BLOCK) if root.start == root.end else root
 
     def node(self, event: Any, depth: int) -> Node:
-        start, end = event.start_mark.index, event.end_mark.index
+        start, end = _span(event)
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event.anchor, start, end, depth)
+            return self.alias(str(event.anchor), start, end, depth)
         if depth > MAX_DEPTH:
             raise Malformed(TOO_DEEP, start)
         weight_before, deepest_before = self.weight, self.deepest
@@ -126,7 +126,7 @@ class _Reader:
             node.append(gap.end() if gap and node.style is Style.BLOCK else item.start, item)
             node.end = item.end
         if node.style is Style.INLINE:
-            node.end = event.end_mark.index
+            node.end = _span(event)[1]
         if tag == "!!python/tuple":
             node.caveat = "is a tuple to Python's full loader, and refused by safe ones"
         elif tag == _ORDERED_DICT and (table := self.ordered_dict(node)):
@@ -148,7 +148,7 @@ class _Reader:
                 merged |= _merged(value)
         node.by_name = merged | node.by_name
         if node.style is Style.INLINE:
-            node.end = max(node.end, event.end_mark.index)
+            node.end = max(node.end, _span(event)[1])
         if tag not in _PLAIN_TABLES and (found := _TAG.search(self.text, node.start)):
             tag_node = scalar_node(*found.span(), scalar(found.group(), tag, Format.YAML))
             node.by_name[TAG_KEY] = Member(TAG_KEY, found.start(), tag_node)
@@ -171,6 +171,10 @@ class _Reader:
         if key.scalar and key.scalar.is_string:
             return str(key.scalar.data)
         return key.scalar.text if key.scalar else " ".join(self.text[key.start : key.end].split())
+
+
+def _span(event: Any) -> tuple[int, int]:
+    return event.start_mark.index, event.end_mark.index
 
 
 def _merged(value: Node) -> dict[str, Member]:

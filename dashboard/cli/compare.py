@@ -3,16 +3,18 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from configsync.comparison import hydra
 from configsync.comparison import plan as planning
 from configsync.comparison.drift import Change, Comparison, compare
 from configsync.comparison.rules import Rules, parse_rules
 from configsync.comparison.sides import Side, live_side, repo_side
 from configsync.comparison.validation import validate
-from configsync.formats import MAX_BYTES, check_filename, parse
+from configsync.formats import MAX_BYTES, Format, check_filename, parse
 from configsync.formats.values import printable
 from runs.errors import TailboardError
 
@@ -102,8 +104,21 @@ def _load(
     rules = parse_rules(_read(rules_file), rules_file) if rules_file else Rules()
     for name in (*layers, live_file):
         check_filename(name)
+    # A dump is known by its folder, which a relative name may leave out.
+    live_path = str(Path(live_file).absolute())
+    is_dump = hydra.is_dump(live_path)
     documents = [parse(_read(name), name) for name in layers]
-    return repo_side(documents, rules), live_side(parse(_read(live_file), live_file), rules), rules
+    live = parse(_read(live_file), live_path if is_dump else live_file)
+    if is_dump and documents[-1].format is Format.YAML and not hydra.is_dump(layers[-1]):
+        overrides = _read_if_there(hydra.overrides_path(live_path))
+        documents[-1] = hydra.compose(_read_if_there, str(Path(layers[-1]).absolute()), overrides)
+    return repo_side(documents, rules), live_side(live, rules), rules
+
+
+def _read_if_there(name: str) -> bytes | None:
+    with suppress(OSError):
+        return _read(name) if Path(name).is_file() else None
+    return None
 
 
 def _read(name: str) -> bytes:
