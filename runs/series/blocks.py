@@ -6,9 +6,9 @@ import numpy as np
 from django.db import connection
 from django.db.models import QuerySet, Sum
 
-from runs.series import packing
+from runs.series import packing, sql
 from runs.series.models import Chunk, Head, HotRows
-from runs.series.reading import BLOCK_ROWS, Reader, binary_cursor
+from runs.series.reading import BLOCK_ROWS, Reader
 from runs.series.table import FIRST_NAMED, Points, Table, X
 
 HOT_BYTES = 8 * 2**20
@@ -32,8 +32,7 @@ def fits_hot(head: Head, table: Table) -> bool:
 def write_hot(head: Head, table: Table) -> None:
     data = packing.pack_hot(table, head.sealed_rows)
     statement = "INSERT INTO series_hotrows (log_id, last_row, points) VALUES (%s, %s, %s)"
-    with connection.wrap_database_errors, binary_cursor() as cursor:
-        cursor.execute(statement, [head.pk, table.stop - 1, data])
+    sql.execute(statement, [head.pk, table.stop - 1, data])
     head.hot_bytes += len(data)
 
 
@@ -72,7 +71,7 @@ def write_chunks(head: Head, table: Table) -> None:
     count = min(rows, max(-(-rows // BLOCK_ROWS), -(-len(table.rows) // BLOCK_POINTS)))
     bounds = table.start + np.arange(count + 1) * rows // count
     points = Points(table.rows, table.x_of_points(), table.values)
-    with connection.wrap_database_errors, binary_cursor() as cursor, cursor.copy(_COPY) as copy:
+    with connection.wrap_database_errors, sql.binary_cursor() as cursor, cursor.copy(_COPY) as copy:
         copy.set_types(_COPY_TYPES)
         for column, span in table.spans():
             cuts = (span.start + table.rows[span].searchsorted(bounds)).tolist()

@@ -1,8 +1,11 @@
 """What the overview shows of a log, kept up to date as rows come so that it reads no points."""
 
+import math
 import re
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,6 +37,7 @@ def is_bookkeeping(name: str) -> bool:
     return bool(_BOOKKEEPING.search(name.lower()))
 
 
+@lru_cache(maxsize=2**15)
 def rank(name: str) -> int:
     """How well a metric sums up a run, judged by its name: lower is better."""
     lowered = name.lower()
@@ -49,32 +53,44 @@ def main_metric(names: Iterable[str], wanted: str) -> str:
 
 @dataclass(slots=True)
 class Spark:
-    """One metric's main line, as the means of stretches of up to `stride` points."""
+    """One metric's main line, as the means of stretches of about `stride` points."""
 
-    metric: str = ""
-    # None while the latest value is not finite.
-    last: float | None = None
-    last_x: float | None = None
+    last: float = math.nan
+    last_x: float = -math.inf
     stride: float = 1
-    # [first x, mean, points]
-    stretches: list[list[float]] = field(default_factory=list)
+    # A row each: first x, mean, points.
+    stretches: Floats = field(default_factory=lambda: np.empty((0, 3)))
+
+    @classmethod
+    def unpacked(cls, data: bytes | memoryview) -> "Spark":
+        if not data:
+            return cls()
+        last, last_x, stride = struct.unpack_from("<3d", data)
+        return cls(last, last_x, stride, np.frombuffer(data, "<f8").reshape(-1, 3)[1:])
+
+    def packed(self) -> bytes:
+        return struct.pack("<3d", self.last, self.last_x, self.stride) + self.stretches.tobytes()
 
     def add(self, points: Points) -> None:
         _, x, values = points
         if not len(x):
             return
-        resumes = x[goes_back(x, -np.inf if self.last_x is None else self.last_x)]
-        ceiling = resumes.min(initial=np.inf)
-        self.stretches = [stretch for stretch in self.stretches if stretch[0] < ceiling]
-        self.last = float(values[-1]) if np.isfinite(values[-1]) else None
-        self.last_x = float(x[-1])
-        keep = np.isfinite(values) & ~superseded(x)
-        self._extend(x[keep], values[keep])
+        keep, resumes = np.isfinite(values), goes_back(x, self.last_x)
+        if resumes.any():
+            self.stretches = self.stretches[self.stretches[:, 0] < x[resumes].min()]
+            keep &= ~superseded(x)
+        self.last, self.last_x = float(values[-1]), float(x[-1])
+        new = np.array([x, values, np.ones(len(x))]).T[keep]
+        self.stretches = np.concatenate([self.stretches, new])
+        # Merging waits for a few stretches, so that most live rows cost nothing more.
+        if len(self.stretches) > _SPARK_POINTS + 8:
+            self.stretches = self._merged()
 
-    def _extend(self, x: Floats, values: Floats) -> None:
-        old = np.array(self.stretches).reshape(-1, 3).T
-        x, values = np.append(old[0], x), np.append(old[1], values)
-        sizes = np.append(old[2], np.ones(len(x) - old.shape[1]))
+    def means(self) -> list[float]:
+        return self._merged()[:, 1].tolist()
+
+    def _merged(self) -> Floats:
+        x, values, sizes = self.stretches.T
         while sizes.sum() > self.stride * _SPARK_POINTS:
             self.stride *= 2
         starts, stops = runs_of((sizes.cumsum() - sizes) // self.stride)
@@ -82,7 +98,7 @@ class Spark:
         with np.errstate(over="ignore"):
             means = np.add.reduceat(values * (sizes / totals.repeat(stops - starts)), starts)
         means = means.clip(np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts))
-        self.stretches = np.column_stack([x[starts], means, totals]).tolist()
+        return np.array([x[starts], means, totals]).T
 
 
 def add_pace_marks(marks: list[list[float]], seconds: Floats, x: Floats) -> list[list[float]]:

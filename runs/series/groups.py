@@ -26,6 +26,27 @@ class Groups(NamedTuple):
         return cls(rows.astype(np.float64), x, np.ones(len(x)), values, values, values, x, x)
 
     @classmethod
+    def of_every(cls, count: int, rows: Integers, x: Floats, values: Floats) -> Self:
+        """What `combined` makes of every `count` points, several times faster."""
+        starts = np.arange(0, len(x), count)
+        size = np.minimum(len(x) - starts, count)
+        # Repeating the last value to fill the last group moves neither extreme.
+        grid = np.append(values, values[-1:].repeat(count - size[-1])).reshape(-1, count)
+        low, high = starts + grid.argmin(axis=1), starts + grid.argmax(axis=1)
+        with np.errstate(over="ignore"):
+            mean = np.add.reduceat(values / count, starts) * (count / size)
+        return cls(
+            rows[starts].astype(np.float64),
+            (np.add.reduceat(x, starts) / size).clip(x[starts], x[starts + size - 1]),
+            size.astype(np.float64),
+            mean.clip(values[low], values[high]),
+            values[low],
+            values[high],
+            x[low],
+            x[high],
+        )
+
+    @classmethod
     def joined(cls, parts: Sequence["Groups"]) -> "Groups":
         """All the groups, in the order of their rows."""
         whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
@@ -56,9 +77,6 @@ class Groups(NamedTuple):
         low_x = self.low_x[first_at(self.low, low)]
         high_x = self.high_x[first_at(self.high, high)]
         return Groups(self.row[starts], x, size, mean, low, high, low_x, high_x)
-
-    def by(self, count: int) -> "Groups":
-        return self.combined(np.arange(len(self.x)) // count)
 
     def extremes(self) -> tuple[Floats, Floats, Integers]:
         """Each group's lowest and highest point in the order of x, and the group of each."""

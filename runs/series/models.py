@@ -1,15 +1,7 @@
 """A log's rows below `Head.sealed_rows` are in chunks, and the rest are in the hot table."""
 
-import json
-
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
-
-
-class FloatDecoder(json.JSONDecoder):
-    """Postgres writes 1e300 back with all its digits, which Python would take for an `int`."""
-
-    def __init__(self) -> None:
-        super().__init__(parse_int=float)
 
 
 class Head(models.Model):
@@ -17,7 +9,7 @@ class Head(models.Model):
 
     log = models.OneToOneField("tailing.Log", models.CASCADE, primary_key=True, related_name="head")
     # In the order of their columns.
-    names = models.JSONField(default=list)
+    names = ArrayField(models.TextField(), default=list)
     rows = models.BigIntegerField(default=0)
     sealed_rows = models.BigIntegerField(default=0)
     hot_bytes = models.BigIntegerField(default=0)
@@ -29,7 +21,7 @@ class Head(models.Model):
     x = models.FloatField(default=0)
     step = models.FloatField(null=True)
     epoch = models.FloatField(null=True)
-    offsets = models.JSONField(default=list, decoder=FloatDecoder)
+    offsets = models.BinaryField(default=b"")
     last_x = models.BinaryField(default=b"")
     first_x = models.FloatField(null=True)
     resumes = models.BigIntegerField(default=0)
@@ -43,9 +35,10 @@ class Head(models.Model):
 
     # For the overview: see `glance`.
     wanted_metric = models.TextField(blank=True)
-    spark = models.JSONField(default=dict, decoder=FloatDecoder)
-    pace_marks = models.JSONField(default=list, decoder=FloatDecoder)
-    budget_marks = models.JSONField(default=list, decoder=FloatDecoder)
+    spark_metric = models.TextField(blank=True)
+    spark = models.BinaryField(default=b"")
+    pace_marks = models.BinaryField(default=b"")
+    budget_marks = models.BinaryField(default=b"")
 
 
 class Chunk(models.Model):

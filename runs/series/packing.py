@@ -39,9 +39,8 @@ def pack_chunk(points: Points) -> Packed:
     coarse = fine = b""
     # Only a plain stretch of line is summarised; charts read any other chunk point by point.
     if len(x) > FINE and resumed_to == np.inf and np.isfinite(values).all():
-        groups = Groups.of_points(rows, x, values).by(FINE)
-        fine = _squeeze(np.array(groups))
-        coarse = np.array(groups.by(COARSE // FINE), "<f8").T.tobytes()
+        fine = _squeeze(np.array(Groups.of_every(FINE, *points)))
+        coarse = np.array(Groups.of_every(COARSE, *points), "<f8").T.tobytes()
     # Differences of the bit patterns are exact, and nearly constant for regular steps.
     words = np.array([rows, x.view(np.int64), values.view(np.int64)])
     words[:2, 1:] -= words[:2, :-1].copy()
@@ -86,6 +85,14 @@ def pack_records(records: NDArray[np.generic]) -> bytes:
 
 def unpack_records(data: bytes | memoryview, dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(zstandard.decompress(data) if data else b"", dtype)
+
+
+def pack_pairs(pairs: list[list[float]]) -> bytes:
+    return np.array(pairs, "<f8").tobytes()
+
+
+def unpack_pairs(data: bytes | memoryview) -> list[list[float]]:
+    return np.frombuffer(data, "<f8").reshape(-1, 2).tolist()
 
 
 def _squeeze(words: NDArray[np.float64 | np.int64]) -> bytes:

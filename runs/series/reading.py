@@ -9,16 +9,15 @@ from functools import cached_property, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-import psycopg
-from django.db import connection
 
 from runs.logs.batch import Column
 from runs.models import Run
-from runs.series import packing
+from runs.series import packing, sql
 from runs.series.models import Head
 from runs.series.table import ARRIVED, Floats, Integers, Names, Points, Table, X
 
 BLOCK_ROWS = 4096
+READER_FIELDS = ("names", "rows", "sealed_rows", "revision")
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -42,20 +41,9 @@ def consistent(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return repeated
 
 
-def binary_cursor() -> psycopg.Cursor[Any]:
-    """Django's own cursors send bytes as hexadecimal text, at several times the cost."""
-    connection.ensure_connection()
-    cursor = psycopg.Cursor(connection.connection)
-    cursor.format = psycopg.pq.Format.BINARY
-    return cursor
-
-
 def readers(run: Run, *fields: str) -> list["Reader"]:
     """One for each log that has rows, oldest log first. `fields` are further ones to load."""
-    heads = Head.objects.filter(log__run=run.pk, rows__gt=0).select_related("log").order_by("pk")
-    of_log = ("path", "step_key", "time_key", "time_scale")
-    own = ("names", "rows", "sealed_rows", "revision", "x", *fields)
-    return [Reader(head) for head in heads.only(*own, *(f"log__{name}" for name in of_log))]
+    return [Reader(head) for head in sql.heads_of([run.pk], (*READER_FIELDS, *fields))]
 
 
 def leading(found: Sequence["Reader"]) -> "Reader | None":
@@ -157,9 +145,7 @@ class Reader:
             FROM (SELECT FROM series_head WHERE log_id = %s AND revision = %s) AS unmoved
             LEFT JOIN series_{table} ON log_id = %s AND {condition}
             ORDER BY {order}"""
-        with connection.wrap_database_errors, binary_cursor() as cursor:
-            cursor.execute(statement, [self.log.pk, self._revision, self.log.pk, *values])
-            found = cursor.fetchall()
+        found = sql.fetch(statement, [self.log.pk, self._revision, self.log.pk, *values])
         if not found:
             raise Moved
         return [] if found[0][0] is None else found

@@ -9,9 +9,9 @@ from itertools import islice
 from typing import Any, Self
 
 from runs.models import Run
+from runs.series import sql
 from runs.series.reading import Reader, consistent, readers
 from runs.series.table import ARRIVED, X
-from runs.tailing.models import Log
 
 _MOST_ROWS_A_READ = 2**17
 
@@ -50,8 +50,10 @@ class Position:
 
 
 def position(run: Run) -> Position:
-    logs = Log.objects.filter(run=run.pk).order_by("pk")
-    found = list(logs.values_list("pk", "step_key", "head__rows", "head__x"))
+    statement = """
+        SELECT id, step_key, head.rows, x FROM tailing_log
+        LEFT JOIN series_head head ON log_id = id WHERE run_id = %s ORDER BY id"""
+    found = sql.fetch(statement, [run.pk])
     steps = [(not step_key, log, x) for log, step_key, rows, x in found if rows]
     counts = {log: rows or 0 for log, _, rows, _ in found}
     return Position(counts, whole(min(steps)[2]) if steps else None)

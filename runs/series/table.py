@@ -29,7 +29,7 @@ class Names:
         return self.columns.get(name) if name else None
 
     def add(self, name: str) -> int:
-        return self.columns.setdefault(name, self.width)
+        return self.columns.get(name) or self.columns.setdefault(name, self.width)
 
     @property
     def width(self) -> int:

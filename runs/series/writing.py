@@ -1,15 +1,13 @@
 """Adds rows to one log, and keeps its head true to them."""
 
-from dataclasses import asdict
-
 import numpy as np
 from django.utils import timezone
 
 from runs.logs.batch import Batch, Column
-from runs.series import blocks, glance, tally
+from runs.series import blocks, glance, sql, tally
 from runs.series.axis import MAX_STEP, Axis, Keys
 from runs.series.models import Head
-from runs.series.packing import pack_records, unpack_records
+from runs.series.packing import pack_pairs, pack_records, unpack_pairs, unpack_records
 from runs.series.reading import Reader
 from runs.series.table import ARRIVED, Floats, Integers, Names, Table, X
 from runs.tailing.models import Log
@@ -19,7 +17,7 @@ class Writer:
     """Holds the head's lock until the caller's transaction ends. Nothing counts until `save`."""
 
     def __init__(self, log: Log) -> None:
-        head = Head.objects.select_for_update().defer("figures").filter(pk=log.pk).first()
+        head = sql.locked_head(log.pk)
         self.head = head or Head.objects.create(log=log, wanted_metric=log.run.main_metric)
         self.head.log = log
         self.keys = Keys(log.step_key, log.epoch_key, log.time_key)
@@ -30,21 +28,17 @@ class Writer:
         """Write the fields that changed, so that the large ones cost a live append nothing."""
         head = self.head
         head.revision += self._moved
-        names = (field.attname for field in Head._meta.concrete_fields)
-        changed = {
-            name: vars(head)[name]
-            for name in names
-            if name in vars(head) and vars(head)[name] != self._saved.get(name)
-        }
-        Head.objects.filter(pk=head.pk).update(**changed)
+        loaded = {name: vars(head)[name] for name in sql.HEAD_FIELDS if name in vars(head)}
+        saved = self._saved
+        changes = {k: v for k, v in loaded.items() if k not in saved or v != saved[k]}
+        sql.update_head(head.pk, changes)
         self._saved, self._moved = dict(vars(head)), False
 
     def start_over(self) -> None:
         """Forget the rows; deleting them is left to the caller."""
         old = self.head
         self.head = Head(log=old.log, revision=old.revision, wanted_metric=old.wanted_metric)
-        self._saved = {name: object() for name in vars(self.head)}
-        self._moved = True
+        self._saved, self._moved = {"log_id": old.pk}, True
 
     def add(self, batch: Batch, arrived: Floats) -> None:
         """`arrived` has each row's arrival in epoch seconds, or NaN."""
@@ -93,23 +87,23 @@ class Writer:
         head.wanted_metric = metric
         metrics = (name for name in head.names if name not in (self.keys.step, self.keys.time))
         chosen = glance.main_metric(metrics, metric)
-        if chosen != head.spark.get("metric"):
-            reader, spark = Reader(head), glance.Spark(chosen)
+        if chosen != head.spark_metric:
+            reader, spark = Reader(head), glance.Spark()
             spark.add(reader.points(reader.names.column(chosen)))
-            head.spark = asdict(spark)
+            head.spark_metric, head.spark = chosen, spark.packed()
 
     def _place(self, table: Table, names: Names) -> tuple[Floats, Integers]:
         head = self.head
         last_x = unpack_records(head.last_x, np.dtype("<f8"))
-        axis = Axis(head.x, head.step, head.epoch, list(head.offsets), last_x)
+        axis = Axis(head.x, head.step, head.epoch, unpack_pairs(head.offsets), last_x)
         x, resumes = axis.place(table, names, self.keys)
-        head.x, head.step, head.epoch, head.offsets = axis.x, axis.step, axis.epoch, axis.offsets
-        head.last_x = pack_records(axis.last_x)
+        head.x, head.step, head.epoch = axis.x, axis.step, axis.epoch
+        head.offsets, head.last_x = pack_pairs(axis.offsets), pack_records(axis.last_x)
         head.resumes += len(resumes)
         if head.first_x is None:
             stepped = np.abs(table.dense(names.column(self.keys.step))) < MAX_STEP
             head.first_x = float(x[stepped][0]) if stepped.any() else None
-        if head.first_x is not None:
+        if head.first_x is not None and len(resumes):
             restarts = resumes[x[resumes - table.start] <= head.first_x]
             head.restart_row = int(restarts[-1]) if len(restarts) else head.restart_row
         return x, resumes
@@ -117,17 +111,17 @@ class Writer:
     def _glance(self, table: Table, names: Names, resumes: Integers) -> None:
         head = self.head
         x = table.values[table.span(X)]
-        spark = glance.Spark(**head.spark)
-        spark.add(table.points(names.column(spark.metric)))
-        head.spark = asdict(spark)
+        spark = glance.Spark.unpacked(head.spark)
+        spark.add(table.points(names.column(head.spark_metric)))
+        head.spark = spark.packed()
 
         since = resumes[-1] - table.start if len(resumes) else 0
         seconds = table.seconds(names.column(self.keys.time), head.log.time_scale)
-        marks = [] if len(resumes) else head.pace_marks
-        head.pace_marks = glance.add_pace_marks(marks, seconds[since:], x[since:])
+        marks = [] if len(resumes) else unpack_pairs(head.pace_marks)
+        head.pace_marks = pack_pairs(glance.add_pace_marks(marks, seconds[since:], x[since:]))
 
         for name in glance.BUDGET_NAMES:
             if name in names.columns and name != self.keys.step:
-                points = table.points(names.columns[name])
-                head.budget_marks = glance.add_budget_marks(head.budget_marks, points)
+                marks, points = unpack_pairs(head.budget_marks), table.points(names.column(name))
+                head.budget_marks = pack_pairs(glance.add_budget_marks(marks, points))
                 break

@@ -8,7 +8,7 @@ ALTER TABLE series_chunk
 ALTER TABLE series_hotrows ALTER points SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 ALTER TABLE series_head
     ALTER figures SET STORAGE EXTERNAL, ALTER health SET STORAGE EXTERNAL, ALTER last_x SET STORAGE EXTERNAL,
-    ALTER spark SET STORAGE MAIN, ALTER pace_marks SET STORAGE MAIN, SET (fillfactor = 50);
+    ALTER spark SET STORAGE PLAIN, ALTER pace_marks SET STORAGE PLAIN, SET (fillfactor = 50, toast_tuple_target = 4080);
 """
 
 
