@@ -1,15 +1,16 @@
 """Whether a value that a trainer printed is the value in its config."""
 
-import ast
 import math
-import struct
+import re
 from decimal import Decimal, InvalidOperation
 from enum import IntEnum
-from typing import Any
 
-import yaml
+import numpy as np
 
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
+from configsync.formats import Value, parse_value
+from runs.errors import TailboardError
+
+_THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
 
 class Match(IntEnum):
@@ -19,63 +20,33 @@ class Match(IntEnum):
     SAME = 2
 
 
-def match(printed: str, value: Any) -> Match:
-    text = printed.strip()
-    if isinstance(value, str):
-        return Match.SAME if value in (text, _literal(text)) else Match.DIFFERENT
-    if isinstance(value, bool):
-        spellings = (str(value).lower(), str(int(value)), str(float(value)))
-        return Match.SAME if text.lower() in spellings else Match.DIFFERENT
-    if isinstance(value, int | float):
-        return _match_number(text.replace(",", ""), value)
-    if value is None:
-        return Match.SAME if _WORDS.get(text.lower(), text) is None else Match.DIFFERENT
-    if isinstance(value, list | tuple) and isinstance(items := _literal(text), list | tuple):
-        if len(items) != len(value):
-            return Match.DIFFERENT
-        return min(map(match, map(str, items), value), default=Match.SAME)
-    return Match.SAME if value in (text, _literal(text)) else Match.DIFFERENT
-
-
-def _match_number(text: str, value: float) -> Match:
+def match(printed: str, value: Value) -> Match:
     try:
-        number = Decimal(text)
-        read = float(number)
-        exact = float(value)
-    except (InvalidOperation, ValueError, OverflowError):
+        read = parse_value(printed.replace(",", "") if _THOUSANDS.fullmatch(printed) else printed)
+    except TailboardError:
         return Match.DIFFERENT
-    if isinstance(value, int) and number == value:
+    return _match(read, value)
+
+
+def _match(read: Value, value: Value) -> Match:
+    # Printing drops a string's quotes, and a loader may have turned it into a number.
+    if read.same_as(value) or read.text in (value.text, value.data):
         return Match.SAME
-    if isinstance(value, float) and (read in (exact, _as_float32(exact)) or _both_nan(read, exact)):
+    if read.items and len(read.items) == len(value.items):
+        return min(map(_match, read.items, value.items))
+    if read.is_number and isinstance(value.data, float) and math.isfinite(value.data):
+        return _match_float(read, value.data)
+    return Match.DIFFERENT
+
+
+def _match_float(read: Value, number: float) -> Match:
+    if abs(number) < 1e38 and read.data == float(np.float32(number)):
         return Match.SAME
-    exponent = number.as_tuple().exponent
+    try:
+        exponent = Decimal(read.text).as_tuple().exponent
+    except InvalidOperation:
+        return Match.DIFFERENT
     # A whole number printed plainly is exact, and a zero says nothing of a small value.
-    if not isinstance(exponent, int) or exponent == 0 or not read or not math.isfinite(read):
+    if not isinstance(exponent, int) or not 0 < abs(exponent) < 300 or not read.data:
         return Match.DIFFERENT
-    return Match.ROUNDED if abs(read - exact) <= 10.0**exponent / 2 else Match.DIFFERENT
-
-
-def _both_nan(first: float, second: float) -> bool:
-    return math.isnan(first) and math.isnan(second)
-
-
-def _as_float32(value: float) -> float:
-    try:
-        return float(struct.unpack("f", struct.pack("f", value))[0])
-    except OverflowError:
-        return value
-
-
-def _literal(text: str) -> Any:
-    """Read Python's spelling, else JSON's or YAML's; else it is just text."""
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        pass
-    # Aliases could expand without limit, and no trainer prints them.
-    if not text.startswith(("[", "{")) or "*" in text:
-        return text
-    try:
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError):
-        return text
+    return Match.ROUNDED if abs(read.data - number) <= 10.0**exponent / 2 else Match.DIFFERENT

@@ -21,12 +21,16 @@ _YAML = {".yaml", ".yml"}
 class Process:
     pid: int
     parent: int
-    # With the pid, this tells a process from a later one of the same number.
     start_ticks: int
     age_seconds: float
     arguments: tuple[str, ...]
     # Empty where the host does not let this account see it.
     folder: str
+
+    @property
+    def identity(self) -> str:
+        """Tells it from a later process of the same number."""
+        return f"{self.pid}@{self.start_ticks}"
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:

@@ -1,13 +1,13 @@
 """Read what a trainer prints when it reloads: `max_turns 70 → 30, config.lr 0.1 -> 0.2`."""
 
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
+from contextlib import suppress
 
 import regex
 
 MAX_LINE_CHARACTERS = 8192
-_PATTERN_TIMEOUT_SECONDS = 0.05
+_PATTERN_TIMEOUT_SECONDS = 0.25
 
 _VALUE = r"""
     (?P<nested> [\[({] (?: [^\[\](){}]++ | (?&nested) )*+ [\])}] )
@@ -26,22 +26,19 @@ _BUILT_IN = regex.compile(
 _SEPARATORS = re.compile(r"[./]")
 
 
-@dataclass(frozen=True, slots=True)
-class Reload:
-    key: str
-    # As printed.
-    value: str
-
-
-def reloads_in(line: str, keys: Collection[str], own_pattern: str = "") -> list[Reload]:
-    """The keys of the config that `line` reports, each with its new value."""
-    line = line[:MAX_LINE_CHARACTERS]
-    found = list(_matches(regex.compile(own_pattern), line)) if own_pattern else []
-    if not found and ("→" in line or "->" in line):
-        # In `reloaded lr=1->2`, the first word also reads as a key.
-        matches = _matches(_BUILT_IN, line, overlapped=True)
-        found = [(name, _unpunctuated(value)) for name, value in matches]
-    return [Reload(key, value) for name, value in found if (key := key_named(name, keys))]
+def reloads_in(line: str) -> list[tuple[str, str]]:
+    """Each name that `line` reports, with its new value as printed."""
+    if "→" not in line and "->" not in line:
+        return []
+    # Overlapped, since in `reloaded lr=1->2` the first word also reads as a name.
+    matches = _BUILT_IN.finditer(
+        line[:MAX_LINE_CHARACTERS], overlapped=True, timeout=_PATTERN_TIMEOUT_SECONDS
+    )
+    found = []
+    with suppress(TimeoutError):
+        for match in matches:
+            found.append((match["key"], _unpunctuated(match["value"])))
+    return found
 
 
 def key_named(name: str, keys: Collection[str]) -> str | None:
@@ -58,15 +55,8 @@ def key_named(name: str, keys: Collection[str]) -> str | None:
     return best[0] if longest and len(best) == 1 else None
 
 
-def _matches(
-    pattern: regex.Pattern[str], line: str, *, overlapped: bool = False
-) -> Iterator[tuple[str, str]]:
-    try:
-        for match in pattern.finditer(line, overlapped=overlapped, timeout=_PATTERN_TIMEOUT_SECONDS):
-            if match["key"] and match["value"] is not None:
-                yield match["key"], match["value"]
-    except TimeoutError:
-        return
+def last_part(name: str) -> str:
+    return _parts(name)[-1]
 
 
 def _unpunctuated(value: str) -> str:

@@ -2,12 +2,13 @@ import pytest
 
 from configsync.evidence.printed import Match, match
 from configsync.evidence.reload_lines import key_named, reloads_in
+from configsync.formats import value_of
 
 KEYS = ["max_turns", "training.batch_size", "mcts.c_puct", "net.layers", "actor.lr", "critic.lr"]
 
 
-def read(line, pattern=""):
-    return [(each.key, each.value) for each in reloads_in(line, KEYS, pattern)]
+def read(line):
+    return [(key, value) for name, value in reloads_in(line) if (key := key_named(name, KEYS))]
 
 
 @pytest.mark.parametrize(
@@ -37,17 +38,6 @@ def test_the_usual_reload_lines_need_no_rule(line, expected):
     assert read(line) == expected
 
 
-def test_a_rule_reads_another_wording_beside_the_usual_one():
-    pattern = r"applied (?P<key>\S+)=(?P<value>\S+)"
-
-    assert read("applied c_puct=2 applied nope=1", pattern) == [("mcts.c_puct", "2")]
-    assert read("max_turns 70 → 30", pattern) == [("max_turns", "30")]
-
-
-def test_a_pattern_that_backtracks_for_ever_is_given_up():
-    assert read("a" * 5000 + "!", r"(?P<key>(a|aa)+)+=(?P<value>\d)") == []
-
-
 def test_a_prefixed_name_means_the_key_that_it_wholly_holds():
     assert key_named("config.lr", ["lr", "critic.lr"]) == "lr"
     assert key_named("cfg.critic.lr", ["lr", "critic.lr"]) == "critic.lr"
@@ -70,7 +60,6 @@ def test_a_prefixed_name_means_the_key_that_it_wholly_holds():
         ("sNaN", 1, Match.DIFFERENT),
         ("nan", float("nan"), Match.SAME),
         ("True", True, Match.SAME),
-        ("1.0", True, Match.SAME),
         ("False", True, Match.DIFFERENT),
         ("None", None, Match.SAME),
         ("adam", "adam", Match.SAME),
@@ -81,4 +70,4 @@ def test_a_prefixed_name_means_the_key_that_it_wholly_holds():
     ],
 )
 def test_a_printed_value_is_compared_by_meaning(printed, value, expected):
-    assert match(printed, value) == expected
+    assert match(printed, value_of(value)) == expected

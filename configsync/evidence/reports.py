@@ -1,0 +1,74 @@
+"""Keep the trainer's latest word on each key, from its reload lines and acknowledgements."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from configsync.comparison import acknowledgements
+from configsync.comparison.masking import MASK
+from configsync.comparison.patterns import ReloadPattern
+from configsync.comparison.rules import Rules
+from configsync.evidence import reload_lines
+from configsync.evidence.models import Report, Review
+from configsync.evidence.versions import Versions
+from runs.errors import TailboardError
+from runs.models import Run
+from runs.output import lines_after
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    name: str
+    value: str | None
+    acknowledged: bool = False
+    pending: bool = False
+
+
+def gather(run: Run, review: Review, rules: Rules, versions: Versions) -> dict[str, Report]:
+    """Read the output that is new since the last review, and return every key's report."""
+    reports = {report.key: report for report in Report.objects.filter(run=run)}
+    touched = set()
+    # Until the config has been read, no name in a line can be matched to a key.
+    lines = lines_after(run, review.output_line) if run.output_path and versions.keys else []
+    pattern = rules.reload_line
+    if lines:
+        review.output_error = ""
+    for line in lines:
+        review.output_line = line.pk
+        try:
+            claims = list(_claims(line.text, pattern))
+        except TailboardError as too_slow:
+            # It would cost as much on each of the other lines.
+            review.output_error, pattern = str(too_slow), None
+            claims = list(_claims(line.text, None))
+        for claim in claims:
+            if key := reload_lines.key_named(rules.current_name(claim.name), versions.keys):
+                report = reports.setdefault(key, Report(run=run, key=key))
+                report.value = None if MASK in (claim.value or "") else claim.value
+                report.acknowledged, report.pending = claim.acknowledged, claim.pending
+                report.reloaded |= not claim.acknowledged
+                report.at = timezone.now() if line.live else None
+                report.position, report.step = line.position, line.step
+                touched.add(key)
+    for key, report in reports.items():
+        setting = versions.setting(key)
+        if report.value is not None and setting and setting.secret:
+            report.value = None
+            touched.add(key)
+    for key in touched:
+        reports[key].save()
+    return reports
+
+
+def _claims(line: str, pattern: ReloadPattern | None) -> Iterator[_Claim]:
+    if acknowledgement := acknowledgements.read(line):
+        for name, value in acknowledgement.applied.items():
+            if name not in acknowledgement.pending:
+                yield _Claim(name, value.text, acknowledged=True)
+        for name in acknowledgement.pending:
+            yield _Claim(name, None, acknowledged=True, pending=True)
+        return
+    found = pattern.find(line) if pattern else []
+    for name, text in found or reload_lines.reloads_in(line):
+        yield _Claim(name, text)

@@ -1,0 +1,116 @@
+"""Judge a run as it stands now, and keep its incidents and pushes in step with that."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+from django.db.models import CharField, Count, Exists, F, OuterRef, QuerySet, Subquery, Sum, Value
+from django.db.models.functions import Concat
+from django.utils import timezone
+
+from configsync import sides
+from configsync.evidence import alert_rules, concerns, findings, reports
+from configsync.evidence.key_effects import Inquiry
+from configsync.evidence.models import Review, Start
+from configsync.evidence.reading import RowReader
+from configsync.evidence.results import Effect
+from configsync.evidence.versions import Versions
+from configsync.models import Snapshot
+from configsync.pushes import scrubbing, verdicts
+from configsync.pushes.models import Push
+from runs.models import OutputLine, Run
+from runs.series.rows import Position
+from runs.tailing.models import Log
+
+
+def due() -> QuerySet[Run]:
+    """Runs of which something new is known, the longest unjudged first. One query finds them."""
+    return (
+        _judgeable()
+        .exclude(review__basis=F("basis"))
+        .order_by(F("review__reviewed_at").asc(nulls_first=True))
+    )
+
+
+def review_run(run_id: int) -> None:
+    with transaction.atomic():
+        if not _judgeable().filter(pk=run_id).exists():
+            return
+        review, _ = Review.objects.select_for_update().get_or_create(run_id=run_id)
+        # Read under the lock and before all else, so that what changes meanwhile is due again.
+        run: Any = _judgeable().filter(pk=run_id).first()
+        if run is None or run.basis == review.basis:
+            return
+        review.basis, review.reviewed_at = run.basis, timezone.now()
+        _judge(run, review)
+        review.save()
+
+
+def send_to_the_back(run_id: int) -> None:
+    """A run that cannot be judged must not keep the others from their turn."""
+    Review.objects.update_or_create(run_id=run_id, defaults={"reviewed_at": timezone.now()})
+
+
+def _judge(run: Run, review: Review) -> None:
+    rules = sides.rules_of(run)
+    versions, reader = Versions(run, rules), RowReader(run)
+    said = reports.gather(run, review, rules, versions)
+    reloaded = sorted(key for key, report in said.items() if report.reloaded)
+    rules = rules.with_hot(reloaded)
+
+    cases = [findings.examine(check, versions, reader) for check in rules.evidence]
+    effects = Inquiry(
+        rules,
+        versions,
+        reader,
+        cases,
+        said,
+        start=Start.objects.filter(run=run).order_by("at").last(),
+        previous={key: Effect(**fields) for key, fields in review.effects.items()},
+        trainer_reports=bool(run.output_path and (said or rules.reload_line)),
+    ).effects()
+    reviewed = Position.from_json(review.position) if review.position else None
+    streaks = [
+        alert_rules.examine(each, versions.config, reader, reviewed) for each in rules.alerts
+    ]
+
+    scrubbing.mask_new_secrets(run, versions.secret_keys)
+    found = [case.finding for case in cases]
+    unmet = verdicts.follow(run, effects, versions.newest_id)
+    concerns.settle(run, review, unmet, found, effects, streaks)
+    review.position = reader.position.to_json()
+    review.findings = [asdict(finding) for finding in found]
+    review.streaks = [asdict(streak) for streak in streaks]
+    review.effects = {key: asdict(effect) for key, effect in effects.items()}
+
+
+def _judgeable() -> QuerySet[Run]:
+    """Runs with a config or rules, whose logs are caught up: only what holds now is judged."""
+    logs = Log.objects.filter(run=OuterRef("pk"))
+    snapshots = Snapshot.objects.filter(config__run=OuterRef("pk"))
+    behind = logs.filter(closed=False, caught_up=False, error="", read_bytes__lt=F("size_bytes"))
+    landed = Push.objects.filter(run=OuterRef("pk"), written_at__isnull=False)
+    parts = [
+        Subquery(logs.values("run").annotate(total=Sum("rows")).values("total")),
+        Subquery(landed.order_by().values("run").annotate(total=Count("pk")).values("total")),
+        _newest(snapshots),
+        _newest(OutputLine.objects.filter(run=OuterRef("pk"))),
+        _newest(Start.objects.filter(run=OuterRef("pk"))),
+        # A change of the rules raises the host's revision.
+        F("host__revision"),
+        F("activity"),
+        F("archived"),
+    ]
+    joined = Concat(
+        *(piece for part in parts for piece in (part, Value("/"))), output_field=CharField()
+    )
+    return (
+        Run.objects.filter(watch__isnull=False)
+        .exclude(Exists(behind))
+        .exclude(Exists(snapshots.filter(placed=False)))
+        .annotate(basis=joined)
+    )
+
+
+def _newest(rows: QuerySet[Any]) -> Subquery:
+    return Subquery(rows.order_by("-id").values("id")[:1])

@@ -1,0 +1,55 @@
+"""Evidence in words. Backticks mark names and values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from configsync.evidence.results import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Testimony:
+    """One side's values for a rule's keys, as shown, and whether the rows fit them."""
+
+    side: str
+    values: dict[str, str]
+    verdict: str
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+
+
+def at_step(step: float | None) -> str:
+    return "" if step is None else f" at step {number(float(step))}"
+
+
+def observed(metrics: Mapping[str, float]) -> str:
+    return " and ".join(f"`{name}` is {number(value)}" for name, value in metrics.items())
+
+
+def settings(values: Mapping[str, str]) -> str:
+    return ", ".join(f"`{key}: {value}`" for key, value in values.items()) or "config"
+
+
+def finding(metrics: Mapping[str, float], sides: list[Testimony]) -> str:
+    """Such as: `avg_turns` is 54.1, impossible with the repo's `max_turns: 30`, and …"""
+    if len(sides) == 2 and sides[0].values == sides[1].values:
+        return f"{observed(metrics)}, {_relation(sides[1])} {_both(sides[1])}."
+    # What is wrong comes first.
+    first, *others = sorted(sides, key=lambda side: side.verdict != Verdict.FAILS)
+    clauses = [f"{_relation(first)} {first.side} {settings(first.values)}"]
+    for other in others:
+        short = ", ".join(other.values.values()) if len(other.values) == 1 else ""
+        clauses.append(f"and {_relation(other)} {other.side} {short or settings(other.values)}")
+    return f"{observed(metrics)}, {', '.join(clauses)}."
+
+
+def _both(side: Testimony) -> str:
+    if side.verdict == Verdict.FAILS and side.values:
+        return f"{settings(side.values)}, although both the repo and the live file say so"
+    return settings(side.values) if side.values else "the rule"
+
+
+def _relation(side: Testimony) -> str:
+    relations = {Verdict.FAILS: "impossible with", Verdict.HOLDS: "consistent with"}
+    return relations.get(Verdict(side.verdict), "too early to judge against")
