@@ -1,0 +1,127 @@
+"""Pushes, and what an admin has set for a run's pushes.
+
+`sealed_` fields are encrypted, and the plain ones hold values only once masked. A push's
+timeline is its audit events.
+"""
+
+from django.db import models
+from django.urls import reverse
+
+from configsync.pushes.states import BEFORE_WRITING, LANDED, UNDER_WAY, State
+
+
+class Kind(models.TextChoices):
+    REPO = "repo", "The repo's values"
+    FILE = "file", "The whole repo file"
+    RESTORE = "restore", "Restore from the last snapshot"
+    OVERRIDE = "override", "A deliberate override"
+    ROLLBACK = "rollback", "Rollback"
+
+
+class Signal(models.TextChoices):
+    HUP = "HUP", "SIGHUP"
+    USR1 = "USR1", "SIGUSR1"
+    USR2 = "USR2", "SIGUSR2"
+
+
+class Reload(models.TextChoices):
+    """How far a push's reload step has come. It is started at most once."""
+
+    NONE = "none"
+    DUE = "due"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Policy(models.Model):
+    run = models.OneToOneField("runs.Run", models.CASCADE, related_name="push_policy")
+    second_person = models.BooleanField(default=False)
+    # The reload step: a signal or a command, never both.
+    pid_file = models.TextField(blank=True)
+    signal = models.CharField(max_length=4, choices=Signal, default=Signal.HUP)
+    sealed_command = models.BinaryField(default=b"")
+
+
+class Push(models.Model):
+    run = models.ForeignKey("runs.Run", models.CASCADE, related_name="pushes")
+    config = models.ForeignKey("configsync.ConfigFile", models.SET_NULL, null=True)
+    host = models.ForeignKey("hosts.Host", models.CASCADE, related_name="+")
+    path = models.TextField()
+    kind = models.CharField(max_length=10, choices=Kind)
+    state = models.CharField(max_length=16, choices=State, default=State.REQUESTED, db_index=True)
+    # Why it is in that state, or what it waits for.
+    note = models.TextField(blank=True)
+
+    # What was asked for and shown. Nothing but masking changes these after the request.
+    sealed_intent = models.BinaryField()
+    terms = models.JSONField()
+    digest = models.CharField(max_length=64)
+    changes = models.JSONField()
+    lines = models.JSONField()
+    warnings = models.JSONField()
+    # The keys that were secret when the fields above were last masked.
+    masked_keys = models.JSONField(default=list)
+    reload_step = models.TextField(blank=True)
+    # The live snapshot that holds the old values.
+    based_on = models.ForeignKey("configsync.Snapshot", models.SET_NULL, "+", null=True)
+    rolls_back = models.ForeignKey("self", models.SET_NULL, "rollbacks", null=True)
+
+    reason = models.TextField(blank=True)
+    requested_by = models.ForeignKey("accounts.User", models.SET_NULL, "+", null=True)
+    requested_at = models.DateTimeField(auto_now_add=True)
+    approved_by = models.ForeignKey("accounts.User", models.SET_NULL, "+", null=True)
+    approved_at = models.DateTimeField(null=True)
+
+    # The writer's claim: the file with its links resolved, and the name beside it.
+    target = models.TextField(blank=True)
+    temporary = models.TextField(blank=True)
+    # A keyed digest of the pushed keys' new values. Empty until the write could have happened.
+    outcome = models.CharField(max_length=64, blank=True)
+    # The writer has lost its claim, and must not rename.
+    recovering = models.BooleanField(default=False)
+    # A worker is busy with the write, its recovery or the reload step until then.
+    busy_until = models.DateTimeField(null=True)
+
+    written_at = models.DateTimeField(null=True)
+    # The live snapshot that holds the new values, and so the push's place in the logs.
+    snapshot = models.ForeignKey("configsync.Snapshot", models.SET_NULL, "+", null=True)
+    reload = models.CharField(max_length=7, choices=Reload, default=Reload.NONE, db_index=True)
+    reload_output = models.TextField(blank=True)
+    # `KeyVerdict`s by key, as dictionaries. Once closed, no evidence can change them.
+    verdicts = models.JSONField(default=dict)
+    closed = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["host", "target"],
+                condition=models.Q(state=State.WRITING),
+                name="one_writer_a_file",
+            )
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("push", args=[self.pk])
+
+    @property
+    def subject(self) -> str:
+        """Its name in the audit log."""
+        return f"push {self.pk}"
+
+    @property
+    def keys(self) -> list[str]:
+        return [change["key"] for change in self.changes]
+
+    @property
+    def can_be_stopped(self) -> bool:
+        return self.state in BEFORE_WRITING
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.state in UNDER_WAY
+
+    @property
+    def has_landed(self) -> bool:
+        return self.state in LANDED

@@ -1,0 +1,89 @@
+"""The reload step: tell the trainer that its config changed. It is started at most once."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from configsync.evidence import proc
+from configsync.evidence.models import ProcessWatch
+from configsync.pushes import policies
+from configsync.pushes.models import Policy, Push, Reload
+from configsync.pushes.transitions import audit, plain, tell
+from configsync.secrets import masker
+from runs.errors import TailboardError
+from runs.hosts.connections import connect
+from runs.remote.files import CommandResult, Files, HostError
+
+_TIMEOUT_SECONDS = 60
+_LEASE = timedelta(seconds=_TIMEOUT_SECONDS + 30)
+_PATIENCE = timedelta(minutes=15)
+_KEPT_CHARACTERS = 16000
+_LARGEST_PID = 2**22
+
+
+def reload(push: Push) -> None:
+    policy = policies.policy_of(push.run)
+    if policies.reload_digest(policy) != push.terms["reload"]:
+        _finish(push, Reload.DUE, "It was not run: it is no longer the step that was approved.")
+        return
+    if push.written_at and push.written_at + _PATIENCE < timezone.now():
+        _finish(push, Reload.DUE, "It was not run: the host could not be reached in time.")
+        return
+    started = False
+    try:
+        with connect(push.host) as files:
+            due = Push.objects.filter(pk=push.pk, reload=Reload.DUE)
+            if not due.update(reload=Reload.RUNNING, busy_until=timezone.now() + _LEASE):
+                return
+            started = True
+            result = _run(files, policy)
+    except HostError as error:
+        if started:
+            _finish(push, Reload.RUNNING, f"It may or may not have run: {error}")
+    except TailboardError as error:
+        _finish(push, Reload.RUNNING if started else Reload.DUE, f"It was not run: {error}")
+    else:
+        problem = f"It exited with status {result.status}." if result.status else ""
+        _finish(push, Reload.RUNNING, problem, result.output)
+
+
+def abandon(push: Push) -> None:
+    """A command need not be safe to run twice, so one whose worker died is not tried again."""
+    _finish(push, Reload.RUNNING, "It may or may not have run: its worker stopped.")
+
+
+def _run(files: Files, policy: Policy) -> CommandResult:
+    if not policy.pid_file:
+        return files.run(policies.command_of(policy), timeout_seconds=_TIMEOUT_SECONDS)
+    pid = _pid(files, policy)
+    result = files.run(f"kill -s {policy.signal} {pid}", timeout_seconds=_TIMEOUT_SECONDS)
+    return result if result.status else CommandResult(0, f"Sent SIG{policy.signal} to {pid}.")
+
+
+def _pid(files: Files, policy: Policy) -> int:
+    text = files.read(policy.pid_file, 64).strip()
+    # To `kill`, 0 and negative numbers mean whole groups of processes, and 1 is init.
+    if not text.isdigit() or not 1 < int(text) <= _LARGEST_PID:
+        raise TailboardError(f"{policy.pid_file} does not hold one process's number.")
+    pid = int(text)
+    watch = ProcessWatch.objects.filter(run=policy.run).first()
+    if watch and pid not in {process.pid for process in proc.scan(files, watch.pattern)}:
+        raise TailboardError(f"Process {pid}, from {policy.pid_file}, is not the trainer.")
+    return pid
+
+
+@transaction.atomic
+def _finish(push: Push, source: Reload, problem: str, output: str = "") -> None:
+    outcome = Reload.FAILED if problem else Reload.DONE
+    kept = masker(push.run)(plain(output))[-_KEPT_CHARACTERS:]
+    if not Push.objects.filter(pk=push.pk, reload=source).update(
+        reload=outcome, reload_output=kept
+    ):
+        return
+    detail = plain(f"{push.reload_step}. {problem}".strip())
+    audit(push, "reload_failed" if problem else "reloaded", detail)
+    if problem:
+        people = {push.requested_by, push.approved_by}
+        news = "was written, but its reload step failed"
+        tell([user for user in people if user], push, news, [detail])

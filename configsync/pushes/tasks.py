@@ -1,0 +1,68 @@
+from datetime import timedelta
+
+from celery import shared_task
+from django.db.models import Q
+from django.utils import timezone
+
+from configsync.evidence.review import review_run
+from configsync.pushes import queries, reloading, writing
+from configsync.pushes.models import Push, Reload
+from configsync.pushes.states import UNDER_WAY, State
+from configsync.pushes.transitions import move
+from runs.hosts.models import Connection
+
+REQUEST_LIFE = timedelta(hours=24)
+# A host in one of these states would only hold a worker until its connection timed out.
+_OUT_OF_REACH = (Connection.UNREACHABLE, Connection.NEW_KEY, Connection.PAUSED)
+
+
+@shared_task
+def write(push_id: int) -> None:
+    """Take a push as far as it can go now."""
+    if (push := queries.detailed().filter(pk=push_id).first()) is None:
+        return
+    if push.state == State.APPROVED:
+        writing.write(push)
+        push.refresh_from_db(fields=["state"])
+    if push.state == State.WRITING:
+        writing.recover(push)
+    push.refresh_from_db(fields=["state", "reload"])
+    if push.target and push.state not in UNDER_WAY:
+        _wake_others(push)
+    if push.reload == Reload.DUE:
+        reloading.reload(push)
+    if push.has_landed:
+        review_run(push.run_id)
+
+
+@shared_task
+def sweep() -> None:
+    """Expire what has waited too long, and queue again what was lost."""
+    now = timezone.now()
+    busy = Q(state__in=UNDER_WAY) | Q(reload__in=[Reload.DUE, Reload.RUNNING])
+    for push in queries.detailed().filter(busy).defer("lines"):
+        if note := _lapsed(push):
+            move(push, State.EXPIRED, note=note, only_from=State(push.state))
+        elif push.state == State.REQUESTED or (push.busy_until and push.busy_until > now):
+            continue
+        elif push.reload == Reload.RUNNING:
+            reloading.abandon(push)
+        elif push.host.connection not in _OUT_OF_REACH:
+            write.apply_async([push.pk], expires=writing.LEASE.total_seconds())
+
+
+def _lapsed(push: Push) -> str:
+    now = timezone.now()
+    if push.state == State.REQUESTED and push.requested_at + REQUEST_LIFE < now:
+        return "Nobody approved it within 24 hours."
+    approved = push.approved_at if push.state == State.APPROVED else None
+    if approved and approved + writing.APPROVAL_LIFE < now:
+        return f"It could not be written within 15 minutes of its approval. {push.note}".strip()
+    return ""
+
+
+def _wake_others(push: Push) -> None:
+    """Pushes to the same file wait their turn as `approved`."""
+    waiting = Push.objects.filter(host_id=push.host_id, state=State.APPROVED, path=push.path)
+    for push_id in waiting.order_by("id").values_list("id", flat=True):
+        write.delay(push_id)
