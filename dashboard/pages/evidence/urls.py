@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.pages.evidence import views
+
+urlpatterns = [
+    path("runs/<str:name>/evidence/panel/", views.panel, name="evidence_panel"),
+    path("runs/<str:name>/restarted/", views.record_restart, name="record_restart"),
+]

@@ -1,0 +1,182 @@
+"""The shapes of the push routes."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+from ninja import Schema
+from pydantic import ConfigDict
+
+from configsync.pushes import queries
+from configsync.pushes.models import Kind, Push
+from configsync.pushes.proposals import Intent
+from runs.errors import TailboardError
+
+
+class Strict(Schema):
+    """A misspelt `keys` must not push everything."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class PushRequest(Strict):
+    keys: list[str] | None = None
+    prune: bool = False
+    config: str | int = ""
+    kind: Literal["repo", "file", "restore"] = "repo"
+    values: dict[str, Any] | None = None
+    reason: str = ""
+    digest: str = ""
+
+    def intent(self) -> Intent:
+        narrowed = self.keys is not None or self.prune
+        if self.values is not None:
+            if narrowed or self.kind != "repo":
+                raise TailboardError("`values` goes alone: without `keys`, `prune` or `kind`.")
+            typed = {key: _as_typed(value) for key, value in self.values.items()}
+            return Intent(Kind.OVERRIDE, values=typed)
+        if narrowed and self.kind != "repo":
+            raise TailboardError("A whole file is written as it is: leave out `keys` and `prune`.")
+        return Intent(self.kind, self.keys, self.prune)
+
+
+def _as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+class Approval(Schema):
+    digest: str = ""
+
+
+class Reason(Schema):
+    reason: str = ""
+
+
+class RollbackRequest(Reason, Approval):
+    pass
+
+
+class AllRequest(Strict):
+    config: str | int = ""
+    reason: str = ""
+
+
+class Change(Schema):
+    key: str
+    kind: str
+    old: str | None
+    new: str | None
+    live: str | None
+    repo: str | None
+    reload: str
+
+
+class Line(Schema):
+    kind: str
+    text: str
+    old_number: int | None = None
+    new_number: int | None = None
+
+
+class Preview(Schema):
+    host: str
+    path: str
+    digest: str
+    changes: list[Change]
+    lines: list[Line]
+    warnings: list[str]
+    reload_step: str
+
+    @staticmethod
+    def resolve_host(proposal: Any) -> str:
+        return str(proposal.config.run.host.name)
+
+    @staticmethod
+    def resolve_path(proposal: Any) -> str:
+        return str(proposal.config.path)
+
+
+class KeyVerdict(Schema):
+    state: str
+    sentence: str
+    step: float | None
+
+
+class Event(Schema):
+    at: datetime
+    action: str
+    actor: str
+    run: str
+    subject: str
+    detail: str
+
+
+class PushSummary(Schema):
+    id: int
+    state: str
+    digest: str
+    changes: list[Change]
+    kind: str
+    run: str
+    host: str
+    path: str
+    note: str
+    reason: str
+    requested_by: str | None
+    requested_at: datetime
+    approved_by: str | None
+    approved_at: datetime | None
+    written_at: datetime | None
+    rolls_back_id: int | None
+    verdicts: dict[str, KeyVerdict]
+
+    @staticmethod
+    def resolve_run(push: Push) -> str:
+        return push.run.name
+
+    @staticmethod
+    def resolve_host(push: Push) -> str:
+        return push.host.name
+
+    @staticmethod
+    def resolve_requested_by(push: Push) -> str | None:
+        return push.requested_by.name if push.requested_by else None
+
+    @staticmethod
+    def resolve_approved_by(push: Push) -> str | None:
+        return push.approved_by.name if push.approved_by else None
+
+
+class PushDetail(PushSummary):
+    step: float | None
+    lines: list[Line]
+    warnings: list[str]
+    reload_step: str
+    reload: str
+    reload_output: str
+    timeline: list[Event]
+
+    @staticmethod
+    def resolve_step(push: Push) -> float | None:
+        return push.snapshot.step if push.snapshot else None
+
+    @staticmethod
+    def resolve_timeline(push: Push) -> list[Any]:
+        return list(queries.timeline(push))
+
+
+class RunResult(Schema):
+    run: str
+    push: PushSummary | None
+    refusal: str
+
+    @staticmethod
+    def resolve_run(result: Any) -> str:
+        return str(result.config.run.name)
+
+
+class PushSettings(Strict):
+    second_person: bool = False
+    pid_file: str = ""
+    signal: str = "HUP"
+    command: str = ""

@@ -1,0 +1,102 @@
+"""`tailboard push`: show what a push would change, then request it."""
+
+import sys
+import time
+from typing import Any
+
+import click
+
+from dashboard.cli.client import Client, run_path
+from runs.errors import TailboardError
+
+_WAIT_SECONDS = 60
+_MARKS = {"removed": ("-", "red"), "added": ("+", "green")}
+
+
+@click.command()
+@click.argument("run")
+@click.option("--key", "keys", multiple=True, help="Push only this key. Repeat it for more.")
+@click.option("--prune", is_flag=True, help="Also remove keys that only the live file has.")
+@click.option("--yes", "-y", is_flag=True, help="Request it without asking.")
+@click.option("--reason", default="", help="Why, for the approver and the audit log.")
+@click.option("--config", default="", help="The live path, where the run watches several.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Propose an override.")
+@click.option("--whole-file", is_flag=True, help="Write the whole repo file.")
+@click.option("--restore", is_flag=True, help="Restore a missing config from its last snapshot.")
+def push(run: str, yes: bool, reason: str, **what: Any) -> None:
+    """Show what a push would change, then request it.
+
+    An operator's push waits for an admin. An admin's is written at once, and this waits for that.
+
+    \b
+    Examples:
+      tailboard push my-run
+      tailboard push my-run --key max_turns --yes
+      tailboard push my-run --set optim.lr=1e-4 --reason "loss is unstable"
+    """
+    client, body = Client(), _body(**what)
+    preview = client.post(f"{run_path(run)}/pushes/preview", body)
+    _show(preview)
+    if not yes and not sys.stdin.isatty():
+        raise TailboardError("Nothing was requested: without a terminal, add --yes.")
+    if not yes and not click.confirm("Request this push?", err=True):
+        raise TailboardError("Nothing was requested.")
+    tied = {"reason": reason, "digest": preview["digest"]}
+    made = _awaited(client, client.post(f"{run_path(run)}/pushes", body | tied))
+    state, note = made["state"].replace("_", " "), _printable(made["note"])
+    if made["state"] in ("stale", "failed", "rejected", "cancelled", "expired"):
+        raise TailboardError(f"Push {made['id']} is {state}: {note}")
+    waits = "It waits for an admin's approval." if state == "requested" else note
+    click.echo(f"Push {made['id']} is {state}. {waits}".strip())
+    click.echo(f"{client.url}/pushes/{made['id']}/")
+
+
+def _body(
+    keys: tuple[str, ...],
+    prune: bool,
+    config: str,
+    settings: tuple[str, ...],
+    whole_file: bool,
+    restore: bool,
+) -> dict[str, Any]:
+    if sum(map(bool, [keys or prune, settings, whole_file, restore])) > 1:
+        raise TailboardError("Choose one of --key or --prune, --set, --whole-file and --restore.")
+    if not all("=" in setting for setting in settings):
+        raise TailboardError("--set takes KEY=VALUE, such as optim.lr=1e-4.")
+    return {
+        "config": config,
+        "kind": "file" if whole_file else "restore" if restore else "repo",
+        "keys": list(keys) or None,
+        "prune": prune,
+        "values": dict(setting.split("=", 1) for setting in settings) or None,
+    }
+
+
+def _show(preview: dict[str, Any]) -> None:
+    click.secho(_printable(f"{preview['host']}:{preview['path']}"), bold=True)
+    for change in preview["changes"]:
+        old, new = ("absent" if change[side] is None else change[side] for side in ("old", "new"))
+        click.echo(_printable(f"  {change['key']}: {old} → {new}  ({change['reload']})"))
+    click.echo()
+    for line in preview["lines"]:
+        mark, colour = _MARKS.get(line["kind"], (" ", None))
+        text = line["text"] or "…" if line["kind"] == "gap" else line["text"]
+        click.secho(f"{mark} {_printable(text)}", fg=colour)
+    click.echo()
+    if preview["reload_step"]:
+        click.echo(_printable(f"Then: {preview['reload_step']}."))
+    for warning in preview["warnings"]:
+        click.echo(f"Warning: {_printable(warning)}", err=True)
+
+
+def _awaited(client: Client, made: dict[str, Any]) -> dict[str, Any]:
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while made["state"] in ("approved", "writing") and time.monotonic() < deadline:
+        time.sleep(0.25)
+        made = client.get(f"/pushes/{made['id']}")
+    return made
+
+
+def _printable(text: str) -> str:
+    """A value from a host must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\t" else repr(c)[1:-1] for c in text)

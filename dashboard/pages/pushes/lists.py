@@ -1,0 +1,54 @@
+"""The approvals inbox, and a run's own pushes."""
+
+import re
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from configsync.pushes import queries
+from configsync.pushes.states import State
+from dashboard.access import run_named
+
+_PAGE_SIZE = 50
+_PANEL_SIZE = 20
+
+
+def inbox(request: HttpRequest) -> HttpResponse:
+    return render(request, "pushes/inbox.html", _inbox(request) | {"states": State.choices})
+
+
+def inbox_live(request: HttpRequest) -> HttpResponse:
+    return render(request, "pushes/inbox_live.html", _inbox(request))
+
+
+def batch(request: HttpRequest) -> HttpResponse:
+    """The pushes that one action made, as they go."""
+    numbers = [int(each) for each in re.findall(r"[0-9]{1,18}", request.GET.get("numbers", ""))]
+    pushes = queries.listed().filter(pk__in=numbers).order_by("id")
+    return render(request, "pushes/table.html", {"pushes": pushes})
+
+
+def run_panel(request: HttpRequest, name: str) -> HttpResponse:
+    run = run_named(name)
+    pushes = list(queries.listed(run=run.name)[: _PANEL_SIZE + 1])
+    context = {
+        "run": run,
+        "pushes": pushes[:_PANEL_SIZE],
+        "more": len(pushes) > _PANEL_SIZE,
+        "configs": run.configs.exclude(path=""),
+    }
+    return render(request, "pushes/run_panel.html", context)
+
+
+def _inbox(request: HttpRequest) -> dict[str, Any]:
+    state, run = request.GET.get("state", ""), request.GET.get("run", "").strip()
+    pushes = queries.listed(run=run, state=state)
+    others = pushes if state else pushes.exclude(state=State.REQUESTED)
+    return {
+        "waiting": [] if state else pushes.filter(state=State.REQUESTED).order_by("id"),
+        "page": Paginator(others, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "wanted_state": state,
+        "wanted_run": run,
+    }
