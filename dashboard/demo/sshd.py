@@ -57,7 +57,7 @@ class SshServer:
         return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
     def program(self) -> Program:
-        command = [binaries.openssh("sshd"), "-e", "-f", self.folder / "sshd_config"]
+        command = [str(binaries.openssh("sshd")), "-e", "-f", str(self.folder / "sshd_config")]
         variables = {"PATH": os.defpath, **self._own_accounts()}
         return Program(
             "sshd",
@@ -83,7 +83,7 @@ class SshServer:
             "NSS_WRAPPER_GROUP": "/etc/group",
         }
 
-    def _configure(self, command: list[Path | str], variables: dict[str, str]) -> None:
+    def _configure(self, command: list[str], variables: dict[str, str]) -> None:
         defaults = _CONFIG.format(port=self.port, folder=self.folder)
         if "subsystem" not in self.extra_config.lower():
             defaults += "Subsystem sftp internal-sftp\n"
@@ -100,7 +100,7 @@ class SshServer:
             Path(missing[1]).mkdir(0o755, parents=True, exist_ok=True)
 
 
-def _check(command: list[Path | str], variables: dict[str, str]) -> str:
+def _check(command: list[str], variables: dict[str, str]) -> str:
     done = subprocess.run(command, capture_output=True, text=True, env=variables)
     return done.stdout + done.stderr
 

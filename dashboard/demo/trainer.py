@@ -127,7 +127,7 @@ def _is_hot(key: str) -> bool:
 
 
 def _flatten(config: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in config.items():
         inner = value if isinstance(value, dict) else {}
         flat |= {f"{name}.{key}": item for key, item in inner.items()} or {name: value}

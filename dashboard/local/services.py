@@ -5,12 +5,13 @@ import socket
 import sys
 import time
 import warnings
+from datetime import timedelta
 from typing import Any
 
-from celery import beat, bootsteps
+from celery import Celery, beat, bootsteps
 from celery.exceptions import SecurityWarning
 from celery.worker import state
-from gunicorn.app.base import BaseApplication
+from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
 
 from dashboard.local.access import load_django
 from dashboard.system import errors, heartbeats
@@ -21,13 +22,12 @@ _WORKERS = {"follow": ("threads", 256), "backfill": ("prefork", 2), "default": (
 
 def run(name: str, listener: int | None = None) -> None:
     """`listener` is the descriptor of the web server's bound socket."""
-    load_django()
+    if name != "beat":
+        load_django()
     errors.log_as(name)
     if name == "web":
         _Web(f"fd://{listener}").run()
         return
-    # Django's checks would load every view into a process that serves none.
-    os.environ["CELERY_SKIP_CHECKS"] = "1"
     try:
         if name == "beat":
             _run_beat()
@@ -90,6 +90,8 @@ def _run_worker(queue: str) -> None:
             if self.timer:
                 self.timer.cancel()
 
+    # Django's checks would load every view into a process that serves none.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
     # Celery warns root against pickled messages, which are not accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     app.steps["consumer"].add(Heartbeat)
@@ -112,6 +114,12 @@ class _Scheduler(beat.Scheduler):
 
     _report_at = 0.0
 
+    def setup_schedule(self) -> None:
+        super().setup_schedule()
+        # After a start, every sweep is due at once.
+        for entry in self.schedule.values():
+            entry.last_run_at -= timedelta(days=1)
+
     def tick(self, *args: Any, **kwargs: Any) -> float:
         if time.monotonic() >= self._report_at:
             self._report_at = time.monotonic() + heartbeats.EVERY_SECONDS
@@ -120,8 +128,10 @@ class _Scheduler(beat.Scheduler):
 
 
 def _run_beat() -> None:
-    from dashboard.celery import app
-
+    # Beat sends tasks by name, so it loads the settings alone, and no models or tasks.
+    os.environ.pop("DJANGO_SETTINGS_MODULE", None)
+    app = Celery("tailboard")
+    app.config_from_object("dashboard.settings", namespace="CELERY")
     app.Beat(
         scheduler=_Scheduler,
         max_interval=heartbeats.EVERY_SECONDS,

@@ -62,6 +62,9 @@ class ServiceLog(logging.StreamHandler):
         self._said_at: dict[str, float] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
+        # Django notes every 503, whose cause has had its own line.
+        if getattr(record, "status_code", None) == 503:
+            return
         error = record.exc_info[1] if record.exc_info else sys.exception()
         if outage := outage_behind(error) or _RETRYING_LOGGERS.get(record.name):
             if time.monotonic() < self._said_at.get(outage, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
@@ -78,7 +81,8 @@ class ServiceLog(logging.StreamHandler):
             message += f" ({kind.__name__})"
         entry = orjson.dumps([record.created, self._service, message])
         with contextlib.suppress(redis.RedisError):
-            broker.client().pipeline().lpush(_KEY, entry).ltrim(_KEY, 0, _KEPT - 1).execute()
+            broker.client().lpush(_KEY, entry)
+            broker.client().ltrim(_KEY, 0, _KEPT - 1)
 
 
 def log_as(service: str) -> None:

@@ -34,14 +34,14 @@ class Instance:
         self._links = {}
         self._tokens = {}
 
-    def start(self, command="up"):
+    def start(self, command="up", cwd="/"):
         self._log.write_text("")
         self._up = self._children.start(
             Program(
                 "tailboard",
                 [TAILBOARD, command, "--port", str(self.port)],
                 log=self._log,
-                popen_options={"env": self.env},
+                popen_options={"env": self.env, "cwd": cwd},
             )
         )
         until(lambda: "running at" in self.output or not self._up.is_running(), START_SECONDS)

@@ -1,0 +1,98 @@
+"""`tailboard demo`."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dashboard.cli.up import port_option
+from dashboard.local.folder import DataFolder
+
+if TYPE_CHECKING:
+    from dashboard.demo.host import DemoHost
+    from dashboard.local.instance import Instance
+
+_GUIDE = """
+The Tailboard demo is running at {url}
+
+  Sign in as the owner:  {owner}
+
+The run `selfplay` trains on a config that is one commit behind the repo. Open it, push the
+repo's values, and watch `avg_turns` fall under the new cap. Its emails are under Mailbox.
+
+To try request and approval, open this in a private window, and push from there:
+
+  Sign in as operator:   {operator}
+
+Each link works once. After that, sign in as `owner` or `operator` with the password {password}
+For commands such as `tailboard status`:  export TAILBOARD_DATA={data}
+The repo and the host's files are beside that folder. Ctrl-C stops and removes everything.
+"""
+
+
+@click.command()
+@port_option
+def demo(port: int) -> None:
+    """Try Tailboard on throwaway data, with a real SSH host, git repo, trainer and mailbox.
+
+    \b
+    Examples:
+      tailboard demo
+      tailboard demo --port 9000
+    """
+    from dashboard.demo import mailbox
+    from dashboard.demo.host import DemoHost
+    from dashboard.local.instance import started, until_stopped
+
+    click.echo("Starting the demo", err=True)
+    with until_stopped(), _throwaway_data() as data, mailbox.receiving(data) as email_url:
+        os.environ["TAILBOARD_EMAIL_URL"] = email_url
+        with started("127.0.0.1", port, throwaway=data.parent) as instance:
+            _play(instance, DemoHost(data.parent))
+            instance.supervise()
+
+
+@contextmanager
+def _throwaway_data() -> Iterator[Path]:
+    """The demo must not touch the user's own data, servers or monitor."""
+    for name in ("DATABASE_URL", "REDIS_URL", "SECRET_KEY", "PING_URL", "PUBLIC_URL"):
+        os.environ.pop(f"TAILBOARD_{name}", None)
+    root = Path(tempfile.mkdtemp(prefix="tailboard-demo-")).resolve()
+    try:
+        # Under root, Postgres runs as another user, who must pass through.
+        root.chmod(0o711)
+        os.environ["TAILBOARD_DATA"] = str(root / "data")
+        DataFolder(root / "data").create()
+        yield root / "data"
+    finally:
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def _play(instance: "Instance", host: "DemoHost") -> None:
+    from dashboard.demo import attach
+    from dashboard.demo.host import EARLIER_RUNS, trainer_program
+    from dashboard.demo.sshd import SshServer
+    from dashboard.system import schema
+
+    server = SshServer(host.root / "ssh")
+    instance.children.start(server.program()).wait_until_ready()
+    host.make_repo()
+    selfplay = host.begin_incident()
+    instance.children.start(trainer_program(selfplay))
+    password = secrets.token_hex(6)
+    with schema.connected():
+        owner, links = attach.add_users(password)
+        pod = attach.add_host(server, owner)
+        attach.add_run(selfplay, pod, owner)
+        instance.wait_until_healthy()
+        data = os.environ["TAILBOARD_DATA"]
+        click.echo(_GUIDE.format(url=instance.url, password=password, data=data, **links))
+        # These appear while the user reads the guide.
+        for name in EARLIER_RUNS:
+            attach.add_run(host.train_earlier_run(name), pod, owner)

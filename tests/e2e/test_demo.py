@@ -1,0 +1,70 @@
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import httpx
+import pytest
+
+from dashboard.demo.host import EARLIER_RUNS
+from dashboard.local import warden
+from tests.conftest import CHECKOUT
+from tests.stack.wait import until
+
+pytestmark = pytest.mark.e2e
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    """The built wheel, unpacked as an installer would."""
+    uv = shutil.which("uv", path=CHECKOUT / ".uv") or shutil.which("uv")
+    if uv is None:
+        pytest.skip("no uv to build the wheel with: run scripts/test")
+    build = [uv, "build", "--wheel", "--system-certs", "--out-dir", tmp_path, CHECKOUT]
+    subprocess.run(build, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as files:
+        files.extractall(tmp_path / "installed")
+    return tmp_path / "installed"
+
+
+def signed_in(demo, who):
+    client = httpx.Client(base_url=demo.url, trust_env=False, timeout=60, follow_redirects=True)
+    client.get(re.search(rf"Sign in as {who}: +(\S+)", demo.output)[1]).raise_for_status()
+    client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+    return client
+
+
+def test_the_wheel_plays_the_incident_from_another_folder(wheel, make_instance, tmp_path):
+    for name in ("runs.py", "dashboard.py"):
+        (tmp_path / name).write_text("raise SystemExit('the user has a file of this name')")
+    demo = make_instance(start=False, mail=False, env={"PYTHONPATH": str(wheel)})
+    demo.start("demo", cwd=tmp_path)
+    owner, operator = signed_in(demo, "the owner"), signed_in(demo, "operator")
+
+    def turns():
+        return owner.get("/api/v1/runs/selfplay/series?metric=avg_turns").json().get("y")
+
+    until(lambda: owner.get("/api/v1/runs/selfplay").json()["drift"]["state"] == "drifted")
+    assert min(until(turns)) > 30
+    until(lambda: "max_turns" in owner.get("/mailbox/").text)
+    assert "max_turns" not in operator.get("/mailbox/").text
+    assert httpx.get(f"{demo.url}/mailbox/", trust_env=False).status_code == 302
+
+    push = operator.post("/api/v1/runs/selfplay/pushes", json={}).json()
+    assert sorted(change["key"] for change in push["changes"]) == ["max_turns", "province_supply"]
+    address = f"/api/v1/pushes/{push['id']}"
+    owner.post(f"{address}/approve", json={"digest": push["digest"]}).raise_for_status()
+    until(lambda: owner.get(address).json()["state"] == "confirmed")
+    until(lambda: turns()[-1] <= 30)
+
+    for name in EARLIER_RUNS:
+        until(lambda name=name: owner.get(f"/api/v1/runs/{name}").json().get("rows", 0) >= 60)
+    assert owner.get("/api/v1/system").json()["errors"] == []
+
+    data = Path(re.search(r"TAILBOARD_DATA=(\S+)", demo.output)[1])
+    everything = demo.process.children(recursive=True)
+    assert demo.stop() == 0
+    assert not any(map(warden.is_alive, everything))
+    assert not data.parent.exists()
+    assert not demo.data.exists()
