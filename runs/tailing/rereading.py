@@ -1,0 +1,115 @@
+"""Changing how a log is read: its step key from the stored rows, its format from the file."""
+
+from dataclasses import replace
+
+from django.db import transaction
+
+from runs.accounts.models import User
+from runs.audit.events import record
+from runs.errors import Conflict, TailboardError
+from runs.expressions import nearest
+from runs.hosts.connections import connect
+from runs.hosts.following import refresh
+from runs.logs import limits
+from runs.logs.cursor import Cursor
+from runs.logs.keys import Keys
+from runs.logs.reader import Reader
+from runs.logs.window import Window
+from runs.remote.files import FileMissing
+from runs.series import store
+from runs.series.models import Head
+from runs.tailing import logs, progress
+from runs.tailing.models import Log
+
+_TRIAL_BYTES = 4 * limits.MIB
+
+
+def columns(log: Log) -> list[str]:
+    return Head.objects.filter(pk=log.pk).values_list("names", flat=True).first() or []
+
+
+@transaction.atomic
+def set_step_key(log: Log, step_key: str | None, *, actor: User) -> Log:
+    """Empty for the row number, and `None` to detect it."""
+    run = log.run
+    logs.require_manager(actor, run)
+    log = logs.lock(log)
+    if step_key and step_key not in (known := columns(log)):
+        similar = nearest(step_key[: limits.NAME_CHARACTERS], known)
+        hint = f"; the nearest is {similar!r}" if similar else ""
+        raise TailboardError(f"{log.path} has no column {step_key[:200]!r}{hint}.")
+    cursor = progress.cursor_of(log)
+    keys = cursor.keys.with_step(step_key)
+    changed = progress.change(
+        log,
+        **progress.key_fields(keys),
+        step_chosen=keys.step_chosen,
+        cursor=replace(cursor, keys=keys).to_json(),
+        backfill_until=None,
+    )
+    if log.rows and keys.step != log.step_key:
+        store.rebuild(changed)
+    detail = f"{log.step_key or 'the row number'} → {keys.step or 'the row number'}"
+    record("log.step_key_changed", actor=actor, run=run.name, subject=log.path, detail=detail)
+    refresh(run.host_id)
+    return changed
+
+
+def reread(log: Log, *, log_format: str = "", line_pattern: str = "", actor: User) -> Log:
+    """Drop the stored rows and read the file from its start, provided that it still has them."""
+    run = log.run
+    logs.require_manager(actor, run)
+    reader = Reader(log.path, format=log_format, line_pattern=line_pattern)
+    if log.rows and not log.closed:
+        _check_that_nothing_is_lost(log, reader)
+    with transaction.atomic():
+        locked = logs.lock_open(log)
+        # Rows may have been appended since the check, but they must be the same file's.
+        _require_one_file(locked)
+        store.clear(locked)
+        locked.segments.all().delete()
+        locked.bad_lines.all().delete()
+        keys = Keys().with_step(locked.step_key if locked.step_chosen else None)
+        record("log.reread", actor=actor, run=run.name, subject=log.path, detail=log_format)
+        refresh(run.host_id)
+        return progress.change(
+            locked,
+            **progress.key_fields(keys),
+            **dict.fromkeys(["rows", "bad_rows", "bad_values", "read_bytes"], 0),
+            format=log_format,
+            format_chosen=bool(log_format),
+            line_pattern=line_pattern,
+            cursor=Cursor(keys=keys).to_json(),
+            caught_up=False,
+            backfill_path="",
+            backfill_until=None,
+            error="",
+        )
+
+
+def can_reread(log: Log) -> bool:
+    """As far as is known without asking the host."""
+    return not log.closed and (not log.rows or progress.cursor_of(log).rows == log.rows)
+
+
+def _require_one_file(log: Log) -> None:
+    if not can_reread(log):
+        raise Conflict(
+            f"{log.path} cannot be read again: it no longer holds exactly the rows of this log."
+        )
+
+
+def _check_that_nothing_is_lost(log: Log, reader: Reader) -> None:
+    _require_one_file(log)
+    cursor = progress.cursor_of(log)
+    gone = Conflict(f"{log.path} cannot be read again: the bytes that were read from it are gone.")
+    with connect(log.run.host) as files:
+        try:
+            if not cursor.matches(Window.read(files, log.path, cursor.offset, 0)):
+                raise gone
+            first = Window.read(files, log.path, 0, _TRIAL_BYTES)
+        except FileMissing:
+            raise gone from None
+    advances = replace(reader, ended=True).read_on(Cursor(), [first])
+    if not any(advance.batch.columns for advance in advances) and first.at_end:
+        raise TailboardError(f"Read that way, {log.path} holds no numbers, so nothing was changed.")
