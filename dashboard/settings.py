@@ -114,6 +114,7 @@ TEMPLATES = [
                 "django.templatetags.static",
                 "dashboard.pages.tags",
                 "dashboard.pages.masthead",
+                "dashboard.pages.runs.tags",
             ],
         },
     }
@@ -133,6 +134,7 @@ RUN_WATCHERS = [
     "configsync.evidence.watcher.EvidenceWatcher",
 ]
 RUN_ATTACHERS = ["configsync.attach.attach"]
+RUN_COPIERS = ["configsync.attach.copy"]
 SPEC_CHECKERS = ["configsync.attach.check"]
 OUTPUT_MASKERS = ["configsync.secrets.masker"]
 

@@ -14,6 +14,7 @@ from runs.errors import TailboardError
 
 _AREAS = [
     "runs",
+    "views",
     "series",
     "logs",
     "drift",

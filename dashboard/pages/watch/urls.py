@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.pages.watch import views
+
+urlpatterns = [
+    path("watch/", views.watch, name="watch"),
+    path("watch/files/", views.pick_file, name="pick_file"),
+]

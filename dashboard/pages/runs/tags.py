@@ -1,0 +1,81 @@
+"""Template tags for the pages of runs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import unquote
+
+from django import template
+from django.templatetags.static import static
+from django.urls import resolve, reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import mark_safe
+
+from dashboard.pages.tags import duration, number
+from dashboard.standing import standing_of
+from runs.accounts import grants
+from runs.models import Run
+
+register = template.Library()
+
+_WIDTH, _HEIGHT, _MARGIN = 110, 26, 2
+_CHART_MODULES = [
+    *("board", "chart", "drawing", "figure", "grouping", "marks"),
+    *("scales", "source", "start", "text", "toolbar", "view"),
+]
+
+
+@register.simple_tag
+def sparkline(values: Sequence[float]) -> str:
+    # Halved, so that the distance between any two floats is finite.
+    halves = [value / 2 for value in values if math.isfinite(value)]
+    if not halves:
+        return ""
+    halves *= 2 if len(halves) == 1 else 1
+    low, high = min(halves), max(halves)
+    heights = [(high - half) / (high - low) if high > low else 0.5 for half in halves]
+    across, down = (_WIDTH - 2 * _MARGIN) / (len(halves) - 1), _HEIGHT - 2 * _MARGIN
+    points = " ".join(
+        f"{_MARGIN + index * across:.1f},{_MARGIN + height * down:.1f}"
+        for index, height in enumerate(heights)
+    )
+    opening = '<svg class="sparkline" viewBox="0 0 {} {}" aria-hidden="true">'
+    return format_html(opening + '<polyline points="{}"/></svg>', _WIDTH, _HEIGHT, points)
+
+
+@register.filter
+def pace(steps_per_second: float) -> str:
+    if steps_per_second >= 1:
+        return f"{number(float(f'{steps_per_second:.3g}'))} steps/s"
+    seconds = 1 / steps_per_second
+    return f"{seconds:.1f} s/step" if seconds < 60 else f"{duration(seconds)}/step"
+
+
+@register.inclusion_tag("runs/header.html", takes_context=True)
+def run_header(context: template.Context, run: Run) -> dict[str, Any]:
+    return {"run": run, "standing": standing_of(run), "user": context["user"]}
+
+
+@register.simple_tag(takes_context=True)
+def run_tabs(context: template.Context, run: Run) -> list[tuple[str, str]]:
+    names = ["drift", "pushes", "incidents", "history", "rules", "output", "logs"]
+    if grants.may_manage(context["user"], run):
+        names.append("settings")
+    others = [(name, reverse(f"run_{name}", args=[run.name])) for name in names]
+    return [("charts", run.get_absolute_url()), *others]
+
+
+@register.simple_tag(takes_context=True)
+def panel(context: template.Context, url_name: str, run: Run) -> str:
+    """A part of the page that another view draws: there at once, and then kept current."""
+    url = reverse(url_name, args=[run.name])
+    view, args, kwargs = resolve(unquote(url))
+    drawn = view(context["request"], *args, **kwargs).content.decode()
+    return format_html('<div class="stack" data-live="{}">{}</div>', url, mark_safe(drawn))
+
+
+@register.simple_tag
+def chart_modules() -> str:
+    """Lets the browser fetch all the modules at once, not one import after another."""
+    urls = [(static(f"charts/{module}.js"),) for module in _CHART_MODULES]
+    return format_html_join("", '<link rel="modulepreload" href="{}">', urls)

@@ -1,0 +1,181 @@
+// One metric's card: it fetches and draws only while it is in view.
+import { tolerate } from "../site/server.js";
+import { inTurn, plotly } from "./drawing.js";
+import { figure } from "./figure.js";
+import { unplottedX } from "./scales.js";
+import { element, escaped, number } from "./text.js";
+import { toggle, update, view } from "./view.js";
+
+const charts = new WeakMap();
+export const inView = new Set();
+
+const visibility = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    const chart = charts.get(target);
+    if (isIntersecting) inView.add(chart);
+    else inView.delete(chart);
+    chart.refresh();
+  }
+}, { rootMargin: "150px" });
+const sizes = new ResizeObserver((entries) => {
+  for (const { target } of entries) charts.get(target).draw();
+});
+
+function shareHover(source, xval) {
+  for (const chart of inView) {
+    if (chart === source || !chart.drawn) continue;
+    if (xval == null) window.Plotly.Fx.unhover(chart.plot);
+    else window.Plotly.Fx.hover(chart.plot, { xval });
+  }
+}
+
+export class Chart {
+  drawn = null;
+  #lines = null;
+  #fetched = null;
+  #fetching = false;
+
+  constructor(metric, source) {
+    this.name = metric.name;
+    this.source = source;
+    this.card = document.getElementById("chart-card").content.firstElementChild.cloneNode(true);
+    this.frame = this.card.querySelector(".frame");
+    this.plot = this.card.querySelector(".plot");
+    Object.assign(this.card.querySelector("h3"), { textContent: metric.name, title: metric.name });
+    this.card.dataset.metric = metric.name;
+    this.card.querySelector(".tools").ariaLabel = `Tools for ${metric.name}`;
+    this.card.addEventListener("click", (event) => this.#act(event.target.closest("[data-act]")?.dataset.act));
+    this.frame.addEventListener("dblclick", () => update({ from: null, to: null }));
+    this.describe(metric);
+    charts.set(this.frame, this);
+    visibility.observe(this.frame);
+    sizes.observe(this.frame);
+  }
+
+  describe(metric) {
+    const { card, source, name } = this;
+    card.querySelector(".latest").textContent = source.runs.length > 1 ? "" : metric.latest;
+    card.querySelector("[data-act=pin]").ariaPressed = String(source.pinned.has(name));
+    card.querySelector("[data-act=log]").ariaPressed = String(view.all("log").includes(name));
+    card.querySelector("[data-act=full]").ariaPressed = String(view.full === name);
+    const streaks = (source.notes.streaks ?? []).filter((streak) => streak.metrics.includes(name) && streak.rows);
+    const streak = streaks.find(({ firing }) => firing) ?? streaks[0];
+    const badge = card.querySelector(".streak");
+    badge.hidden = !streak;
+    if (streak) {
+      badge.className = `streak badge ${streak.firing ? "bad" : "warn"}`;
+      badge.textContent = `${streak.name}: ${Math.min(streak.rows, streak.needed)} of ${streak.needed} rows`;
+    }
+    const range = metric.min == null ? "" : `, from ${number(metric.min)} to ${number(metric.max)}`;
+    this.frame.ariaLabel = `${name}: ${number(metric.count)} points${range}, latest ${metric.latest}`;
+  }
+
+  dispose() {
+    visibility.unobserve(this.frame);
+    sizes.unobserve(this.frame);
+    inView.delete(this);
+    this.#lines = null;
+    if (this.drawn) window.Plotly.purge(this.plot);
+    this.card.remove();
+  }
+
+  #request() {
+    // Rounded, so that a small change of size fetches nothing.
+    const width = Math.ceil(this.frame.clientWidth / 200) * 200 || 400;
+    return { axis: view.axis, zoom: view.zoom, smoothing: view.smoothing, width };
+  }
+
+  /** Fetch again if the rows or the view have changed; in any case show the present look. */
+  async refresh() {
+    if (!inView.has(this) || this.#fetching) return;
+    const request = this.#request();
+    const wanted = JSON.stringify([request, this.source.version]);
+    if (wanted === this.#fetched) return this.draw();
+    this.#fetching = true;
+    await this.#fetch(request).then(() => (this.#fetched = wanted), (error) => {
+      tolerate(error);
+      this.#say(error.message);
+    });
+    this.#fetching = false;
+    if (wanted === this.#fetched) this.refresh();
+  }
+
+  async #fetch(request) {
+    const smoothing = request.smoothing && this.source.smoothed(this.name, request).catch(tolerate);
+    const lines = await this.source.lines(this.name, request);
+    // The raw line does not wait. Until the new smoothing comes, the last one stays up.
+    const earlier = smoothing && this.#lines?.request.axis === request.axis ? this.#lines.lines : [];
+    lines.forEach((line, index) => (line.smoothed = earlier[index]?.smoothed));
+    this.#lines = { lines, request };
+    this.#say(lines.some((line) => line.x.length) ? "" : "No points here on this axis.");
+    this.draw();
+    const smoothed = await smoothing;
+    if (!smoothed || !this.#lines) return;
+    this.#lines = { request, lines: lines.map((line, index) => ({ ...line, smoothed: smoothed[index] })) };
+  }
+
+  #say(words) {
+    this.card.querySelector(".trouble").textContent = words;
+  }
+
+  #figure(size) {
+    const { lines, request } = this.#lines;
+    const notes = this.source.notes.axis === request.axis ? this.source.notes : {};
+    const look = { ...request, ...size, log: view.all("log").includes(this.name), calm: view.calm };
+    return figure(this.name, lines, notes, look);
+  }
+
+  draw() {
+    inTurn(this, async (Plotly) => {
+      if (!this.#lines || !inView.has(this) || !this.frame.clientWidth) return;
+      // Redrawing under a held pointer would drop the zoom box that it is dragging.
+      if (this.plot._dragging) return;
+      const size = { width: this.frame.clientWidth, height: this.frame.clientHeight };
+      const look = [size, view.all("log").includes(this.name), view.calm, document.documentElement.dataset.theme];
+      const state = [this.#lines, this.source.notes, JSON.stringify(look)];
+      if (this.drawn?.every((part, index) => part === state[index])) return;
+      await Plotly.react(this.plot, this.#figure(size));
+      if (!this.drawn) this.#listen();
+      this.drawn = state;
+      this.card.dataset.drawn = "";
+    });
+  }
+
+  #listen() {
+    this.plot.on("plotly_relayout", (change) => {
+      const ends = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+      if (ends.includes(undefined)) return;
+      const [from, to] = ends.map((end) => Number(unplottedX(end, view.axis).toPrecision(13)));
+      update({ from, to });
+    });
+    this.plot.on("plotly_hover", ({ event, xvals }) => event?.type && shareHover(this, xvals[0]));
+    this.plot.addEventListener("pointerleave", () => shareHover(this, null));
+    this.plot.on("plotly_clickannotation", ({ annotation }) => annotation.name && update({ marker: annotation.name }));
+  }
+
+  async #savePicture() {
+    if (!this.#lines) return;
+    const size = { width: 1000, height: 500 };
+    const { data, layout } = this.#figure(size);
+    const named = new Set(this.#lines.lines.map(({ name }) => escaped(name)));
+    const picture = {
+      data: data.map((trace) => ({ ...trace, showlegend: named.has(trace.name) })),
+      layout: {
+        ...layout,
+        title: { text: escaped(this.name), x: 0.02 },
+        showlegend: named.size > 1,
+        margin: { l: 60, r: 24, t: 60, b: 44 },
+      },
+    };
+    const filename = this.name.replace(/[^\p{L}\p{N}_-]+/gu, "-");
+    await (await plotly).downloadImage(picture, { ...size, format: "png", scale: 2, filename });
+  }
+
+  #act(action) {
+    if (action === "pin") this.source.togglePin(this.name);
+    if (action === "log") toggle("log", this.name);
+    if (action === "full") update({ full: view.full === this.name ? null : this.name });
+    if (action === "png") this.#savePicture();
+    if (action === "csv") element("a", { href: this.source.csvURL(this.name), download: "" }).click();
+  }
+}

@@ -1,0 +1,130 @@
+// One metric's lines as a Plotly figure. Pages and the standalone report both draw with this.
+import { boundLines, marks } from "./marks.js";
+import { NON_FINITE_AXIS, colours, faded, plottedX, yRange } from "./scales.js";
+import { escaped } from "./text.js";
+
+const PLOT_CONFIG = {
+  displayModeBar: false,
+  showSendToCloud: false,
+  showTips: false,
+  showAxisDragHandles: false,
+  doubleClick: false,
+};
+
+const NON_FINITE = {
+  nan: { name: "NaN", symbol: "x", y: 0.96 },
+  inf: { name: "+∞", symbol: "triangle-up", y: 0.96 },
+  "-inf": { name: "−∞", symbol: "triangle-down", y: 0.04 },
+};
+
+/** A line, from the API's chart of one metric in one run. */
+export function lineOf(chart, style) {
+  const nonFinite = {};
+  chart.non_finite.kind.forEach((kind, index) => (nonFinite[kind] ??= []).push(chart.non_finite.x[index]));
+  return { ...chart, nonFinite, name: chart.metric, ...style };
+}
+
+function band(x, line, colour) {
+  if (!line.low) return [];
+  const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", connectgaps: true };
+  return [
+    { ...edge, y: line.low },
+    // The outline keeps a spike visible where its bucket is thinner than a pixel.
+    { ...edge, y: line.high, fill: "tonexty", fillcolor: faded(colour, 0.2) },
+  ].map((trace) => ({ ...trace, line: { width: 0.6, color: faded(colour, 0.35) } }));
+}
+
+function nonFinite(line, place, palette) {
+  return Object.entries(NON_FINITE).flatMap(([kind, { name, symbol, y }]) => {
+    const x = place(line.nonFinite[kind] ?? []);
+    const marker = { symbol, size: 8, color: line.colour ?? palette.bad };
+    const trace = { x, y: x.map(() => y), yaxis: "y2", mode: "markers", marker, name };
+    return x.length ? [{ ...trace, cliponaxis: false, hovertemplate: `${name}<extra></extra>` }] : [];
+  });
+}
+
+function superseded({ superseded: points }, place, palette) {
+  if (!points?.x.length) return [];
+  const marker = { size: 3.5, color: faded(palette.muted, 0.55) };
+  const hovertemplate = "%{y:.6~g} superseded<extra></extra>";
+  return [{ x: place(points.x), y: points.y, mode: "markers", marker, name: "superseded", hovertemplate }];
+}
+
+function traces(line, { axis, palette }, alone) {
+  const place = (values) => values.map((x) => plottedX(x, axis));
+  const colour = line.colour ?? palette.accent;
+  const x = place(line.x);
+  const sparse = line.y.filter((y) => y != null).length <= 30;
+  const main = {
+    x, y: line.y, name: escaped(line.name), connectgaps: true,
+    mode: sparse ? "lines+markers" : "lines",
+    marker: { size: 5, color: faded(colour, line.smoothed ? 0.5 : 1) },
+    line: { color: faded(colour, line.smoothed ? 0.28 : 1), width: line.smoothed ? 1 : 1.5, dash: line.dash },
+    hovertemplate: "%{fullData.name}: %{y:.6~g}<extra></extra>",
+  };
+  const smoothed = line.smoothed && {
+    x: place(line.smoothed.x), y: line.smoothed.y, name: "smoothed", mode: "lines", connectgaps: true,
+    line: { color: colour, width: 1.8, dash: line.dash }, hoverinfo: "skip",
+  };
+  return [
+    ...band(x, line, colour),
+    ...(alone ? superseded(line, place, palette) : []),
+    main,
+    ...(smoothed ? [smoothed] : []),
+    ...nonFinite(line, place, palette),
+  ];
+}
+
+function xEnds(lines, markers, zoom) {
+  if (zoom) return zoom;
+  const all = lines.flatMap((line) => [line.x, line.superseded?.x ?? [], ...Object.values(line.nonFinite)].flat());
+  if (!all.length) return [0, 1];
+  // A change made after a metric's last point still belongs on its chart.
+  const sorted = Float64Array.from([...all, ...markers.map(({ x }) => x)].filter((x) => x != null)).sort();
+  return sorted[0] === sorted.at(-1) ? [sorted[0] - 1, sorted[0] + 1] : [sorted[0], sorted.at(-1)];
+}
+
+/** `look` holds the axis, the zoom, `log`, `calm` (ignore outliers) and the size. */
+export function figure(metric, lines, notes, look) {
+  const palette = colours();
+  const ends = xEnds(lines, notes.markers ?? [], look.zoom);
+  const frame = { ...look, palette, ends };
+  const bounds = boundLines(notes.bounds ?? [], metric);
+  const alone = lines.length === 1;
+  const spare = look.zoom ? 0 : (ends[1] - ends[0]) * 0.015;
+  const plain = { gridcolor: palette.line, zeroline: false, automargin: false, tickfont: { size: 10.5 } };
+  return {
+    data: lines.flatMap((line) => traces(line, frame, alone)),
+    layout: {
+      ...marks(notes, bounds, alone ? lines[0].resumes : [], frame),
+      width: look.width,
+      height: look.height,
+      margin: { l: 48, r: 14, t: 16, b: look.axis === "time" ? 36 : 24 },
+      paper_bgcolor: palette.surface,
+      plot_bgcolor: palette.surface,
+      font: { family: palette.font, color: palette.muted },
+      showlegend: false,
+      hovermode: "x unified",
+      hoverlabel: { bgcolor: palette.surface, bordercolor: palette["line-strong"], font: { color: palette.text, size: 11 } },
+      // On a touch screen, dragging has to scroll the page.
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+      xaxis: {
+        ...plain,
+        type: look.axis === "time" ? "date" : "linear",
+        range: [ends[0] - spare, ends[1] + spare].map((x) => plottedX(x, look.axis)),
+        showgrid: false, showline: true, linecolor: palette["line-strong"], nticks: Math.max(4, look.width / 75),
+        exponentformat: "SI", hoverformat: look.axis === "time" ? "%Y-%m-%d %H:%M:%S" : ",.12~r",
+        ticksuffix: look.axis === "elapsed" ? " s" : "",
+        spikecolor: palette.muted, spikethickness: -1, spikedash: "solid",
+      },
+      yaxis: {
+        ...plain,
+        type: look.log ? "log" : "linear",
+        range: yRange(lines, bounds.map(({ value }) => value), look),
+        fixedrange: true, nticks: 6, exponentformat: "SI", minorloglabels: "complete",
+      },
+      yaxis2: NON_FINITE_AXIS,
+    },
+    config: PLOT_CONFIG,
+  };
+}

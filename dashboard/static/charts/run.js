@@ -1,0 +1,60 @@
+// A run's charts, with its config changes on them.
+import { getJSON, poll, tolerate } from "../site/server.js";
+import { showShift } from "./shift.js";
+import { apiPath } from "./source.js";
+import { setup, source, started } from "./start.js";
+import { element, shortened } from "./text.js";
+import { onChange, update, view } from "./view.js";
+
+const LISTED_MARKERS = 8;
+const [run] = setup.runs;
+const strip = document.getElementById("changes");
+let listsAll = false;
+
+function markerButton(marker) {
+  const changes = shortened(marker.changes.join(", "), 90);
+  const className = `small ${marker.kind === "push" ? "good" : "warn"}`;
+  const onclick = () => update({ marker: marker.id });
+  const words = `${marker.title}: ${changes}`;
+  return element("button", { type: "button", className, onclick }, words);
+}
+
+function listMarkers() {
+  const { markers, spans } = source.notes;
+  const listed = listsAll ? markers : markers.slice(-LISTED_MARKERS);
+  const parts = listed.map(markerButton);
+  if (listed.length < markers.length) {
+    const onclick = () => {
+      listsAll = true;
+      listMarkers();
+    };
+    parts.unshift(element("a", { href: "#changes", onclick }, `${markers.length - listed.length} earlier`));
+  }
+  if (spans.length) {
+    const swatch = element("span", { className: "swatch" });
+    parts.push(element("span", { className: "check muted" }, swatch, "Trained on drifted values"));
+  }
+  const shown = parts.map((part) => part.textContent).join("");
+  if (shown !== strip.textContent) strip.replaceChildren(...parts);
+  strip.hidden = !parts.length;
+}
+
+async function annotate() {
+  const notes = await getJSON(`${apiPath(run)}/annotations`, { axis: view.axis });
+  if (notes.axis !== view.axis || JSON.stringify(notes) === JSON.stringify(source.notes)) return;
+  source.notes = notes;
+  listMarkers();
+  await started;
+  source.announce();
+}
+
+function openMarker() {
+  const marker = source.notes.markers?.find(({ id }) => id === view.marker);
+  if (marker) showShift(run, marker).catch(tolerate);
+}
+
+onChange(["x"], () => annotate().catch(tolerate));
+onChange(["marker"], openMarker);
+await annotate().catch(tolerate);
+openMarker();
+poll(2, annotate);

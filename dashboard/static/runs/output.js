@@ -1,0 +1,55 @@
+// The trainer's text log: it follows the end until the reader scrolls up.
+import { getJSON, poll } from "../site/server.js";
+
+const KEPT_LINES = 10_000;
+const TONES = [
+  ["bad", /\b(error|exception|traceback|fatal)\b|\wError\b/i],
+  ["warn", /warn(ing)?\b/i],
+  ["info", /\breload|tailboard-ack/i],
+];
+const [box, lines, unfinished, filter, follow, problem] =
+  ["output", "lines", "unfinished", "filter", "follow", "output-problem"]
+    .map((id) => document.getElementById(id));
+let after = 0;
+
+const following = () => follow.ariaPressed === "true";
+const toEnd = () => following() && box.scrollTo(0, box.scrollHeight);
+const applyFilter = (line) => {
+  line.hidden = !line.textContent.toLowerCase().includes(filter.value.toLowerCase());
+};
+
+function lineOf(text) {
+  const line = document.createElement("div");
+  line.textContent = text;
+  line.className = TONES.find(([, pattern]) => pattern.test(text))?.[0] ?? "";
+  applyFilter(line);
+  return line;
+}
+
+async function update() {
+  const run = encodeURIComponent(box.dataset.run);
+  const reply = await getJSON(`/api/v1/runs/${run}/output`, { after });
+  after = reply.lines.at(-1)?.id ?? after;
+  lines.append(...reply.lines.map(({ text }) => lineOf(text)));
+  for (let extra = lines.childElementCount - KEPT_LINES; extra > 0; extra--) lines.firstChild.remove();
+  unfinished.textContent = reply.unfinished;
+  problem.textContent = reply.error || (after || reply.unfinished ? "" : "Nothing is printed yet.");
+  problem.hidden = !problem.textContent;
+  toEnd();
+}
+
+filter.value = new URLSearchParams(location.search).get("q") ?? "";
+filter.addEventListener("input", () => {
+  const query = filter.value && `?${new URLSearchParams({ q: filter.value })}`;
+  history.replaceState(null, "", location.pathname + query);
+  for (const line of lines.children) applyFilter(line);
+  toEnd();
+});
+box.addEventListener("scroll", () => {
+  follow.ariaPressed = String(box.scrollHeight - box.scrollTop - box.clientHeight < 8);
+});
+follow.addEventListener("click", () => {
+  follow.ariaPressed = String(!following());
+  toEnd();
+});
+poll(1, update, { now: true });
