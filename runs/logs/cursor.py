@@ -45,8 +45,8 @@ class Cursor:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Cursor":
-        parts = {"layout": Layout(**data.get("layout", {})), "keys": Keys(**data.get("keys", {}))}
-        return cls(**(data | parts))
+        layout, keys = Layout(**data.get("layout", {})), Keys(**data.get("keys", {}))
+        return replace(cls(**data), layout=layout, keys=keys)
 
     def restarted(self) -> "Cursor":
         """At the start of the log's next file."""

@@ -11,7 +11,6 @@ NESTING = 32
 NAME_CHARACTERS = 512
 # From here on, a float64 no longer holds every whole number.
 STEP = 2.0**53
-PATTERN_CHARACTERS = 1000
 PATTERN_SECONDS = 0.25
 
 

@@ -1,8 +1,6 @@
 """Printed lines: `key=value` or `key: value`, or whatever a regular expression picks out."""
 
-import math
 import re
-from functools import lru_cache
 
 import regex
 
@@ -13,6 +11,7 @@ from runs.logs.keys import could_be_step
 from runs.logs.limits import Unreadable
 from runs.logs.names import unused
 from runs.logs.values import NUMBER
+from runs.regexes import compile_bounded
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _START = r"""(?<![^\s,;|:({\[\]'"])"""
@@ -32,7 +31,6 @@ _PAIR = re.compile(
 _COUNTER = re.compile(rf"(?i){_START}(step|iter|iteration|epoch|episode) +\[?(\d+)(?![\w]|[.,]\d)")
 _GROUPED = re.compile(r"(?<=[=:\s])\d{1,3}(?:,\d{3})+(?![\d,])")
 _DATE = re.compile(r"\[?(\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)")
-_REPEAT = re.compile(r"\{(\d+)")
 _SLOW_LINES = 3
 
 
@@ -66,19 +64,10 @@ def count_rows(lines: list[bytes]) -> int:
     return count
 
 
-@lru_cache(maxsize=256)
 def compile_pattern(text: str) -> regex.Pattern[str]:
-    # Compiling writes counted repeats out in full.
-    repeats = math.prod(max(1, int(count[:9])) for count in _REPEAT.findall(text))
-    if len(text) > limits.PATTERN_CHARACTERS or repeats > 100_000 or not text.isprintable():
-        raise TailboardError(
-            f"A line pattern is at most {limits.PATTERN_CHARACTERS} printable characters, "
-            "with small repeat counts."
-        )
-    try:
-        pattern = regex.compile(text)
-    except (regex.error, RecursionError, ValueError) as error:
-        raise TailboardError(f"The line pattern is not a regular expression: {error}.") from None
+    if not text.isprintable():
+        raise TailboardError(r"Write a line pattern's control characters as escapes, such as \t.")
+    pattern = compile_bounded(text, "The line pattern")
     if not pattern.groupindex:
         raise TailboardError(r"The line pattern needs a named group, such as (?P<loss>\S+).")
     return pattern
