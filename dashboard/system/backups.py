@@ -96,7 +96,9 @@ def _migrate_to(migrations: list[list[str]]) -> None:
             f"The backup has the migration {'.'.join(unknown[0])}, from a newer Tailboard: "
             "upgrade Tailboard."
         )
-    executor.migrate(wanted)
+    everything = executor.migration_plan(graph.leaf_nodes())
+    plan = [step for step in everything if (step[0].app_label, step[0].name) in wanted]
+    executor.migrate(wanted, plan)
 
 
 def _require_same_tables(cursor: Cursor, manifest: Manifest) -> None:
