@@ -35,7 +35,8 @@ def differing_keys(runs: Sequence[Run]) -> list[DifferingKey]:
             continue
         secret = any(each.secret for each in present)
         row = [settings.get(run.pk, {}).get(key) for run in runs]
-        found.append(DifferingKey(key, [each and (MASK if secret else each.shown) for each in row]))
+        shown = [(MASK if secret else each.shown) if each else None for each in row]
+        found.append(DifferingKey(key, shown))
     return found
 
 

@@ -199,14 +199,14 @@ class Drift(models.Model):
 
 
 class Override(models.Model):
-    """An approved live value that is not the repo's. It ends once the live value changes."""
+    """An approved live value that is not the repo's. It ends once either value changes."""
 
     config = models.ForeignKey(ConfigFile, models.CASCADE, related_name="overrides")
     key = models.TextField()
     # A keyed digest of the value.
     value = models.CharField(max_length=64)
+    # The same of the repo's value. Empty until the live file has the override, which then counts.
+    against = models.CharField(max_length=64, blank=True)
     actor = models.CharField(max_length=150, blank=True)
     reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
-    # It is declared before the write, and counts once the live file has the value.
-    live = models.BooleanField(default=False)

@@ -21,7 +21,7 @@ def declare(
         return
     side = live_side(parsed(data, config.path), rulebook.stated_rules(watch))
     for key in keys:
-        config.overrides.filter(key=key, live=False).delete()
+        config.overrides.filter(key=key, against="").delete()
         name = actor.name if actor else "Tailboard"
         Override.objects.create(
             config=config, key=key, value=meaning(side, key), actor=name, reason=reason
@@ -31,4 +31,4 @@ def declare(
 
 def withdraw(config: ConfigFile, keys: Iterable[str]) -> None:
     """For a declared override that was not written after all."""
-    config.overrides.filter(key__in=list(keys), live=False).delete()
+    config.overrides.filter(key__in=list(keys), against="").delete()

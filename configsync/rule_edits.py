@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast, get_args
 
 import tomlkit
 from django.db import transaction
@@ -22,7 +23,7 @@ from runs.errors import Conflict, TailboardError
 from runs.hosts import following
 from runs.models import Run
 
-LABELS = ("ignore", "hot", "restart", "secret")
+_LABELS = get_args(editing.PatternSetting)
 # What an error in them calls the browser's rules.
 NAME = "the rules"
 
@@ -62,9 +63,7 @@ def save(run: Run, text: str, *, use_repo_rules: bool, version: str = "", actor:
 
     def replace(watch: Watch) -> str:
         if version and version != _version(watch):
-            raise Conflict(
-                "Someone changed the rules meanwhile. Saving again replaces their edit."
-            )
+            raise Conflict("Someone changed the rules meanwhile. Saving again replaces their edit.")
         watch.use_repo_rules = use_repo_rules
         return text.replace("\r\n", "\n")
 
@@ -76,14 +75,17 @@ def _version(watch: Watch) -> str:
 
 
 def label_key(run: Run, label: str, key: str, *, actor: User) -> None:
-    if label not in LABELS or not key:
-        raise TailboardError(f"Give a key, and one of these labels: {', '.join(LABELS)}.")
-    _edit(run, lambda watch: editing.add_pattern(rulebook.browser_text(watch), label, key), actor)
+    if label not in _LABELS or not key:
+        raise TailboardError(f"Give a key, and one of these labels: {', '.join(_LABELS)}.")
+    if not key.isprintable():
+        raise TailboardError("The key has a control character in it. Match it with a pattern.")
+    setting = cast(editing.PatternSetting, label)
+    _edit(run, lambda watch: editing.add_pattern(rulebook.browser_text(watch), setting, key), actor)
 
 
 def add(run: Run, snippet: str, *, actor: User) -> None:
     """Join more rules, such as a suggestion, to those that are there."""
-    parse_rules(snippet.encode(errors="replace"), NAME)
+    parse_rules(snippet.encode(errors="surrogatepass"), NAME)
     _edit(run, lambda watch: _joined(rulebook.browser_text(watch), snippet), actor)
 
 
@@ -106,7 +108,7 @@ def _edit(run: Run, edit: Callable[[Watch], str], actor: User) -> None:
     own = next(watch for watch in watches if watch.run_id == run.pk)
     before = rulebook.browser_text(own), own.use_repo_rules
     text = edit(own)
-    data = text.encode(errors="replace")
+    data = text.encode(errors="surrogatepass")
     parse_rules(data, NAME)
     if (text, own.use_repo_rules) == before:
         return

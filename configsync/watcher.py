@@ -22,6 +22,8 @@ from runs.watchers import Fence
 
 # Comments and ignored keys make no snapshot, and the copy for the file diff follows them lazily.
 _CHURN_SECONDS = 30
+# A file that changes at every read is stored as lazily, or it would never be judged at all.
+_RESTLESS_READS = 4
 # Between polls this far apart, the steps on both sides of a change are worth a query.
 _SELDOM_SECONDS = 10
 
@@ -63,6 +65,7 @@ class _Followed:
         self._stored_at = float("-inf")
         self._meanings: dict[LiveFile, tuple[LiveFile, object]] = {}
         self._pending: tuple[object, Moment] | None = None
+        self._disagreements = 0
 
     def see(self, read: LiveFile, before: Mark | None) -> None:
         if read == self._stored:
@@ -73,17 +76,20 @@ class _Followed:
         self._meanings = {each: self._meanings[each] for each in (self._stored, read)}
         if meaning == stored_meaning:
             self._pending = None
-            if checked.condition == Condition.VALID and self._may_store_churn:
+            if self._may_store_churn(checked):
                 self._store(read, checked, live_moment(self._run))
         elif self._pending is not None and self._pending[0] == meaning:
             self._store(read, checked, self._pending[1])
         else:
             earliest = self._pending[1].earliest if self._pending else before
+            self._disagreements = self._disagreements + 1 if self._pending else 0
             self._pending = meaning, live_moment(self._run, earliest)
+            if self._disagreements >= _RESTLESS_READS and self._may_store_churn(checked):
+                self._store(read, checked, self._pending[1])
 
-    @property
-    def _may_store_churn(self) -> bool:
-        return time.monotonic() - self._stored_at >= _CHURN_SECONDS
+    def _may_store_churn(self, checked: LiveFile) -> bool:
+        is_due = time.monotonic() - self._stored_at >= _CHURN_SECONDS
+        return is_due and checked.condition == Condition.VALID
 
     def _understood(self, read: LiveFile) -> tuple[LiveFile, object]:
         if read not in self._meanings:

@@ -1,9 +1,12 @@
 """Works out a run's verdict from what is stored, and keeps everything that follows from it."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
@@ -20,6 +23,8 @@ from configsync.models import Condition, ConfigFile, State, Watch
 from runs.models import Run
 from runs.tailing.models import Log
 
+logger = logging.getLogger(__name__)
+
 _SOONEST_UPDATE = timedelta(seconds=1.5)
 _LATEST_UPDATE = timedelta(seconds=60)
 
@@ -28,6 +33,17 @@ def lock(run_id: int) -> Watch | None:
     """Inside a transaction: the run's watch, held against every other change."""
     watches = Watch.objects.select_for_update(of=["self"]).select_related("run__host", "repo")
     return watches.filter(run_id=run_id).first()
+
+
+@contextmanager
+def alone(run_id: int) -> Iterator[None]:
+    """In a loop over runs, a fault in one must not leave the others unwatched."""
+    try:
+        yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        logger.exception("The configs of run %d could not be judged", run_id)
 
 
 def judge(watch: Watch, seen: moments.Moment | None = None) -> None:
@@ -54,7 +70,7 @@ def update_due() -> None:
     watches = Watch.objects.unfrozen().annotate(log_key=Coalesce(Subquery(first_log), "step_key"))
     due = watches.filter(Q(due_at__lte=timezone.now()) | ~Q(step_key=F("log_key")))
     for run_id, step_key, log_key in due.values_list("run_id", "step_key", "log_key"):
-        with transaction.atomic():
+        with alone(run_id), transaction.atomic():
             if (watch := lock(run_id)) and step_key != log_key:
                 judge(watch)
             elif watch:
@@ -80,14 +96,13 @@ def _judge_file(
         verdict |= comparison.to_json() | {"aliases": comparison.suggested_aliases}
         keys = [change.key for change in comparison.changes]
         stretches.update(config, keys, repo.side, live.side, rules)
+        _follow_overrides(config, repo.side, live.side)
     else:
         verdict["state"], verdict["notes"] = _obstacle(config, repo, live)
     outcomes = validate(live.side, rules) if live.side else []
     verdict["checks"] = [
         {"name": each.name, "state": each.state, "detail": each.detail} for each in outcomes
     ]
-    if live.side:
-        _follow_overrides(config, live.side)
     config.state, config.verdict = verdict["state"], verdict
     config.save(update_fields=["state", "verdict"])
     return live.side
@@ -108,11 +123,13 @@ def _obstacle(config: ConfigFile, repo: Reading, live: Reading) -> tuple[str, li
     return State.UNKNOWN, notes or [f"{config.path} has not been read yet."]
 
 
-def _follow_overrides(config: ConfigFile, live: Side) -> None:
+def _follow_overrides(config: ConfigFile, repo: Side, live: Side) -> None:
     for override in config.overrides.all():
-        if meaning(live, override.key) == override.value:
-            config.overrides.filter(pk=override.pk).update(live=True)
-        elif override.live:
+        value, against = meaning(live, override.key), meaning(repo, override.key)
+        if not override.against and value == override.value:
+            override.against = against
+            override.save(update_fields=["against"])
+        elif override.against and (value, against) != (override.value, override.against):
             override.delete()
 
 

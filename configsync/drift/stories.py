@@ -113,7 +113,7 @@ def stories(run: Run, configs: Sequence[ConfigFile]) -> list[Story]:
     by_key = {(drift.config_id, drift.key): drift for drift in drifts.defer("opened__sealed")}
     overrides = {
         (override.config_id, override.key): override
-        for override in Override.objects.filter(config__run=run, live=True)
+        for override in Override.objects.filter(config__run=run).exclude(against="")
     }
     now, hot = position(run).step, observed.reloaded_keys(run)
     starts = {drift.opened for drift in by_key.values()}

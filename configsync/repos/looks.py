@@ -1,5 +1,6 @@
 """One reading of all that a run needs from its repo."""
 
+import time
 from dataclasses import dataclass, field
 
 import orjson
@@ -27,7 +28,7 @@ class Look:
     rules_error: str = ""
 
 
-def stamp(reader: Reader, ref: str, paths: list[str]) -> str:
+def _stamp(reader: Reader, ref: str, paths: list[str]) -> str:
     """Changes whenever a look could give another result."""
     try:
         working = reader.working(paths) if reader.has_working_tree else {}
@@ -38,6 +39,16 @@ def stamp(reader: Reader, ref: str, paths: list[str]) -> str:
     return keys.digest(orjson.dumps(state))
 
 
+def is_unchanged(known: str, reader: Reader, ref: str, paths: list[str]) -> bool:
+    now = _stamp(reader, ref, paths)
+    return known in (now, _expiring(now))
+
+
+def _expiring(taken: str) -> str:
+    """A look that failed is tried again each minute, since its cause may not show in the stamp."""
+    return keys.digest(f"{taken} {time.time() // 60}".encode())
+
+
 def look(watch: Watch, configs: list[ConfigFile], reader: Reader) -> Look:
     paths = watch.paths
     try:
@@ -45,7 +56,7 @@ def look(watch: Watch, configs: list[ConfigFile], reader: Reader) -> Look:
         needs = {each.pk: _needs(reader, commit, each) for each in configs if each.layers}
         paths = sorted({_rules_path(watch), *(path for need in needs.values() for path in need)})
         # Taken before the files are read, so that an edit in between shows at the next poll.
-        taken = stamp(reader, watch.ref, paths)
+        taken = _stamp(reader, watch.ref, paths)
         is_checked_out = not watch.pinned and _checked_out(reader) == commit
         working = reader.working(paths) if is_checked_out else None
         copies = {
@@ -53,8 +64,7 @@ def look(watch: Watch, configs: list[ConfigFile], reader: Reader) -> Look:
             for config_id, need in needs.items()
         }
     except RepoError as error:
-        # With no stamp it is tried again, since the cause may not show in one.
-        return Look("", paths, error=str(error))
+        return Look(_expiring(_stamp(reader, watch.ref, paths)), paths, error=str(error))
     try:
         return Look(taken, paths, "", commit, copies, rules=_rules(watch, reader, commit))
     except TailboardError as error:

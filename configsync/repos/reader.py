@@ -39,7 +39,7 @@ class Reader:
         self.folder = folder
         self.name = name
         self._head = head
-        self._ask = cache(self._git)
+        self._answer = cache(self._git)
 
     def commit(self, ref: str) -> str:
         """The commit that a branch, a tag or an id names."""
@@ -120,10 +120,17 @@ class Reader:
         answers = BytesIO(self._ask("cat-file", "--batch", stdin=request))
         return {blob: answers.read(int(answers.readline().split()[2]) + 1)[:-1] for blob in blobs}
 
-    def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+    def _ask(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        answer = self._answer(arguments, stdin)
+        if isinstance(answer, str):
+            raise RepoError(answer)
+        return answer
+
+    def _git(self, arguments: tuple[str, ...], stdin: bytes) -> bytes | str:
+        """Its output, or why it failed."""
         # Named outright, or git would go on to a repo in a parent folder once this one is gone.
         git_dir = ".git" if self.has_working_tree else "."
         try:
             return git(self.folder, f"--git-dir={git_dir}", *arguments, stdin=stdin)
         except RepoError as error:
-            raise RepoError(f"The repo {self.name} cannot be read; {error}") from None
+            return f"The repo {self.name} cannot be read; {error}"

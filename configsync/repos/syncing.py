@@ -8,12 +8,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from configsync import rulebook
-from configsync.drift.judging import judge, lock
+from configsync.drift.judging import alone, judge, lock
 from configsync.models import ConfigFile, Repo, Watch
 from configsync.repos.cache import open_repo
 from configsync.repos.copies import RepoCopy
 from configsync.repos.git import RepoError
-from configsync.repos.looks import Look, look, stamp
+from configsync.repos.looks import Look, is_unchanged, look
 from configsync.repos.reader import Reader
 from runs import keys
 from runs.errors import TailboardError
@@ -39,9 +39,9 @@ def poll_folders() -> list[int]:
             continue
         reader = readers.get(repo_id) or open_repo(Repo(location=location))
         readers[repo_id] = reader
-        if stamp(reader, ref, paths) != known:
+        if not is_unchanged(known, reader, ref, paths):
             behind = Watch.objects.following().filter(repo=repo_id, ref=ref, stamp=known)
-            _sync_all(behind, reader)
+            _sync_all(behind.select_related("run").prefetch_related("run__configs"), reader)
     return sorted(due)
 
 
@@ -60,12 +60,11 @@ def sync_repo(repo: Repo, *, also: Run | None = None) -> None:
         reader = open_repo(repo)
     except RepoError as error:
         for watch in watches:
-            # A pinned commit that has been read stays what it was.
-            if not watch.pinned:
+            if watch.repo_error != str(error):
                 _store(watch, Look("", watch.paths, error=str(error)))
         return
     Repo.objects.filter(pk=repo.pk).update(fetched_at=timezone.now())
-    _sync_all([w for w in watches if stamp(reader, w.ref, w.paths) != w.stamp], reader)
+    _sync_all([w for w in watches if not is_unchanged(w.stamp, reader, w.ref, w.paths)], reader)
 
 
 def refresh(run: Run) -> None:
@@ -80,7 +79,9 @@ def refresh(run: Run) -> None:
 def adopt(watch: Watch, configs: list[ConfigFile], seen: Look) -> bool:
     """With the lock: store a look. Returns whether the run must be judged again."""
     before = (watch.repo_error, watch.rules_error, rulebook.repo_text(watch))
-    watch.stamp, watch.paths, watch.repo_error = seen.stamp, seen.paths, seen.error
+    watch.stamp, watch.paths = seen.stamp, seen.paths
+    # A pinned commit that has been read stays what it was.
+    watch.repo_error = "" if watch.pinned else seen.error
     if not seen.error:
         watch.commit, watch.rules_error = seen.commit, seen.rules_error
     if not seen.error and not seen.rules_error:
@@ -99,15 +100,12 @@ def adopt(watch: Watch, configs: list[ConfigFile], seen: Look) -> bool:
 
 def _sync_all(watches: Iterable[Watch], reader: Reader) -> None:
     for watch in watches:
-        seen = look(watch, list(watch.run.configs.all()), reader)
-        if not (seen.error and watch.pinned):
-            _store(watch, seen)
+        with alone(watch.run_id):
+            _store(watch, look(watch, list(watch.run.configs.all()), reader))
 
 
 @transaction.atomic
 def _store(read: Watch, seen: Look) -> None:
-    if seen.error and seen.error == read.repo_error:
-        return
     watch = lock(read.run_id)
     # Where another look was stored meanwhile, this one may be the older.
     if watch is None or _source(watch) != _source(read) or watch.run.frozen:

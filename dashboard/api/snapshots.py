@@ -1,0 +1,77 @@
+"""The history of a run's configs."""
+
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Field, Router, Schema
+from ninja.pagination import paginate
+
+from configsync import history
+from dashboard.access import run_named
+
+router = Router(tags=["drift"])
+
+
+class SnapshotOut(Schema):
+    id: int
+    config_id: int
+    side: str
+    condition: str
+    error: str
+    first: bool
+    changed_keys: list[str]
+    taken_at: datetime
+    step: float | None
+    earliest_at: datetime | None
+    earliest_step: float | None
+    placed: bool
+    commit: str
+    author: str
+    subject: str
+    committed_at: datetime | None
+
+
+class ValueChangeOut(Schema):
+    key: str
+    old: str | None = Field(alias="repo")
+    new: str | None = Field(alias="live")
+
+
+class LineOut(Schema):
+    kind: str
+    old_number: int | None
+    new_number: int | None
+    text: str
+
+
+class FileDiffOut(Schema):
+    name: str
+    lines: list[LineOut]
+
+
+class DifferenceOut(Schema):
+    old: SnapshotOut
+    new: SnapshotOut
+    changes: list[ValueChangeOut]
+    files: list[FileDiffOut]
+
+
+@router.get("/runs/{name}/snapshots", response=list[SnapshotOut])
+@paginate
+def snapshots(request: HttpRequest, name: str) -> Any:
+    """Newest first. A change that was not seen as it happened lies after `earliest_step`."""
+    return history.snapshots_of(run_named(name)).defer("sealed")
+
+
+@router.get("/snapshots/{old}/diff/{new}", response=DifferenceOut)
+def diff_snapshots(request: HttpRequest, old: int, new: int) -> history.Difference:
+    """They may be of either side, and of different runs."""
+    return history.difference(history.snapshot_numbered(old), history.snapshot_numbered(new))
+
+
+@router.get("/runs/{name}/diff/{other}", response=DifferenceOut)
+def diff_runs(request: HttpRequest, name: str, other: str) -> history.Difference:
+    """From this run's first config to the other's, as each was last seen."""
+    old, new = (history.latest_of(run_named(each)) for each in (name, other))
+    return history.difference(old, new)

@@ -1,0 +1,48 @@
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from configsync import history as snapshots
+from configsync.models import Snapshot
+from configsync.sides import rules_of
+from dashboard.access import run_named
+from runs.errors import TailboardError
+from runs.models import Run
+
+_PAGE_SNAPSHOTS = 25
+_OFFERED_RUNS = 200
+
+
+@require_safe
+def history(request: HttpRequest, name: str) -> HttpResponse:
+    run = run_named(name)
+    page = Paginator(snapshots.snapshots_of(run), _PAGE_SNAPSHOTS).get_page(request.GET.get("page"))
+    others = Run.objects.filter(configs__isnull=False).exclude(pk=run.pk).distinct()
+    context = {
+        "run": run,
+        "tab": "history",
+        "page": page,
+        "entries": snapshots.entries(page, rules_of(run)),
+        "several_files": run.configs.count() > 1,
+        "others": others.order_by("-created_at").only("name", "created_at")[:_OFFERED_RUNS],
+    }
+    return render(request, "drift/history.html", context)
+
+
+@require_safe
+def difference(request: HttpRequest, name: str) -> HttpResponse:
+    run = run_named(name)
+    if other := request.GET.get("run"):
+        old, new = snapshots.latest_of(run_named(other)), snapshots.latest_of(run)
+    else:
+        old, new = _chosen(request, "old"), _chosen(request, "new")
+    context = {"run": run, "tab": "history", "difference": snapshots.difference(old, new)}
+    return render(request, "drift/difference.html", context)
+
+
+def _chosen(request: HttpRequest, parameter: str) -> Snapshot:
+    given = request.GET.get(parameter, "").lstrip("#")
+    if not given.isdecimal() or len(given) > 18:
+        raise TailboardError("Choose two snapshots by their numbers, or another run.")
+    return snapshots.snapshot_numbered(int(given))
