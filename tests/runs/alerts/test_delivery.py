@@ -103,7 +103,9 @@ def test_a_refused_address_holds_up_nobody_else(run, smtp, mailbox):
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
+    smtp.stop()
     smtp.handle_RCPT = refuse_admin
+    smtp.start()
     make_user("admin", "second")
     drift(run)
     post()
