@@ -21,5 +21,7 @@ urlpatterns = [
     path("users/<name>/remove/", users.remove, name="remove_user"),
     path("users/<name>/grants/", users.grant, name="grant"),
     path("users/<name>/grants/<int:grant_id>/withdraw/", users.withdraw, name="withdraw_grant"),
-    path("users/<name>/tokens/<int:token_id>/revoke/", users.revoke_token, name="revoke_user_token"),
+    path(
+        "users/<name>/tokens/<int:token_id>/revoke/", users.revoke_token, name="revoke_user_token"
+    ),
 ]

@@ -19,5 +19,7 @@ urlpatterns = [
     path("alerts/delivery/reminders/", delivery.set_reminders, name="set_reminders"),
     path("alerts/channels/", delivery.add_channel, name="add_channel"),
     path("alerts/channels/<int:channel_id>/test/", delivery.test_channel, name="test_channel"),
-    path("alerts/channels/<int:channel_id>/remove/", delivery.remove_channel, name="remove_channel"),
+    path(
+        "alerts/channels/<int:channel_id>/remove/", delivery.remove_channel, name="remove_channel"
+    ),
 ]

@@ -2,9 +2,10 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import runs.alerts.models
 from django.conf import settings
 from django.db import migrations, models
+
+import runs.alerts.models
 
 
 class Migration(migrations.Migration):

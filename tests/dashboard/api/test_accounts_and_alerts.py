@@ -23,7 +23,9 @@ def api_as(user):
     return call
 
 
-@pytest.mark.parametrize("authorization", [None, "Bearer", "Bearer wrong", "Bearer é", "Basic eA=="])
+@pytest.mark.parametrize(
+    "authorization", [None, "Bearer", "Bearer wrong", "Bearer é", "Basic eA=="]
+)
 @pytest.mark.parametrize(("method", "path"), [("GET", "/me"), ("POST", "/me/tokens")])
 def test_without_a_valid_token_the_answer_is_401_and_never_csrf_s_403(authorization, method, path):
     headers = {"Authorization": authorization} if authorization else {}

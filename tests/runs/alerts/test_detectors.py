@@ -10,8 +10,7 @@ from django.utils import timezone
 from runs.alerts import activity, tasks
 from runs.alerts.disks import Disks
 from runs.alerts.models import Incident
-from runs.hosts.following import poll_once
-from runs.hosts.following import Follower
+from runs.hosts.following import Follower, poll_once
 from runs.hosts.models import Gap, GapCause, Host
 from runs.models import Run
 from runs.remote.files import DiskSpace
@@ -126,7 +125,10 @@ def test_a_queued_slurm_job_is_waiting(make_trainer, tmp_path, monkeypatch):
     trainer.poll(1, 1)
 
     assert trainer.wait(hours=6) == []
-    assert (trainer.activity, trainer.run.activity_reason) == ("waiting", "Its Slurm job is pending.")
+    assert (trainer.activity, trainer.run.activity_reason) == (
+        "waiting",
+        "Its Slurm job is pending.",
+    )
 
 
 def test_a_day_old_log_is_finished_without_mail_and_new_rows_revive_it(make_trainer):
