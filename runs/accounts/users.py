@@ -1,6 +1,7 @@
 """Adding and changing users. There is always an admin who can sign in."""
 
 import re
+from typing import Any
 
 from django.contrib.auth import password_validation
 from django.core.exceptions import ValidationError
@@ -15,7 +16,7 @@ OWNER_NAME = "owner"
 
 _NAME = re.compile(r"\w[\w.@+-]{0,149}")
 _MAX_ADDRESS_LENGTH = 254
-_PASSWORD_CHECKS = [
+_PASSWORD_CHECKS: list[Any] = [
     password_validation.MinimumLengthValidator(8),
     password_validation.NumericPasswordValidator(),
 ]

@@ -77,7 +77,9 @@ def _ready(candidates: QuerySet[Notice], now: datetime) -> list[Notice]:
     silenced = set(Silence.objects.filter(until__gt=now).values_list("run", flat=True))
     groups = {notice.incident.run.group_id for notice in candidates if notice.incident.run}
     busy = {group for group in groups if group and _digests(group, now) >= GROUP_DIGESTS}
-    ready, held, queued, dropped = [], [], [], []
+    held: list[int] = []
+    dropped: list[int] = []
+    ready, queued = [], []
     for notice in candidates:
         incident = notice.incident
         hushed = incident.state == "silenced" or incident.run_id in silenced

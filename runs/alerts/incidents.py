@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -138,7 +138,7 @@ def _hold(incident: Incident, delay_seconds: float) -> timedelta:
     return max(timedelta(seconds=delay_seconds), FLAP_HOLD if flapping else timedelta())
 
 
-def _revise(incident: Incident, text: dict[str, str | list[str]], delay_seconds: float) -> None:
+def _revise(incident: Incident, text: dict[str, Sequence[str]], delay_seconds: float) -> None:
     if changed := [name for name, value in text.items() if getattr(incident, name) != value]:
         for name in changed:
             setattr(incident, name, text[name])

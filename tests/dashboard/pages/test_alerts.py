@@ -1,5 +1,6 @@
 import pytest
 from django.db import connection
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from runs.alerts import handling
@@ -74,13 +75,11 @@ def test_without_a_server_messages_wait_on_a_page_for_their_own_reader(client, r
     assert "1 message is waiting" in page
     assert "lr: repo 0.1, live 0.2" in page
 
-    admin_session = client.cookies["sessionid"].value
-    client.cookies.clear()
-    client.force_login(make_user("viewer"))
-    assert "lr: repo" not in client.get("/alerts/messages/").text
-    assert client.post("/alerts/messages/discard/").status_code == 403
+    viewer = Client()
+    viewer.force_login(make_user("viewer"))
+    assert "lr: repo" not in viewer.get("/alerts/messages/").text
+    assert viewer.post("/alerts/messages/discard/").status_code == 403
 
-    client.cookies["sessionid"] = admin_session
     client.post("/alerts/messages/discard/")
     assert not Message.objects.exists()
 

@@ -124,7 +124,7 @@ def test_a_server_set_in_the_browser_uses_starttls_and_keeps_its_password_sealed
     mail.send_test(admin)
 
     assert len(smtp.messages) == 1
-    assert b"ss" + b"%2F" not in bytes(Setup.load().sealed_email_url)
+    assert server.url.encode() not in bytes(Setup.load().sealed_email_url)
 
 
 def test_a_stored_password_does_not_follow_to_another_server(admin):
