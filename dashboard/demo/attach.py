@@ -2,12 +2,12 @@
 
 from dashboard.demo.host import Experiment
 from dashboard.demo.sshd import SshServer
+from runs import attaching
 from runs.accounts import links, users
 from runs.accounts.models import Role, User
 from runs.hosts import registry
 from runs.hosts.models import Host
 from runs.spec import WatchSpec
-from runs.watch import watch
 
 
 def add_users(password: str) -> tuple[User, dict[str, str]]:
@@ -33,4 +33,4 @@ def add_run(experiment: Experiment, host: Host, actor: User) -> None:
         repo=str(experiment.repo),
         repo_configs=[experiment.repo_config],
     )
-    watch(experiment.name, host, spec, actor=actor)
+    attaching.attach(experiment.name, host, spec, actor=actor)
