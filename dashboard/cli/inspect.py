@@ -135,7 +135,7 @@ def _warnings(survey: Survey, size: int) -> Iterator[str]:
         yield f"line {problem.line}: {_printable(problem.reason)}{more}"
     if (step := survey.cursor.keys.step) and step not in survey.columns:
         yield f"No row has a number under {step!r}."
-    if survey.cursor.offset < size:
-        yield f"The last {size - survey.cursor.offset:,} bytes are no whole row yet."
-    elif not survey.metrics:
+    if not survey.metrics:
         yield "No metrics were found. A CSV needs a header; for other text, try --line-pattern."
+    elif survey.cursor.offset < size:
+        yield f"The last {size - survey.cursor.offset:,} bytes are no whole row yet."

@@ -11,7 +11,7 @@ from runs.logs import limits
 from runs.logs.batch import Batch, Column
 from runs.logs.keys import Keys, could_be_time
 from runs.logs.names import Names, Refused
-from runs.logs.values import date_in, number_in
+from runs.logs.values import date_in, is_ambiguous_date, number_in
 
 Rows = NDArray[np.int64]
 
@@ -38,6 +38,7 @@ class Collector:
         self._first_line = lines_before + 1
         self._numbers: dict[str, list[Column]] = defaultdict(list)
         self._dates: dict[str, list[Column]] = defaultdict(list)
+        self._ambiguous_dates: list[int] = []
         self._bad_lines: list[tuple[int, str]] = []
         self._bad_values: dict[str, tuple[int, int]] = {}
 
@@ -70,8 +71,11 @@ class Collector:
                 continue
             if number is not None:
                 numbers[row] = number
-            elif dated and isinstance(value, str) and (date := date_in(value)) is not None:
-                dates[row] = date
+            elif dated and isinstance(value, str):
+                if (date := date_in(value)) is not None:
+                    dates[row] = date
+                elif is_ambiguous_date(value):
+                    self._ambiguous_dates.append(row)
         self.add(name, list(numbers), list(numbers.values()))
         if dates:
             self._dates[name].append(_column(list(dates), list(dates.values())))
@@ -96,6 +100,9 @@ class Collector:
         if (time := dates.get(keys.time)) and self._admit(keys.time, time) == keys.time:
             time = replace(time, values=time.values / keys.time_scale)
             columns[keys.time] = _merged([*self._numbers.get(keys.time, []), time])
+        if (unclear := self._ambiguous_dates) and not keys.time:
+            reason = "A date could be day first or month first. Write it year first."
+            self.bad_values(min(unclear), reason, len(unclear))
         if keys.step in columns:
             self._drop_inexact_steps(columns, keys.step)
         return Batch(len(self.row_lines), columns), keys, self._problems()

@@ -20,6 +20,7 @@ FORMATS = {
 }
 
 _SAMPLE_LINES = 500
+_UNDECIDED_BYTES = 16 * 1024
 _TITLE_LINES = 4
 _CONTROL = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _BINARY = {
@@ -60,7 +61,7 @@ def detect(head: bytes, *, ended: bool) -> str | None:
     if events.recognises(head):
         return EVENTS
     refuse_binary(head)
-    data = _text_of(head)
+    data = _text_of(head).lstrip(b"\0")
     if document.recognises(data):
         return DOCUMENT
     sample = _sample(data, ended=ended)
@@ -74,6 +75,15 @@ def detect(head: bytes, *, ended: bool) -> str | None:
     if header and (printed * 2 < len(others) or header[0] < _TITLE_LINES):
         return CSV
     return TEXT if printed else None
+
+
+def settle(head: bytes, *, ended: bool) -> str | None:
+    """As `detect`, but where waiting for more would not help, it is a trainer's printed output."""
+    if found := detect(head, ended=ended):
+        return found
+    data = _text_of(head).lstrip(b"\0")
+    is_long = lines.line_end(data, _UNDECIDED_BYTES) is not None
+    return TEXT if is_long or (ended and any(map(text.is_row, _sample(data, ended=True)))) else None
 
 
 def refuse_binary(head: bytes) -> None:

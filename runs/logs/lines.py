@@ -81,5 +81,5 @@ def _cleaned(line: bytes, number: int, out: Collector) -> bytes:
     if len(line) > limits.LINE_BYTES and len(line.rstrip(b"\r\n")) > limits.LINE_BYTES:
         out.bad_line(number, TOO_LONG)
         return b""
-    line = line.removeprefix(codecs.BOM_UTF8).replace(b"\0", "\ufffd".encode())
+    line = line.replace(codecs.BOM_UTF8, b"").replace(b"\0", "\ufffd".encode())
     return b"" if line.startswith(_ACKNOWLEDGEMENTS) else line

@@ -3,6 +3,7 @@
 Every reader of a log comes through here: the follower, the backfill and `tailboard inspect`.
 """
 
+import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -22,8 +23,6 @@ REWRITTEN = (CSV, DOCUMENT)
 
 # Zero bytes this near the file's end may be data that a network volume has yet to show.
 _FRESH_BYTES = limits.MIB
-# With nothing recognised in this much, it is a trainer's printed output.
-_UNDECIDED_BYTES = 16 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,11 +119,7 @@ class Reader:
             raise Unreadable("is not a TensorBoard event file")
         if chosen and chosen != EVENTS:
             detect.refuse_binary(window.data)
-        found = chosen or detect.detect(window.data, ended=self.ended and window.at_end)
-        if not found and (
-            (self.ended and window.at_end) or _has_lines_beyond(window.data, _UNDECIDED_BYTES)
-        ):
-            found = TEXT if window.data.strip(b"\0 \r\n")[:1] != b"{" else JSONL
+        found = chosen or detect.settle(window.data, ended=self.ended and window.at_end)
         return Layout(found or "", "" if found == EVENTS else lines.encoding_of(window.head))
 
     def _take_text(
@@ -169,13 +164,9 @@ class Reader:
 
     def _is_whole(self, line: bytes, layout: Layout) -> bool:
         """Whether a last line can be taken without its line end."""
-        if layout.format == JSONL:
-            return jsonl.is_row(line.rpartition(b"\0")[2].removeprefix(b"\xef\xbb\xbf"))
+        if layout.format == JSONL and not (self.ended and line.endswith(b"\r")):
+            return jsonl.is_row(line.rpartition(b"\0")[2].removeprefix(codecs.BOM_UTF8))
         return self.ended
-
-
-def _has_lines_beyond(data: bytes, length: int) -> bool:
-    return lines.line_end(data.lstrip(b"\0"), length) is not None
 
 
 def _written(data: bytes, window: Window, *, patient: bool) -> bytes:

@@ -40,12 +40,11 @@ def add_column(
         return
     texts = [_respelled(cell.strip(), decimal_comma=decimal_comma) for cell in cells]
     out.add_mixed(name, rows, texts)
-    if name not in out.names or out.has_dates(name):
-        return
+    holds_numbers = name in out.names and not out.has_dates(name)
     for row, text in zip(rows.tolist(), texts, strict=True):
         if text is None:
             out.bad_values(row, f"A comma or point in “{name}” could mark decimals or thousands.")
-        elif not is_blank(text) and not is_number(text):
+        elif holds_numbers and not is_blank(text) and not is_number(text):
             out.bad_values(row, f"A cell in the column “{name}” is not a number.")
 
 

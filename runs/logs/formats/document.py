@@ -8,19 +8,23 @@ from runs.logs.collector import Collector
 from runs.logs.formats.objects import LENIENT, Object, add_objects
 from runs.logs.limits import Unreadable
 
-_HISTORY = re.compile(rb'\s*\{.{0,65536}?"log_history"\s*:\s*\[', re.DOTALL)
-_ARRAY = re.compile(rb'\s*\[\s*\{\s*"')
-_INDENTED = re.compile(rb'\s*\{\s*[\r\n]\s*"')
-_SPACE = re.compile(r"[\s\ufeff]*")
+# Between values there may be space, a byte-order mark, a comment or a Markdown fence.
+_GAP = r"(?:\s|\ufeff|(?://|```).*+)*+"
+_SPACE = re.compile(_GAP)
+_HISTORY = re.compile(_GAP + r'\{(?s:.){0,65536}?"log_history"\s*:\s*\[')
+_ARRAY = re.compile(_GAP + r'\[\s*\{\s*"')
+_INDENTED = re.compile(_GAP + r'\{[ \t]*[\r\n]\s*"')
+_HEAD_BYTES = 70_000
 
 
 def holds_rows(head: bytes) -> bool:
     """Whether it is surely a log, where any indented object could also be a config."""
-    return bool(_HISTORY.match(head) or _ARRAY.match(head))
+    text = head[:_HEAD_BYTES].decode(errors="replace")
+    return bool(_HISTORY.match(text) or _ARRAY.match(text))
 
 
 def recognises(head: bytes) -> bool:
-    return holds_rows(head) or bool(_INDENTED.match(head))
+    return holds_rows(head) or bool(_INDENTED.match(head[:_HEAD_BYTES].decode(errors="replace")))
 
 
 def read(data: bytes, out: Collector, *, patient: bool) -> int:

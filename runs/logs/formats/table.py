@@ -69,7 +69,7 @@ class _Table:
     def _take(self, cells: list[str], number: int) -> str | None:
         header = self.layout.header
         if len(cells) != len(header) or not self._holds_number(cells):
-            if not "".join(cells).strip():
+            if all(map(is_blank, cells)):
                 return None
             if _is_header(cells, header):
                 self._flush()
@@ -77,7 +77,7 @@ class _Table:
                 return None
             if not _fits(cells, header):
                 return f"The line has {len(cells)} cells, and the header has {len(header)}."
-            if not any(map(is_value, cells)) and not all(map(is_blank, cells)):
+            if not any(map(is_value, cells)):
                 return "The line holds no number."
             cells = (cells + [""] * len(header))[: len(header)]
         self._rows.append(cells)

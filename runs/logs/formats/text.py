@@ -29,7 +29,7 @@ _PAIR = re.compile(
     rf"""(?:['"\[]|tensor\(|np\.float\d\d\()?((?>{NUMBER}))(?!\s*,[^\]=:]*\]){_UNIT}{_END}"""
 )
 _COUNTER = re.compile(rf"(?i){_START}(step|iter|iteration|epoch|episode) +\[?(\d+)(?![\w]|[.,]\d)")
-_GROUPED = re.compile(r"(?<=[=:\s])\d{1,3}(?:,\d{3})+(?![\d,])")
+_GROUPED = re.compile(r"(?<=[=:\s])\d{1,3}(?:,\d{3})+(?!,?\d)")
 _DATE = re.compile(r"\[?(\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)")
 _SLOW_LINES = 3
 
@@ -51,6 +51,10 @@ def read(lines: list[bytes], out: Collector, line_pattern: str = "") -> None:
             rows.append(row)
             out.row_lines.append(number)
     out.add_rows(rows)
+
+
+def is_row(line: bytes) -> bool:
+    return bool(_pairs(_text(line)))
 
 
 def count_rows(lines: list[bytes]) -> int:
@@ -80,13 +84,14 @@ def _text(line: bytes) -> str:
 def _pairs(text: str) -> dict[str, str]:
     if "=" not in text and ":" not in text:
         return {}
+    date = _DATE.match(text)
     text = _GROUPED.sub(lambda match: match[0].replace(",", ""), text)
     taken: dict[str, int] = {}
     row = {unused(name, taken): value for name, value in _PAIR.findall(text)}
     if row:
         for name, value in _COUNTER.findall(text):
             row.setdefault(name, value)
-        if date := _DATE.match(text):
+        if date:
             row.setdefault("timestamp", date[1])
     return row
 
