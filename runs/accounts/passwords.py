@@ -59,7 +59,7 @@ def set_by_link(secret: str, password: str) -> User:
 def confirm(user: User, password: str) -> None:
     """Refuse unless this is the user's password."""
     throttle.attempt(f"confirm {user.name}", limit=GUESSES_FROM_ONE_ADDRESS)
-    if not user.check_password(password):
+    if not user.check_password(password.encode(errors="replace").decode()):
         raise TailboardError("That is not your current password.")
     throttle.forget(f"confirm {user.name}")
 

@@ -15,6 +15,8 @@ from runs.errors import Conflict, NotFound, TailboardError
 OWNER_NAME = "owner"
 
 _NAME = re.compile(r"\w[\w.@+-]{0,149}")
+_UNTYPABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
+_MAX_PASSWORD_LENGTH = 1000
 _MAX_ADDRESS_LENGTH = 254
 _PASSWORD_CHECKS: list[Any] = [
     password_validation.MinimumLengthValidator(8),
@@ -99,6 +101,8 @@ def remove(user: User, *, actor: User) -> None:
 @transaction.atomic
 def set_password(user: User, password: str) -> None:
     """This ends the user's other sessions, and their unused links."""
+    if len(password) > _MAX_PASSWORD_LENGTH or _UNTYPABLE.search(password):
+        raise TailboardError(f"A password has up to {_MAX_PASSWORD_LENGTH:,} typable characters.")
     try:
         password_validation.validate_password(password, user, _PASSWORD_CHECKS)
     except ValidationError as error:

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 _TIMEOUT_SECONDS = 20
 
+# Its warnings can quote a URL. They reach the log only through `send`, which removes that.
+logging.getLogger("apprise").propagate = False
+
 
 def numbered(channel_id: int) -> Channel:
     if channel := Channel.objects.filter(pk=channel_id).first():

@@ -22,6 +22,7 @@ from runs.series.summary import summaries
 GROUP_DIGESTS = 3
 GROUP_WINDOW = timedelta(minutes=15)
 
+_SWEEP_GAP = timedelta(seconds=4)
 _LOOK_AGAIN = timedelta(seconds=20)
 _REMIND_TOGETHER = timedelta(minutes=15)
 _KEEP_SENT = timedelta(days=90)
@@ -50,6 +51,13 @@ def dispatch(setup: Setup) -> None:
         for notice in ready:
             _spend(notice, setup, now)
         Message.objects.filter(sent_at__lt=now - _KEEP_SENT).delete()
+
+
+def due_before_next_sweep() -> datetime | None:
+    now = timezone.now()
+    soon = Notice.objects.filter(due_at__gt=now, due_at__lt=now + _SWEEP_GAP)
+    first: datetime | None = soon.aggregate(first=Min("due_at"))["first"]
+    return first
 
 
 def _lock_notices(now: datetime) -> QuerySet[Notice]:

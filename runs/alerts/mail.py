@@ -21,6 +21,7 @@ from runs.audit.events import record
 from runs.errors import Conflict, TailboardError
 
 _HOST = re.compile(r"[A-Za-z0-9_.-]{1,253}|[0-9A-Fa-f]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*")
+_LOGIN = re.compile(r"[ -~]{0,4000}")
 _POLICY = policy.SMTP.clone(cte_type="7bit", max_line_length=998)
 
 
@@ -44,8 +45,10 @@ def set_server(new: Server | None, *, actor: User) -> None:
     if new:
         if not _HOST.fullmatch(new.host):
             raise TailboardError(f"{new.host!r} is not a server's name, such as smtp.example.org.")
-        if not (new.user + new.password).isascii():
-            raise TailboardError("The mail server's user and password must be plain ASCII.")
+        if not _LOGIN.fullmatch(new.user + new.password):
+            raise TailboardError(
+                "The mail server's user and password must be short and plain ASCII."
+            )
         new = replace(new, host=new.host.lower(), sender=checked_address(new.sender))
         old = server()
         if old and not new.password and replace(old, password="", sender=new.sender) == new:

@@ -10,8 +10,10 @@ logger = logging.getLogger(__name__)
 
 
 @shared_task
-def sweep() -> None:
+def sweep(extra: bool = False) -> None:
     look_and_write()
+    if not extra and (due_at := dispatch.due_before_next_sweep()):
+        sweep.apply_async([True], eta=due_at, expires=30)
     if delivery.anything_due():
         # In a task of its own, so that a slow mail server delays no sweep.
         deliver.apply_async(expires=10)

@@ -2,6 +2,7 @@
 
 import time
 
+from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
@@ -30,8 +31,8 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     status = 200
     if form.is_valid():
         try:
-            client = request.META.get("REMOTE_ADDR", "")
-            auth.login(request, passwords.authenticate(**form.cleaned_data, client=client))
+            user = passwords.authenticate(**form.cleaned_data, client=_client(request))
+            auth.login(request, user)
         except TailboardError as error:
             form.add_error(None, str(error))
             status = 429 if isinstance(error, Throttled) else 200
@@ -90,6 +91,14 @@ def forgot(request: HttpRequest) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     auth.logout(request)
     return redirect("sign_in")
+
+
+def _client(request: HttpRequest) -> str:
+    # The proxy adds the last entry itself. Any before it are the client's own claims.
+    forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
+    if settings.SECURE_PROXY_SSL_HEADER and forwarded:
+        return forwarded[:50]
+    return str(request.META.get("REMOTE_ADDR", ""))
 
 
 def _spent(request: HttpRequest) -> HttpResponse:

@@ -113,3 +113,30 @@ def test_secrets_for_delivery_go_in_and_never_come_out(make_smtp):
     api("DELETE", f"/channels/{channel['id']}", status=204)
     api("DELETE", "/delivery/server", status=204)
     assert api("GET", "/delivery")["server"] is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a\0b long enough", "a\ud800b long enough", "x" * 100_000],
+    ids=["nul", "surrogate", "long"],
+)
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/users", {"name": None}),
+        ("PATCH", "/me", {"email": None}),
+        ("PATCH", "/me", {"password": None}),
+        ("POST", "/me/tokens", {"label": None}),
+        ("POST", "/users/admin/grants", {"host": None, "folder": "/work"}),
+        ("POST", "/users/admin/grants", {"host": "local", "folder": None}),
+        ("PUT", "/delivery/server", {"host": None, "port": 25}),
+        ("PUT", "/delivery/server", {"host": "127.0.0.1", "port": 25, "user": None}),
+        ("POST", "/channels", {"name": None, "url": "json://127.0.0.1"}),
+    ],
+)
+def test_text_that_cannot_be_stored_is_refused(method, path, body, text):
+    body = {name: text if value is None else value for name, value in body.items()}
+
+    api_as(make_user("admin"))(
+        method, path, body, 404 if body.get("host") == text and "grants" in path else 422
+    )

@@ -121,6 +121,17 @@ def test_guessing_is_throttled_alike_for_names_that_exist_and_do_not(viewer, cli
     assert sign_in(client).status_code == 302
 
 
+@pytest.mark.parametrize(
+    ("proxy", "status"), [(None, 429), (("HTTP_X_FORWARDED_PROTO", "https"), 302)]
+)
+def test_a_forwarded_address_counts_only_behind_a_proxy(viewer, client, settings, proxy, status):
+    settings.SECURE_PROXY_SSL_HEADER = proxy
+    for _ in range(passwords.GUESSES_FROM_ONE_ADDRESS):
+        sign_in(client, password="wrong", HTTP_X_FORWARDED_FOR="127.0.0.2")
+
+    assert sign_in(client, HTTP_X_FORWARDED_FOR="127.0.0.2, 127.0.0.3").status_code == status
+
+
 def test_a_disabled_user_is_shut_out_at_once(viewer, client):
     sign_in(client)
     link = links.sign_in_link(viewer)

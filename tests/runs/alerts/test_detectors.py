@@ -298,5 +298,5 @@ def test_the_sweep_s_queries_do_not_grow_with_the_runs(admin, django_assert_max_
     Run.objects.bulk_create(Run(name=f"run-{n}", host=Host.objects.local()) for n in range(50))
     tasks.look_and_write()
 
-    with django_assert_max_num_queries(10):
+    with django_assert_max_num_queries(11):
         tasks.sweep()
