@@ -1,10 +1,12 @@
 import json
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from dashboard.cli.client import Client, run_path
+from runs.errors import TailboardError
 
 IN_SYNC, WRONG, UNKNOWN = 0, 1, 2
 
@@ -23,6 +25,14 @@ def _overall(runs: list[dict[str, Any]]) -> int:
         exit_status(r) for r in gating if r["drift"]["state"] != "unwatched" or r["problems"]
     }
     return WRONG if WRONG in statuses else max(statuses, default=IN_SYNC)
+
+
+def _with_latest_commit(client: Client, name: str) -> dict[str, Any]:
+    """A commit made a moment ago must not pass the gate. A viewer gets the last poll's word."""
+    with suppress(TailboardError):
+        client.post(f"{run_path(name)}/drift/refresh")
+    run: dict[str, Any] = client.get(run_path(name))
+    return run
 
 
 def _every_run(client: Client) -> list[dict[str, Any]]:
@@ -77,7 +87,7 @@ def status(run: str | None, as_json: bool) -> None:
       tailboard status selfplay --json | jq .drift.changes
     """
     client = Client()
-    runs = [client.get(run_path(run))] if run else _every_run(client)
+    runs = [_with_latest_commit(client, run)] if run else _every_run(client)
     if as_json:
         click.echo(json.dumps(runs[0] if run else runs, indent=2))
     elif runs:

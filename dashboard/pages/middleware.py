@@ -16,9 +16,10 @@ from runs.errors import Conflict, Forbidden, NotFound, TailboardError
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
+# Styles may be inline because the plotly package ships its own only inside its script.
 _POLICY = (
-    "default-src 'self'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'; "
-    "form-action 'self'; frame-ancestors 'none'"
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 
 

@@ -1,6 +1,6 @@
 // Requests to Tailboard, the banner for when they fail, and polling that rests in a hidden tab.
 
-export class Refused extends Error {}
+class Refused extends Error {}
 class Lost extends Error {}
 
 function showLost(lost) {
@@ -11,32 +11,30 @@ export const csrfToken = () => document.body.dataset.csrf;
 
 async function request(url, options = {}) {
   const headers = { "HX-Request": "true", "X-CSRFToken": csrfToken(), ...options.headers };
-  const response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(30_000) })
-    .catch(() => null);
+  const sent = fetch(url, { ...options, headers, signal: AbortSignal.timeout(30_000) });
+  const [response, text] = await sent.then(async (got) => [got, await got.text()]).catch(() => []);
   const lost = !response || response.status > 501;
   showLost(lost);
   if (lost) throw new Lost("Tailboard does not answer.");
   if (response.status === 401 || response.headers.has("HX-Refresh")) location.reload();
-  if (!response.ok) {
-    const reply = await response.json().catch(() => ({}));
-    throw new Refused(typeof reply.detail === "string" ? reply.detail : response.statusText);
-  }
-  return response;
+  if (response.ok) return text;
+  const { detail } = text.startsWith("{") ? JSON.parse(text) : {};
+  throw new Refused(typeof detail === "string" ? detail : response.statusText);
 }
 
-export const getText = async (url) => (await request(url)).text();
+export const getText = (url) => request(url);
 
 export async function getJSON(path, parameters = {}) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(parameters)) {
     for (const item of [value].flat()) if (item != null) query.append(name, item);
   }
-  return (await request(`${path}?${query}`)).json();
+  return JSON.parse(await request(`${path}?${query}`));
 }
 
 export async function sendJSON(method, path, body) {
   const headers = { "Content-Type": "application/json" };
-  return (await request(path, { method, headers, body: JSON.stringify(body) })).json();
+  return JSON.parse(await request(path, { method, headers, body: JSON.stringify(body) }));
 }
 
 /** For `catch`: a failed request is shown by the banner or tried again; a bug is not hidden. */
