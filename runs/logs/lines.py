@@ -3,6 +3,10 @@
 import codecs
 import re
 from dataclasses import dataclass
+from io import BytesIO
+from itertools import repeat
+
+import numpy as np
 
 from runs.logs import limits
 from runs.logs.collector import Collector
@@ -27,7 +31,7 @@ class Lines:
 
     @classmethod
     def of(cls, data: bytes) -> "Lines":
-        lines = data.splitlines(keepends=True)
+        lines = data.splitlines(keepends=True) if b"\r" in data else BytesIO(data).readlines()
         # A last `\r` may be half of a `\r\n`.
         return cls(lines, lines.pop() if lines and not data.endswith(b"\n") else b"")
 
@@ -58,7 +62,7 @@ def line_end(data: bytes, start: int = 0) -> int | None:
 
 
 def one_batch(data: bytes) -> bytes:
-    count = data.count(b"\n") or data.count(b"\r")
+    count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) or data.count(b"\r")
     if count <= _BATCH_LINES:
         return data
     return data[: line_end(data, len(data) * _BATCH_LINES // count)]
@@ -67,9 +71,9 @@ def one_batch(data: bytes) -> bytes:
 def cleaned(lines: list[bytes], data: bytes, out: Collector) -> list[bytes]:
     """The lines of `data` without all that is no part of any format. Each keeps its place."""
     long = len(data) > limits.LINE_BYTES
-    # Searching for one byte is many times faster than for several.
     marked = not data.isascii() and codecs.BOM_UTF8 in data
-    if long or marked or b"\0" in data or b"tailboard" in data:
+    acknowledged = any(map(bytes.startswith, lines, repeat(_ACKNOWLEDGEMENTS)))
+    if long or marked or acknowledged or b"\0" in data:
         return [_cleaned(line, number, out) for number, line in enumerate(lines)]
     return lines
 

@@ -35,7 +35,7 @@ class Tail:
         self._fruitless: Window | None = None
         self._idle_polls = 0
         self._doubts = 0
-        self._doubted_size = 0
+        self._doubted: Window | None = None
         self._renamed: str | None = None
         self._searched = False
 
@@ -100,6 +100,8 @@ class Tail:
         return None
 
     def _meet_other_file(self, files: Files, window: Window, now: float) -> Iterator[Advance]:
+        if window == self._doubted and self._doubts > 2 * PATIENCE_POLLS:
+            return
         waiting = self._is_in_doubt(window)
         if self.cursor.layout.format in REWRITTEN and (self._doubts == 1 or not waiting):
             first = Window.read(files, self._path, 0, _LOOK_BYTES)
@@ -117,10 +119,10 @@ class Tail:
             yield from self._move_on(files, cause, now)
 
     def _is_in_doubt(self, window: Window) -> bool:
-        if window.size > self._doubted_size + _LOOK_BYTES and window.size < self.cursor.offset:
-            self._doubts = 0
-        self._doubts += 1
-        self._doubted_size = window.size
+        before, self._doubted = self._doubted, window
+        # A long copy gets as long as it takes.
+        is_copying = before and before.size + _LOOK_BYTES < window.size < self.cursor.offset
+        self._doubts = 1 if is_copying else self._doubts + 1
         return self._doubts <= PATIENCE_POLLS and (
             self.cursor.could_grow_to_match(window)
             or self.cursor.layout.format in REWRITTEN
@@ -129,7 +131,7 @@ class Tail:
 
     def _move_on(self, files: Files, cause: str, now: float) -> Iterator[Advance]:
         """Finish the old file where it can be found, then read those that came after it."""
-        self._searched = bool(self._renamed)
+        self._searched = False
         paths, torn = [self._path], False
         finishing = replace(self._reader, ended=True)
         if renamed := self._look_at_renamed(files):

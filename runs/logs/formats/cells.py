@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import orjson
 
 from runs.logs.collector import Collector, Rows
+from runs.logs.formats.objects import packed_numbers
 from runs.logs.values import is_number
 
 _NO_VALUE = {"", "-", "--", "na", "n/a", "<na>", "none", "null", "true", "false"}
@@ -49,14 +51,14 @@ def add_column(
 
 
 def _add_plain(name: str, rows: Rows, cells: Sequence[str], out: Collector) -> bool:
+    """Most columns are valid JSON numbers, which orjson reads many times faster than float()."""
     try:
-        values = np.fromiter(map(float, cells), np.float64, len(cells))
-    except ValueError:
+        values = orjson.loads(f"[{','.join(cells)}]")
+    except orjson.JSONDecodeError:
         return False
-    # float() also takes `1_000`, and makes infinity of a huge integer.
-    if np.isinf(values).any() or "_" in "".join(cells):
+    if len(values) != len(cells) or (packed := packed_numbers(values)) is None:
         return False
-    out.add(name, rows, values)
+    out.add(name, rows, np.frombuffer(packed))
     return True
 
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from runs.logs.collector import Collector
-from runs.logs.formats.objects import LENIENT, Object, add_objects
+from runs.logs.formats.objects import LENIENT, Object, Objects
 from runs.logs.limits import Unreadable
 
 # Between values there may be space, a byte-order mark, a comment or a Markdown fence.
@@ -49,7 +49,7 @@ def read(data: bytes, out: Collector, *, patient: bool) -> int:
             out.row_lines.append(number)
         else:
             out.bad_line(number, "The entry is not a JSON object.")
-    add_objects(objects, out)
+    Objects().take(objects, range(len(objects))).add_to(out)
     return len(text[:end].encode(errors="surrogateescape"))
 
 

@@ -1,22 +1,33 @@
 """JSON lines: one object a row."""
 
+from contextlib import suppress
+
 import orjson
 
 from runs.logs.collector import Collector
-from runs.logs.formats.objects import LENIENT, Object, add_objects
+from runs.logs.formats.objects import LENIENT, Object, Objects
+
+# Objects are taken apart while they are still in the processor's cache.
+_BLOCK_LINES = 128
 
 
 def read(lines: list[bytes], out: Collector) -> None:
-    objects: list[Object] = []
-    for number, line in enumerate(lines):
-        try:
-            value = orjson.loads(line)
-        except orjson.JSONDecodeError:
-            value = None
-        if type(value) is dict:
-            objects.append(value)
-            out.row_lines.append(number)
-            continue
+    objects = Objects()
+    for start in range(0, len(lines), _BLOCK_LINES):
+        first_row = len(out.row_lines)
+        block = _block(lines[start : start + _BLOCK_LINES], start, out)
+        objects.take(block, range(first_row, len(out.row_lines)))
+    objects.add_to(out)
+
+
+def _block(lines: list[bytes], start: int, out: Collector) -> list[Object]:
+    with suppress(orjson.JSONDecodeError):
+        objects = list(map(orjson.loads, lines))
+        if {dict}.issuperset(map(type, objects)):
+            out.row_lines += range(start, start + len(lines))
+            return objects
+    objects = []
+    for number, line in enumerate(lines, start):
         try:
             found = _objects_in(line)
         except ValueError as error:
@@ -24,7 +35,7 @@ def read(lines: list[bytes], out: Collector) -> None:
             continue
         objects += found
         out.row_lines += [number] * len(found)
-    add_objects(objects, out)
+    return objects
 
 
 def is_row(line: bytes) -> bool:
@@ -37,6 +48,10 @@ def is_row(line: bytes) -> bool:
 
 def _objects_in(line: bytes) -> list[Object]:
     """None on a blank line, and several where a writer left out the line end."""
+    with suppress(orjson.JSONDecodeError):
+        # Inside a string, the added quotes make the line invalid, and it goes the slow way.
+        if isinstance(value := orjson.loads(line.replace(b": NaN", b': "NaN"')), dict):
+            return [value]
     text = line.decode(errors="replace").rstrip()
     objects, end = [], 0
     while end < len(text):

@@ -1,14 +1,14 @@
 """JSON objects to columns. Rows of one shape are handled together, which makes it fast."""
 
 import json
+import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runs.logs import limits
 from runs.logs.collector import Collector, Rows
@@ -28,60 +28,77 @@ def _integer(digits: str) -> int:
 LENIENT = json.JSONDecoder(parse_int=_integer, strict=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Shape:
-    """Objects with the same keys in the same order. `values` holds one object after another."""
+    """Objects with the same keys in the same order: their values, one object after another."""
 
-    keys: tuple[str, ...]
-    values: list[Any]
-    rows: Rows
-
-
-def add_objects(objects: Sequence[Object], out: Collector) -> None:
-    for shape in _shapes(objects, np.arange(len(objects))):
-        _add(shape, "", out, written={}, depth=1)
+    rows: list[int] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
+    # In place of `values`, for objects that hold nothing but numbers.
+    packed: bytearray = field(default_factory=bytearray)
 
 
-def _shapes(objects: Sequence[Object], rows: Rows) -> Iterator[_Shape]:
-    places: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for place, keys in enumerate(map(tuple, objects)):
-        places[keys].append(place)
-    for keys, theirs in places.items():
-        values = chain.from_iterable(map(dict.values, map(objects.__getitem__, theirs)))
-        yield _Shape(keys, list(values), rows[theirs])
+class Objects:
+    """Takes objects a block at a time, and then adds them to a collector as columns."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[tuple[tuple[str, ...], bool], _Shape] = defaultdict(_Shape)
+
+    def take(self, objects: Sequence[Object], rows: Sequence[int]) -> "Objects":
+        places: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for place, keys in enumerate(map(tuple, objects)):
+            places[keys].append(place)
+        for keys, theirs in places.items():
+            values = list(chain.from_iterable(map(dict.values, map(objects.__getitem__, theirs))))
+            packed = packed_numbers(values)
+            shape = self._shapes[keys, packed is not None]
+            shape.rows += map(rows.__getitem__, theirs)
+            if packed is None:
+                shape.values += values
+            else:
+                shape.packed += packed
+        return self
+
+    def add_to(
+        self, out: Collector, prefix: str = "", written: Collection[str] = (), depth: int = 1
+    ) -> None:
+        """`written` has the names that outer objects spell out, as `a/b`."""
+        for (keys, is_packed), shape in self._shapes.items():
+            taken = dict.fromkeys(written, 1)
+            names = [unused(prefix + key, taken) for key in keys]
+            rows = np.array(shape.rows)
+            if is_packed:
+                columns = np.frombuffer(shape.packed).reshape(len(rows), len(keys)).T.copy()
+                for name, column in zip(names, columns, strict=True):
+                    out.add(name, rows, column)
+                continue
+            spelled = [*written, *(prefix + key for key in keys if "/" in key)]
+            for index, name in enumerate(names):
+                _add_cells(name, rows, shape.values[index :: len(keys)], out, spelled, depth)
 
 
-def _add(shape: _Shape, prefix: str, out: Collector, written: dict[str, int], depth: int) -> None:
-    """`written` has the names that outer objects spell out, as `a/b`, under this prefix."""
-    taken = dict(written)
-    names = [unused(prefix + key, taken) for key in shape.keys]
-    if (matrix := _numbers(shape.values)) is not None:
-        columns = np.ascontiguousarray(matrix.reshape(len(shape.rows), len(names)).T)
-        for name, column in zip(names, columns, strict=True):
-            out.add(name, shape.rows, column)
+def _add_cells(
+    name: str, rows: Rows, cells: list[Any], out: Collector, written: Collection[str], depth: int
+) -> None:
+    if (packed := packed_numbers(cells)) is not None:
+        out.add(name, rows, np.frombuffer(packed))
         return
-    spelled = written | {prefix + key: 1 for key in shape.keys if "/" in key}
-    for index, name in enumerate(names):
-        cells = shape.values[index :: len(names)]
-        if (numbers := _numbers(cells)) is not None:
-            out.add(name, shape.rows, numbers)
-            continue
-        nested = [place for place, cell in enumerate(cells) if type(cell) is dict]
-        if len(nested) < len(cells):
-            out.add_mixed(name, shape.rows, cells)
-        if nested and depth == limits.NESTING:
-            reason = f"An object is nested deeper than the limit of {limits.NESTING}."
-            out.bad_values(shape.rows[nested[0]], reason, len(nested))
-        elif nested:
-            for inner in _shapes([cells[place] for place in nested], shape.rows[nested]):
-                _add(inner, f"{name}/", out, spelled, depth + 1)
+    nested = [place for place, cell in enumerate(cells) if type(cell) is dict]
+    if len(nested) < len(cells):
+        out.add_mixed(name, rows, cells)
+    if nested and depth == limits.NESTING:
+        reason = f"An object is nested deeper than the limit of {limits.NESTING}."
+        out.bad_values(rows[nested[0]], reason, len(nested))
+    elif nested:
+        inner = Objects().take([cells[place] for place in nested], rows[nested].tolist())
+        inner.add_to(out, f"{name}/", written, depth + 1)
 
 
-def _numbers(values: list[Any]) -> NDArray[np.float64] | None:
-    """An array, if all are plain numbers that fit."""
+def packed_numbers(values: list[Any]) -> bytes | None:
+    """As float64, if all are plain numbers that fit."""
     if not _NUMBERS.issuperset(map(type, values)):
         return None
     try:
-        return np.fromiter(values, np.float64, len(values))
-    except OverflowError:
+        return struct.Struct(f"{len(values)}d").pack(*values)
+    except (struct.error, OverflowError):
         return None
