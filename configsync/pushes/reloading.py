@@ -61,12 +61,14 @@ def _run(files: Files, policy: Policy) -> CommandResult:
     return result if result.status else CommandResult(0, f"Sent SIG{policy.signal} to {pid}.")
 
 
-def _pid(files: Files, policy: Policy) -> int:
-    text = files.read(policy.pid_file, 64).strip()
+def pid_in(text: bytes) -> int | None:
     # To `kill`, 0 and negative numbers mean whole groups of processes, and 1 is init.
-    if not text.isdigit() or not 1 < int(text) <= _LARGEST_PID:
+    return int(text) if text.strip().isdigit() and 1 < int(text) <= _LARGEST_PID else None
+
+
+def _pid(files: Files, policy: Policy) -> int:
+    if (pid := pid_in(files.read(policy.pid_file, 64))) is None:
         raise TailboardError(f"{policy.pid_file} does not hold one process's number.")
-    pid = int(text)
     watch = ProcessWatch.objects.filter(run=policy.run).first()
     if watch and pid not in {process.pid for process in proc.scan(files, watch.pattern)}:
         raise TailboardError(f"Process {pid}, from {policy.pid_file}, is not the trainer.")

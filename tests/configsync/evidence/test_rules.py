@@ -1,0 +1,223 @@
+"""`[[evidence]]` and `[[alert]]` rules, judged against real logs."""
+
+import pytest
+
+from configsync.evidence import effects, review
+from configsync.evidence.samples import past_grace
+from runs.alerts.models import Incident
+from runs.hosts.models import Host
+from runs.series.rows import Position, Row
+from tests.pushing import CAP, LABELS, LIVE, PUSHED, REPO, Trainer
+
+pytestmark = pytest.mark.django_db
+
+LONG, SHORT = [{"avg_turns": 54.1}], [{"avg_turns": 28}]
+DRAWS = "[[alert]]\nname = 'draws are back'\nwhen = 'metric[\"draws\"] >= 0.1'\nrows = 3\n"
+
+
+def rule(expect, more=""):
+    return f"[[evidence]]\nname = 'a rule'\nexpect = '{expect}'\n{more}"
+
+
+def test_rows_that_fail_only_the_repo_belong_to_the_drift(tmp_path):
+    trainer = Trainer(tmp_path, rows=LONG * 5)
+
+    assert (trainer.verdicts(), trainer.incidents()) == ([("fails", "holds")], [])
+    assert effects.sentences(trainer.run) == {
+        "max_turns": "`avg_turns` is 54.1, impossible with the repo's `max_turns: 30`, "
+        "and consistent with the live 70."
+    }
+    [bound] = effects.bounds(trainer.run)
+    assert (bound.metric, bound.key, bound.repo, bound.live) == ("avg_turns", "max_turns", 30, 70)
+    assert (effects.gate(trainer.run), effects.rule_names(trainer.run)) == ([], {"avg_turns"})
+
+
+def test_the_self_play_incident_is_put_into_words(tmp_path, shared_data):
+    def read(name):
+        return (shared_data / "selfplay" / name).read_text()
+
+    trainer = Trainer(
+        tmp_path, live=read("live.yaml"), repo=read("repo.yaml"), rules=read("tailboard.toml")
+    )
+    trainer.log.write_text(read("losses.jsonl"))
+    trainer.look()
+
+    assert trainer.verdicts() == [("fails", "holds")]
+    assert (
+        "impossible with the repo's `max_turns: 30`" in effects.sentences(trainer.run)["max_turns"]
+    )
+
+
+def test_a_right_file_that_the_process_ignores_fails_after_three_rows_in_a_row(tmp_path):
+    trainer = Trainer(tmp_path, live=REPO, rows=SHORT + LONG * 2 + SHORT + LONG * 2)
+    assert (trainer.verdicts(), trainer.incidents()) == ([("holds", "holds")], [])
+
+    trainer.write_rows(LONG)
+    [incident] = trainer.incidents()
+    assert (trainer.verdicts(), incident.kind, incident.since_step) == (
+        [("fails", "fails")],
+        "evidence",
+        5,
+    )
+    assert "impossible with `max_turns: 30`" in effects.gate(trainer.run)[0]
+
+    trainer.write_rows(SHORT)
+    assert (trainer.incidents(), effects.gate(trainer.run)) == ([], [])
+
+
+def test_a_rule_sets_how_many_rows_fail_it(tmp_path):
+    trainer = Trainer(tmp_path, live=REPO, rules=CAP + "rows = 40\n", rows=LONG * 39)
+    assert trainer.verdicts() == [("unknown", "unknown")]
+
+    trainer.write_rows(LONG)
+    assert trainer.verdicts() == [("fails", "fails")]
+
+
+def test_rows_before_a_change_and_two_steps_after_may_fit_either_side(tmp_path):
+    trainer = Trainer(tmp_path, rows=LONG * 5)
+    trainer.edit(PUSHED)
+    assert trainer.verdicts() == [("unknown", "unknown")]
+
+    trainer.write_rows(LONG * 4)
+    assert (trainer.verdicts(), trainer.incidents()) == ([("unknown", "unknown")], [])
+
+    trainer.write_rows(LONG)
+    assert (trainer.verdicts(), len(trainer.incidents())) == ([("fails", "fails")], 1)
+
+
+@pytest.mark.parametrize(
+    ("first_number", "steps", "expected"),
+    [
+        (9, [40960, 45056, 49152, 53248], [False, False, False, True]),
+        (10, [40960, 40961, 40961, 40962, 40962, 40963], [False] * 5 + [True]),
+        (10, [7, 8, 9], [False, False, True]),
+        (500, [40962, 40962], [False, False]),
+        (500, [40963, 40963], [True, True]),
+    ],
+)
+def test_grace_counts_steps_as_the_log_has_them(first_number, steps, expected):
+    rows = [Row(1, first_number + index, step, {}, None) for index, step in enumerate(steps)]
+
+    assert past_grace(rows, Position({1: 10}, 40960)) == expected
+
+
+def test_evidence_works_with_no_live_config(tmp_path):
+    trainer = Trainer(tmp_path, live=None, repo=LIVE, rows=LONG * 5)
+    assert trainer.verdicts() == [("holds", "unknown")]
+
+    trainer.commit(REPO)
+    assert trainer.incidents() == []
+    trainer.write_rows(LONG * 5)
+
+    [incident] = trainer.incidents()
+    assert trainer.verdicts() == [("fails", "unknown")]
+    assert "impossible with the repo's `max_turns: 30`." in incident.lines[0]
+
+
+def test_backfilled_history_opens_only_what_holds_now(tmp_path):
+    bad, good = [{"avg_turns": 99, "draws": 0.5}] * 5, [{"avg_turns": 9, "draws": 0}] * 5
+    trainer = Trainer(tmp_path, live=REPO, rules=CAP + DRAWS, rows=(bad + good) * 50)
+
+    assert (trainer.verdicts(), Incident.objects.count()) == ([("holds", "holds")], 0)
+
+
+@pytest.mark.parametrize(
+    ("expect", "hint"),
+    [
+        ('metric["avg_turn"] <= config["max_turns"]', "avg_turns"),
+        ('metric["avg_turns"] <= config["max_turn"]', "max_turns"),
+        ('metric["avg_turns"] / 0 <= config["max_turns"]', "zero"),
+        ('mean(metric["avg_turns"], 50) <= config["max_turns"]', "needs 50 rows"),
+    ],
+)
+def test_a_rule_without_an_answer_is_unknown_and_stops_no_other(tmp_path, expect, hint):
+    trainer = Trainer(tmp_path, rules=rule(expect) + CAP, rows=LONG * 5)
+
+    assert trainer.verdicts() == [("unknown", "unknown"), ("fails", "holds")]
+    assert hint in effects.findings(trainer.run)[0].sentence
+
+
+def test_a_nan_says_nothing_of_the_config(tmp_path):
+    trainer = Trainer(tmp_path, live=REPO, rows=SHORT + [{"avg_turns": float("nan")}] * 5)
+
+    assert (trainer.verdicts(), trainer.incidents()) == ([("holds", "holds")], [])
+
+
+def test_metrics_in_different_rows_are_judged_together(tmp_path):
+    rows = ([{"games/done": 2}] * 200 + [{"turns": 100}]) * 3
+    expect = 'metric["turns"] / metric["games/done"] <= config["max_turns"]'
+
+    assert Trainer(tmp_path, rules=rule(expect), rows=rows).verdicts() == [("fails", "holds")]
+
+
+def test_an_invalid_file_or_an_unread_host_makes_the_verdict_unknown(tmp_path):
+    trainer = Trainer(tmp_path, rows=LONG * 5)
+    trainer.edit("")
+    assert trainer.verdicts() == [("fails", "unknown")]
+
+    Host.objects.update(connection="unreachable")
+    assert trainer.verdicts() == [("unknown", "unknown")]
+
+
+def test_only_a_run_with_news_is_due(tmp_path, django_assert_num_queries):
+    trainer = Trainer(tmp_path, rows=LONG)
+    with django_assert_num_queries(1):
+        assert not list(review.due())
+
+    trainer.run.logs.update(rows=2)
+    assert list(review.due()) == [trainer.run]
+
+    trainer.run.logs.update(caught_up=False, size_bytes=10**9)
+    assert not list(review.due())
+
+
+def test_an_alert_rule_counts_its_streak_and_opens_one_incident(tmp_path):
+    trainer = Trainer(tmp_path, live=REPO, rules=DRAWS, rows=[{"draws": 0}, {"draws": 0.2}])
+    trainer.write_rows([{"loss": 1}, {"draws": 0.2}])
+    [streak] = effects.streaks(trainer.run)
+    assert (streak.rows, streak.needed, trainer.incidents()) == (2, 3, [])
+
+    trainer.train(draws=0.3)
+    trainer.train(draws=0.4)
+    [incident] = trainer.incidents()
+    assert (incident.title, incident.since_step) == ("draws are back", 2)
+    assert "`draws` is 0.4" in effects.gate(trainer.run)[0]
+
+    trainer.train(draws=0)
+    assert (trainer.incidents(), Incident.objects.count()) == ([], 1)
+
+
+def test_a_jump_between_two_reviews_is_told_once(tmp_path):
+    when = 'metric["loss"] > 3 * mean(metric["loss"], 10, 1)'
+    jump = f"[[alert]]\nname = 'loss jumps'\nwhen = '{when}'\n"
+    trainer = Trainer(tmp_path, live=REPO, rules=jump, rows=[{"loss": 1}] * 20)
+
+    trainer.write_rows([{"loss": loss} for loss in (1, 50, 1, 1)])
+    trainer.train(loss=1)
+
+    incident = Incident.objects.get()
+    assert (incident.since_step, incident.resolved_at is not None) == (22, True)
+
+
+def test_a_removed_rule_takes_its_incident_with_it(tmp_path):
+    trainer = Trainer(tmp_path, live=REPO, rules=DRAWS, rows=[{"draws": 0.5}] * 3)
+    assert len(trainer.incidents()) == 1
+
+    trainer.commit(rules=LABELS)
+
+    assert trainer.incidents() == []
+
+
+def test_a_metric_that_echoes_a_key_is_suggested_as_evidence(tmp_path):
+    config = "optim:\n  lr: 0.1\nbatch_size: 8\nentropy: 0.01\n"
+    rows = [
+        {"lr": 0.10000000149011612, "config/batch_size": 8, "entropy": entropy}
+        for entropy in (3, 2, 1)
+    ]
+    trainer = Trainer(tmp_path, live=config, repo=config, rules="", rows=rows)
+
+    suggested = effects.suggestions(trainer.run)
+    trainer.commit(rules="\n".join(each.toml for each in suggested))
+
+    assert trainer.verdicts() == [("holds", "holds")] * 2
+    assert effects.suggestions(trainer.run) == []
