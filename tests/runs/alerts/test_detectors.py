@@ -1,5 +1,6 @@
 """Real files, polled by a real follower, and judged by the sweep."""
 
+import html
 import os
 import time
 from datetime import timedelta
@@ -14,7 +15,7 @@ from runs.hosts.following import Follower, poll_once
 from runs.hosts.models import Gap, GapCause, Host
 from runs.models import Run
 from runs.remote.files import DiskSpace
-from tests.alerting import drift, later, sleep, subjects, text_of
+from tests.alerting import body_of, drift, later, post, sleep, subjects, text_of
 from tests.factories import make_run
 
 GIB = 2**30
@@ -183,6 +184,19 @@ def test_one_nan_between_finite_rows_is_one_alert(make_trainer):
     assert message.subject == "run: loss turned NaN or infinite"
     assert "loss was NaN at step 2." in text_of(message)
     assert trainer.poll(0.5) == trainer.poll(0.4) == []
+
+
+def test_markup_in_a_metric_s_name_reaches_the_mailbox_as_written(make_trainer, mailbox):
+    name = "rate of <unk> & <b>pad</b>"
+    trainer = make_trainer()
+    trainer.path.write_text(f'{{"step":1,"{name}":0.1}}\n{{"step":2,"{name}":NaN}}\n')
+    trainer.follower.poll()
+    post()
+    post()
+
+    (email,) = mailbox
+    assert name in email["Subject"]
+    assert f"{html.escape(name)} was NaN at step 2." in body_of(email, "html")
 
 
 def test_a_metric_that_stays_non_finite_is_told_once_and_recovers_once(make_trainer):
