@@ -1,6 +1,6 @@
 """A run's metrics: their catalog, their charts and their export."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
@@ -65,14 +65,16 @@ class Metrics(Schema):
     count: int
 
 
-class Segment(Schema):
+class SegmentStart(Schema):
     log: str
     cause: str
     x: Number | None
 
 
 class Place(Schema):
-    rows: dict[int, int] = Field(description="By log id, how many rows came before")
+    rows: dict[int, Annotated[int, Field(ge=0, lt=2**53)]] = Field(
+        description="By log id, how many rows came before"
+    )
     step: float | None = None
 
 
@@ -123,7 +125,7 @@ def metrics(
     return _json({"items": found[offset : offset + limit], "count": len(found)})
 
 
-@router.get("/runs/{name}/segments", response=list[Segment])
+@router.get("/runs/{name}/segments", response=list[SegmentStart])
 def segments(request: HttpRequest, name: str, axis: str = "step") -> list[dict[str, Any]]:
     """Where a log's file was rotated, truncated or replaced."""
     return charts.segments(run_named(name), axis)

@@ -49,10 +49,12 @@ def take_small_tail(head: Head, table: Table) -> Table:
     A block is taken only by one of at least half its rows. So however often a slow log is sealed,
     it ends in a handful of small blocks, and each row is rewritten a handful of times.
     """
+    near = (table.stop - BLOCK_ROWS, table.start - 1)
+    if near[0] > near[1]:
+        return table
     reader = Reader(head)
-    near = Chunk.objects.filter(log=head.pk, column=X, first_row__lt=table.start)
-    near = near.filter(first_row__gt=table.stop - BLOCK_ROWS - 1).order_by("-first_row")
-    for first_row, rows in near.values_list("first_row", "size"):
+    before = Chunk.objects.filter(log=head.pk, column=X, first_row__range=near)
+    for first_row, rows in before.order_by("-first_row").values_list("first_row", "size"):
         if rows > 2 * (table.stop - table.start) or not is_small(rows, 0):
             break
         if not is_small(rows, _block(head, first_row).aggregate(all=Sum("size"))["all"]):

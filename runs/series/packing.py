@@ -73,10 +73,11 @@ def pack_hot(table: Table, sealed_rows: int) -> bytes:
 def unpack_hot(packed: Iterable[bytes], sealed_rows: int, stop: int, wanted: Mask) -> Table:
     """`wanted` says, by column, which points to keep."""
     points = np.frombuffer(b"".join(packed), HOT_POINT)
-    kept = wanted[points["column"]].nonzero()[0]
-    kept = kept[np.argsort(points["column"][kept], kind="stable")]
-    rows = points["row"][kept].astype(np.int64) + sealed_rows
-    return Table(sealed_rows, stop, points["column"][kept], rows, points["value"][kept])
+    if not wanted.all():
+        points = points.compress(wanted.take(points["column"]))
+    points = points.take(np.argsort(points["column"], kind="stable"))
+    rows = points["row"].astype(np.int64) + sealed_rows
+    return Table(sealed_rows, stop, points["column"].copy(), rows, points["value"].copy())
 
 
 def pack_records(records: NDArray[np.generic]) -> bytes:

@@ -69,8 +69,10 @@ class Reader:
         stop = max(min(stop, self.rows), 0)
         start = min(max(start, 0), stop)
         chosen = range(self.names.width) if columns is None else sorted({X, ARRIVED, *columns})
-        parts = [self._sealed(start, min(stop, self.sealed_rows), chosen)]
-        if stop > self.sealed_rows:
+        parts = []
+        if start < self.sealed_rows:
+            parts.append(self._sealed(start, min(stop, self.sealed_rows), chosen))
+        if stop > self.sealed_rows or not parts:
             parts.append(self._unpack_hot(self._hot_from(start), chosen))
         return Table.joined(parts).between(start, stop)
 
@@ -111,12 +113,10 @@ class Reader:
         return table.seconds(self.names.column(self.log.time_key), self.log.time_scale)
 
     def _sealed(self, start: int, stop: int, columns: Sequence[int]) -> Table:
-        found = []
-        if start < stop:
-            condition = """"column" = ANY(%s::integer[])
-                AND first_row > %s AND first_row < %s AND last_row >= %s"""
-            values = [list(columns), start - BLOCK_ROWS, stop, start]
-            found = self._select("chunk", '"column", points', condition, values)
+        condition = """"column" = ANY(%s::integer[])
+            AND first_row > %s AND first_row < %s AND last_row >= %s"""
+        values = [list(columns), start - BLOCK_ROWS, stop, start]
+        found = self._select("chunk", '"column", points', condition, values)
         unpacked = ((column, packing.unpack_points(data)) for column, data in found)
         parts = [(column, Column(each.rows, each.values)) for column, each in unpacked]
         return Table.of_columns(0, self.sealed_rows, parts)

@@ -98,6 +98,8 @@ class Table:
         )
 
     def where(self, keep: Mask) -> "Table":
+        if keep.all():
+            return self
         return Table(self.start, self.stop, self.columns[keep], self.rows[keep], self.values[keep])
 
     def between(self, start: int, stop: int) -> "Table":
