@@ -27,9 +27,9 @@ class Letter:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
 class _Filer:
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
         delivered = "".join(f"Delivered-To: {address}\r\n" for address in envelope.rcpt_tos)
