@@ -4,6 +4,7 @@ import json
 
 from runs.hosts.following import Follower
 from runs.logs.tail import PATIENCE_POLLS
+from runs.remote.local import LocalFiles
 from runs.series import export
 from runs.tailing.backfill import backfill
 from runs.tailing.logs import add_log
@@ -18,6 +19,18 @@ def json_rows(steps, **values):
 
 def exported(run):
     return [json.loads(line) for line in b"".join(export.json_lines(run)).splitlines()]
+
+
+class OpenFence:
+    """Lets every follower write, so that only the cursor's own check keeps them apart."""
+
+    def hold(self):
+        pass
+
+
+def poll(watcher):
+    files = LocalFiles()
+    watcher.take(files.read_many(watcher.wants()), files)
 
 
 class Followed:

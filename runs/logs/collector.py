@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from runs.logs import limits
 from runs.logs.batch import Batch, Column
@@ -53,9 +53,8 @@ class Collector:
         row, earlier = self._bad_values.get(reason, (first_row, 0))
         self._bad_values[reason] = (int(min(row, first_row)), earlier + count)
 
-    def add(self, name: str, rows: ArrayLike, values: ArrayLike) -> None:
-        column = _column(rows, values)
-        if len(column.rows) and (stored := self._admit(name, column)):
+    def add(self, name: str, column: Column) -> None:
+        if stored := self._admit(name, column):
             self._numbers[stored].append(column)
 
     def add_mixed(self, name: str, rows: Rows, values: Sequence[object]) -> None:
@@ -76,9 +75,10 @@ class Collector:
                     dates[row] = date
                 elif is_ambiguous_date(value):
                     self._ambiguous_dates.append(row)
-        self.add(name, list(numbers), list(numbers.values()))
+        if numbers:
+            self.add(name, _column(numbers))
         if dates:
-            self._dates[name].append(_column(list(dates), list(dates.values())))
+            self._dates[name].append(_column(dates))
 
     def add_rows(self, rows: Sequence[Mapping[str, object]]) -> None:
         """Add all the rows at once, for formats with few values in each."""
@@ -145,8 +145,8 @@ def _number(value: object) -> float | None:
     return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
-def _column(rows: ArrayLike, values: ArrayLike) -> Column:
-    return Column(np.asarray(rows, np.int64), np.asarray(values, np.float64))
+def _column(by_row: dict[int, float]) -> Column:
+    return Column(np.fromiter(by_row, np.int64), np.fromiter(by_row.values(), np.float64))
 
 
 def _merged(parts: list[Column]) -> Column:

@@ -1,8 +1,10 @@
 """Where reading goes on, and all that it must remember. It holds digests, never the text."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any
+
+import orjson
 
 from runs.logs.keys import Keys
 from runs.logs.window import MARK_BYTES, Window
@@ -41,7 +43,8 @@ class Cursor:
     keys: Keys = field(default_factory=Keys)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        data: dict[str, Any] = orjson.loads(orjson.dumps(self))
+        return data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Cursor":

@@ -92,7 +92,7 @@ def refuse_binary(head: bytes) -> None:
         raise Unreadable(f"is a binary file ({kind}), not a log")
     start = _text_of(head[:8192])
     # Scattered zero bytes, as against one hole.
-    odd = len(_CONTROL.findall(start)) + len(re.findall(rb"\0+[^\0]", start))
+    odd = len(_CONTROL.findall(start)) + len(re.findall(rb"\0[^\0]", start))
     if odd > 4 + len(start) / 25:
         raise Unreadable("is a binary file, not a log")
 

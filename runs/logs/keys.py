@@ -30,6 +30,9 @@ _VOTING_ROWS = 1000
 # The years 2000 to 2100.
 _DATES = (946_684_800, 4_102_444_800)
 
+# Each live row asks about all its names.
+_remembered = lru_cache(maxsize=16_384)
+
 
 @dataclass(frozen=True, slots=True)
 class Keys:
@@ -60,15 +63,16 @@ class Keys:
         return replace(self, step=step, step_chosen=chosen, epoch="" if epoch == step else epoch)
 
 
+@_remembered
 def could_be_step(name: str) -> bool:
     return _plain(name) in _STEPS
 
 
+@_remembered
 def could_be_time(name: str) -> bool:
     return _plain(name) in _TIMES
 
 
-@lru_cache(maxsize=16_384)
 def _plain(name: str) -> str:
     """`time/Total Timesteps` is `total_timesteps`. A setting that a row echoes is never a key."""
     if _SETTINGS.match(name):

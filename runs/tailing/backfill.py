@@ -75,10 +75,12 @@ def _read(log: Log, files: Files) -> Log:
     at_end = False
     # The follower meets the same refusal, and shows it.
     with suppress(FileError, Unreadable):
-        first = Window.read(files, path, cursor.offset, SLICE_BYTES)
+        # Nothing can be parsed until the first slice is in, so it is a small one.
+        first = Window.read(files, path, cursor.offset, SLICE_BYTES // 4)
         with closing(_read_ahead(windows(files, path, first, SLICE_BYTES))) as slices:
             for advance in reader.read_on(cursor, slices):
-                log = progress.commit(log, advance, live=False, backfill_until=Now() + _LEASE)
+                log = progress.commit(log, advance, live=False)
+                Log.objects.filter(pk=log.pk).update(backfill_until=Now() + _LEASE)
                 at_end = path == log.path and log.read_bytes == advance.rest.size
                 if time.monotonic() > turn_ends and not at_end:
                     return progress.change(log, backfill_until=None)

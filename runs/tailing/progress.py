@@ -6,13 +6,14 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
+from psycopg.types.json import Jsonb
 
 from runs.errors import Conflict
 from runs.logs.cursor import Cursor
 from runs.logs.keys import Keys
 from runs.logs.names import Names
 from runs.logs.reader import Advance, Reader
-from runs.series import catalog, store
+from runs.series import catalog, sql, store
 from runs.tailing.models import BadLine, Log, Segment
 
 KEPT_BAD_LINES = 100
@@ -47,7 +48,11 @@ def file_time(mtime: float) -> datetime:
 def change(log: Log, **fields: Any) -> Log:
     """The log with these fields stored, unless it has changed since it was read."""
     fields["version"] = log.version + 1
-    if not Log.objects.filter(pk=log.pk, version=log.version).update(**fields):
+    # Every live row comes through here, and the ORM would take several times as long.
+    assigned = ", ".join(f'"{name}" = %s' for name in fields)
+    values = [Jsonb(value) if isinstance(value, dict) else value for value in fields.values()]
+    statement = f"UPDATE tailing_log SET {assigned} WHERE id = %s AND version = %s RETURNING id"
+    if not sql.fetch(statement, [*values, log.pk, log.version]):
         raise Overtaken("The log was read on in the meantime. Try again.")
     changed = copy(log)
     for name, value in fields.items():

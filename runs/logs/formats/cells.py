@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import orjson
 
+from runs.logs.batch import Column
 from runs.logs.collector import Collector, Rows
 from runs.logs.formats.objects import packed_numbers
 from runs.logs.values import is_number
@@ -38,7 +39,7 @@ def add_column(
     if "" in cells:
         filled = [place for place, cell in enumerate(cells) if cell]
         rows, cells = rows[filled], [cells[place] for place in filled]
-    if not decimal_comma and _add_plain(name, rows, cells, out):
+    if not cells or (not decimal_comma and _add_plain(name, rows, cells, out)):
         return
     texts = [_respelled(cell.strip(), decimal_comma=decimal_comma) for cell in cells]
     out.add_mixed(name, rows, texts)
@@ -58,7 +59,7 @@ def _add_plain(name: str, rows: Rows, cells: Sequence[str], out: Collector) -> b
         return False
     if len(values) != len(cells) or (packed := packed_numbers(values)) is None:
         return False
-    out.add(name, rows, np.frombuffer(packed))
+    out.add(name, Column(rows, np.frombuffer(packed)))
     return True
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from runs.logs import limits
+from runs.logs.batch import Column
 from runs.logs.collector import Collector, Rows
 from runs.logs.names import unused
 
@@ -64,13 +65,15 @@ class Objects:
     ) -> None:
         """`written` has the names that outer objects spell out, as `a/b`."""
         for (keys, is_packed), shape in self._shapes.items():
-            taken = dict.fromkeys(written, 1)
-            names = [unused(prefix + key, taken) for key in keys]
+            names = [prefix + key for key in keys]
+            if written:
+                taken = dict.fromkeys(written, 1)
+                names = [unused(name, taken) for name in names]
             rows = np.array(shape.rows)
             if is_packed:
                 columns = np.frombuffer(shape.packed).reshape(len(rows), len(keys)).T.copy()
                 for name, column in zip(names, columns, strict=True):
-                    out.add(name, rows, column)
+                    out.add(name, Column(rows, column))
                 continue
             spelled = [*written, *(prefix + key for key in keys if "/" in key)]
             for index, name in enumerate(names):
@@ -81,7 +84,7 @@ def _add_cells(
     name: str, rows: Rows, cells: list[Any], out: Collector, written: Collection[str], depth: int
 ) -> None:
     if (packed := packed_numbers(cells)) is not None:
-        out.add(name, rows, np.frombuffer(packed))
+        out.add(name, Column(rows, np.frombuffer(packed)))
         return
     nested = [place for place, cell in enumerate(cells) if type(cell) is dict]
     if len(nested) < len(cells):

@@ -7,22 +7,11 @@ from django.test.utils import CaptureQueriesContext
 
 from runs.hosts.following import refresh
 from runs.logs import limits
-from runs.remote.local import LocalFiles
 from runs.series import catalog, rows
 from runs.tailing import progress
 from runs.tailing.logs import add_log
 from runs.tailing.watcher import LogWatcher
-from tests.followed import json_rows
-
-
-class OpenFence:
-    def hold(self):
-        pass
-
-
-def poll(watcher):
-    files = LocalFiles()
-    watcher.take(files.read_many(watcher.wants()), files)
+from tests.followed import OpenFence, json_rows, poll
 
 
 def test_a_log_that_does_not_exist_yet_is_waited_for(followed):

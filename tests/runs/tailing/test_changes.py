@@ -1,0 +1,155 @@
+import pytest
+
+from runs.accounts import grants
+from runs.audit.models import AuditEvent
+from runs.errors import Conflict, Forbidden, TailboardError
+from runs.series import catalog, rows
+from runs.tailing import logs, rereading, splitting
+from tests.factories import make_run, make_user
+from tests.followed import exported, json_rows
+
+PRINTED = b"iter 1: loss 4.5, lr=0.1\niter 2: loss 4.0, lr=0.1\n"
+PATTERN = r"iter (?P<step>\d+): loss (?P<loss>[^,]+)"
+
+
+@pytest.fixture
+def admin(db):
+    return make_user()
+
+
+def test_the_step_key_can_be_changed_and_detected_again(followed, admin):
+    followed.write(json_rows([1], tokens=500) + json_rows([2], tokens=900)).poll()
+
+    rereading.set_step_key(followed.log, "tokens", actor=admin)
+    assert rows.position(followed.run).step == 900
+    followed.append(json_rows([3], tokens=1300)).poll()
+    assert rows.position(followed.run).step == 1300
+
+    rereading.set_step_key(followed.log, "", actor=admin)
+    assert rows.position(followed.run).step == 2
+    assert rereading.set_step_key(followed.log, None, actor=admin).step_key == "step"
+    assert followed.poll().steps() == [1, 2, 3]
+
+
+def test_an_unknown_step_key_is_refused_with_the_nearest(followed, admin):
+    with pytest.raises(TailboardError, match="no column 'lose'; the nearest is 'loss'"):
+        rereading.set_step_key(followed.write(json_rows([1])).poll().log, "lose", actor=admin)
+
+
+def test_a_new_pattern_reads_the_file_again(followed, admin):
+    assert followed.write(PRINTED).poll().rows()[0] == {"iter": 1, "lr": 0.1}
+
+    rereading.reread(followed.log, line_pattern=PATTERN, actor=admin)
+
+    assert followed.poll().rows() == [{"step": 1, "loss": 4.5}, {"step": 2, "loss": 4}]
+    assert (followed.log.step_key, followed.segments()) == ("step", [(0, "")])
+    assert AuditEvent.objects.filter(action="log.reread").count() == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda log: log.path.unlink(),
+        lambda log: log.write(PRINTED[:25]),
+        lambda log: log.write(PRINTED.replace(b"4.", b"3.")).settle(),
+    ],
+)
+def test_reading_again_is_refused_where_the_bytes_are_gone(followed, admin, change):
+    change(followed.write(PRINTED).poll())
+    before = followed.rows()
+
+    with pytest.raises(Conflict, match="cannot be read again"):
+        rereading.reread(followed.log, line_pattern=PATTERN, actor=admin)
+
+    assert followed.rows() == before != []
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"line_pattern": "(?P<absent>zzz)"}, "holds no numbers"),
+        ({"log_format": "jsonl"}, "holds no numbers"),
+        ({"log_format": "xml"}, "not a log format"),
+        ({"log_format": "csv", "line_pattern": PATTERN}, "text format only"),
+    ],
+)
+def test_a_reading_that_cannot_work_changes_nothing(followed, admin, options, cause):
+    with pytest.raises(TailboardError, match=cause):
+        rereading.reread(followed.write(PRINTED).poll().log, **options, actor=admin)
+
+    assert followed.log.rows == 2
+
+
+def test_a_return_to_the_first_step_can_be_split_off(followed, admin):
+    followed.write(json_rows([1, 2, 3, 2, 3])).poll()
+    assert not splitting.is_offered(followed.run)
+    followed.append(json_rows([1]) + b"oops\n" + json_rows([2])).poll()
+    assert splitting.is_offered(followed.run)
+
+    later = splitting.split_off(followed.run, splitting.suggested_name(followed.run), actor=admin)
+    followed.append(json_rows([3])).poll().run.refresh_from_db()
+
+    assert (later.name, followed.run.activity) == ("metrics-2", "finished")
+    assert (followed.steps(), followed.log.bad_rows) == ([1, 2, 3, 2, 3], 0)
+    assert [row["step"] for row in exported(later)] == [1, 2, 3]
+    log = later.logs.get()
+    assert (catalog.resume_count(log), log.bad_rows, log.bad_lines.get().line) == (0, 1, 7)
+    assert not splitting.is_offered(followed.run)
+    assert not rereading.can_reread(log)
+
+
+def test_a_split_hands_over_the_other_logs_where_they_stand(followed, admin, tmp_path):
+    other = tmp_path / "eval.log"
+    other.write_bytes(b'{"step": 2, "val": 1}\n')
+    logs.add_log(followed.run, str(other))
+    followed.write(json_rows([1, 2, 1])).poll()
+
+    later = splitting.split_off(followed.run, "second", actor=admin)
+    other.write_bytes(other.read_bytes() + b'{"step": 1, "val": 2}\n')
+    followed.poll()
+
+    assert [row["val"] for row in exported(later) if "val" in row] == [2]
+    assert [row["val"] for row in followed.rows() if "val" in row] == [1]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("taken", "already a run"), ("a/b", "cannot name")])
+def test_a_split_under_a_bad_name_changes_nothing(followed, admin, name, cause):
+    make_run("taken")
+    followed.write(json_rows([1, 2, 1])).poll()
+
+    with pytest.raises(TailboardError, match=cause):
+        splitting.split_off(followed.run, name, actor=admin)
+
+    assert (followed.steps(), followed.log.closed) == ([1, 2, 1], False)
+
+
+def test_an_operator_adds_logs_only_to_their_runs_and_within_granted_folders(admin, tmp_path):
+    operator = make_user("operator")
+    run, granted = make_run(owner=operator), tmp_path / "granted"
+    granted.mkdir()
+    (granted / "link").symlink_to(tmp_path / "outside.log")
+    grants.grant(operator, run.host, str(granted), actor=admin)
+
+    for path in (tmp_path / "outside.log", granted / ".." / "outside.log", granted / "link"):
+        with pytest.raises(Forbidden, match="no folder granted"):
+            logs.attach_log(run, str(path), actor=operator)
+    with pytest.raises(Forbidden, match="who owns"):
+        logs.attach_log(make_run("other"), str(granted / "eval.log"), actor=operator)
+
+    assert logs.attach_log(run, str(granted / "eval.log"), actor=operator) == run.logs.get()
+
+
+def test_the_same_file_cannot_be_added_twice(followed, admin, tmp_path):
+    (tmp_path / "link").symlink_to(followed.path)
+
+    with pytest.raises(Conflict, match="already follows"):
+        logs.attach_log(followed.run, str(tmp_path / "link"), actor=admin)
+
+
+def test_a_log_that_is_no_longer_followed_keeps_its_rows(followed, admin):
+    empty = logs.add_log(followed.run, "/mistyped.log")
+    logs.stop_following(followed.write(json_rows([1])).poll().log, actor=admin)
+    logs.stop_following(empty, actor=admin)
+
+    assert followed.append(json_rows([2])).poll().steps() == [1]
+    assert followed.run.logs.get() == followed.log
