@@ -9,6 +9,7 @@ from django import db
 from django.conf import settings
 from django.utils.module_loading import import_string
 
+from runs.hosts import pace
 from runs.hosts.leases import LeaseLost
 from runs.models import Run
 from runs.remote.files import Contents, FileError, Files, HostError, Read
@@ -16,11 +17,6 @@ from runs.watchers import Fence, Watcher
 
 logger = logging.getLogger(__name__)
 
-# A run whose files have not changed for a while is polled less often, until one does.
-IDLE_AFTER_SECONDS = 300
-IDLE_INTERVAL_SECONDS = 3
-FINISHED_AFTER_SECONDS = 20
-FINISHED_INTERVAL_SECONDS = 15
 RETRY_SECONDS = 5
 
 _Result = TypeVar("_Result")
@@ -42,14 +38,9 @@ class Crew:
     def is_due(self, now: float) -> bool:
         if not self._polled_at:
             return True
-        quiet_seconds = now - self.changed_at
-        interval_seconds = 0
-        if self.run.frozen and quiet_seconds > FINISHED_AFTER_SECONDS:
-            interval_seconds = FINISHED_INTERVAL_SECONDS
-        elif quiet_seconds > IDLE_AFTER_SECONDS:
-            interval_seconds = IDLE_INTERVAL_SECONDS
+        least_seconds = pace.least_interval_seconds(now - self.changed_at, finished=self.run.frozen)
         # Rounded, or a poll that is a moment early would wait for the next.
-        return round(now - self._polled_at) >= interval_seconds
+        return round(now - self._polled_at) >= least_seconds
 
     def wants(self, now: float) -> list[Read]:
         self._polled_at = now

@@ -1,7 +1,6 @@
 """Following a host: one connection, and all its runs' files about once a second."""
 
 import logging
-import random
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -14,7 +13,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from runs.errors import TailboardError
-from runs.hosts import attendance, leases
+from runs.hosts import attendance, leases, pace
 from runs.hosts.connections import open_files, release_database
 from runs.hosts.crew import Crew
 from runs.hosts.leases import Lease, LeaseLost
@@ -27,7 +26,6 @@ logger = logging.getLogger(__name__)
 QUEUE = "follow"
 # With nothing to read, the host is still asked this often whether it is there.
 _PING_SECONDS = 5
-_SIGN_IN_CAUSES = (Cause.REFUSED_KEY, Cause.LOCKED_KEY, Cause.SECOND_FACTOR)
 
 
 def refresh(host_id: int) -> None:
@@ -94,6 +92,7 @@ class Follower:
             release_database()
             busy_seconds = 0 if self._failures else time.monotonic() - started
             # A poll that overruns still leaves other hosts' threads their turn.
+            self._lease.expected_at = time.monotonic() + self._pause_seconds
             self._lease.news.wait(max(self._pause_seconds - busy_seconds, 0.1))
 
     def close(self) -> None:
@@ -164,7 +163,7 @@ class Follower:
             logger.warning("Cannot follow %s: %s", self._host.name, error)
         self._note(state, str(error))
         self._failures += 1
-        self._pause_seconds = _backoff_seconds(self._failures, cause)
+        self._pause_seconds = pace.backoff_seconds(self._failures, cause)
 
     def _note(self, state: str, error: str) -> bool:
         return attendance.note(
@@ -185,16 +184,6 @@ class Follower:
         if self._files:
             self._files.close()
             self._files = None
-
-
-def _backoff_seconds(failures: int, cause: Cause | None) -> float:
-    """Quick while the host may be restarting, and slow where a site would ban repeated tries."""
-    if cause in _SIGN_IN_CAUSES:
-        seconds = min(5 * 3 ** min(failures - 1, 4), 300)
-    else:
-        seconds = min(0.25 * 2 ** min(failures, 5), 5) if failures < 60 else 30
-    # Spread out, since sshd drops connections that come many at once.
-    return seconds * random.uniform(0.75, 1.25)
 
 
 class _Patient:

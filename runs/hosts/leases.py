@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 TERM = timedelta(seconds=15)
 _RENEW_SECONDS = 1
+# Far longer than any deadline. A follower this late is stuck, and another should take over.
+STUCK_SECONDS = 300
 # A row that another transaction is changing is skipped, so that it holds up no other host.
 _RENEW = """
     WITH held AS (
@@ -52,6 +54,8 @@ class Lease:
         # The follower sets these, and each renewal writes them.
         self.polled_at: datetime | None = None
         self.attempted_at: datetime | None = None
+        # By `time.monotonic`: when the follower should next come round.
+        self.expected_at = time.monotonic()
         # Each renewal sets these, and `news` when one has changed.
         self.revision = -1
         self.lost = False
@@ -132,7 +136,7 @@ class _Keeper:
             yield
         finally:
             with self._lock:
-                self._leases.remove(lease)
+                self._leases.discard(lease)
 
     def stop(self) -> None:
         """Tell every follower in this process to end. Safe in a signal handler."""
@@ -157,6 +161,11 @@ class _Keeper:
 
     def _current(self) -> list[Lease]:
         with self._lock:
+            late = time.monotonic() - STUCK_SECONDS
+            for lease in [lease for lease in self._leases if lease.expected_at < late]:
+                logger.error("The follower of host %d is stuck, and is replaced.", lease.host_id)
+                lease.lost = True
+                self._leases.remove(lease)
             self._running = bool(self._leases)
             return list(self._leases)
 

@@ -94,12 +94,10 @@ class Host(models.Model):
 
     @property
     def state(self) -> str:
-        """`connection`, unless that is out of date."""
-        return (
-            "unknown"
-            if self.connection == Connection.CONNECTED and self.trouble
-            else self.connection
-        )
+        """`connection`, unless it says connected of a host that is not current."""
+        if self.connection != Connection.CONNECTED or self.is_current:
+            return self.connection
+        return "unknown" if self.trouble else Connection.CONNECTING
 
     @property
     def trouble(self) -> str:
@@ -111,7 +109,8 @@ class Host(models.Model):
                 "No worker follows this host: either none is running, or all their threads are "
                 "taken, so start another worker or pause some hosts."
             )
-        if self.connection == Connection.CONNECTED:
+        is_new = timezone.now() - self.connection_since < LATENESS
+        if self.connection == Connection.CONNECTED and not is_new:
             return "The latest poll is overdue."
         return self.error
 

@@ -93,6 +93,8 @@ class ParamikoLink:
                 yield
         except (*_LOST, ConnectError) as error:
             self.close()
+            if isinstance(error, ConnectError) and not watchdog.fired:
+                raise
             raise _named(TimeoutError() if watchdog.fired else error, hop) from error
         finally:
             watchdog.stop()
@@ -142,8 +144,6 @@ def _run(channel: paramiko.Channel, command: str, timeout_seconds: float) -> Com
 
 def _named(error: Exception, hop: Hop) -> ConnectError:
     match error:
-        case ConnectError():
-            return error
         case socket.gaierror():
             return ConnectError(Cause.DNS, f"DNS does not know the name {hop.address}")
         case ConnectionRefusedError():

@@ -104,16 +104,20 @@ class _Keyring:
 
 def sign_in(transport: paramiko.Transport, hop: Hop, credentials: Credentials) -> None:
     keyring = _Keyring(hop, credentials)
-    tried = {}
+    refused = {}
     for source, key in keyring.offers():
-        tried[source] = True
         for certificate in (*keyring.certificates(key), None):
             key.public_blob = certificate
             if transport.is_active() and _is_accepted(transport, hop, key):
                 return
+            if transport.is_active():
+                refused[source] = True
+    # After a refusal, hanging up is how a server says that there were too many tries.
+    if not refused and not transport.is_active():
+        raise ConnectError(Cause.NO_ANSWER, f"{hop} hung up during the sign-in")
     if keyring.locked:
         raise ConnectError(Cause.LOCKED_KEY, f"{keyring.locked[0]}, and {hop} took no other")
-    notes = "; ".join([f"tried {', '.join(tried) or 'none'}", *keyring.unusable])
+    notes = "; ".join([f"tried {', '.join(refused) or 'none'}", *keyring.unusable])
     raise ConnectError(Cause.REFUSED_KEY, f"{hop} refused every key for {hop.user} ({notes})")
 
 

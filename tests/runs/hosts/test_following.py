@@ -298,6 +298,29 @@ def test_a_frozen_host_delays_no_other(transactional_db, pod, sshd, seen, writin
     sshd.thaw()
 
 
+class Stuck(Reader):
+    released = threading.Event()
+
+    def take(self, results, files):
+        self.released.wait()
+
+
+def test_a_stuck_follower_gives_its_host_up(
+    transactional_db, settings, writing, followed, monkeypatch
+):
+    settings.RUN_WATCHERS = [f"{__name__}.Stuck"]
+    monkeypatch.setattr(leases, "STUCK_SECONDS", 0.5)
+    monkeypatch.setattr(leases, "TERM", timedelta(seconds=2))
+    host = writing("a", "1").host
+    try:
+        followed(host)
+        until(lambda: fresh(host).connection == "connected")
+
+        until(lambda: leases.unfollowed().exists())
+    finally:
+        Stuck.released.set()
+
+
 def test_hosts_beyond_the_threads_are_told_and_not_asked_for_again(db):
     with tasks.current_app.connection_or_acquire() as broker:
         broker.default_channel.queue_purge(following.QUEUE)

@@ -22,6 +22,8 @@ both_transports = pytest.mark.parametrize(
 def failure(dial, *arguments, **options):
     with pytest.raises(ConnectError) as raised:
         dial(*arguments, **options)
+    # Whatever walks an error's causes would never end.
+    assert raised.value.__cause__ is not raised.value
     return raised.value
 
 
