@@ -1,0 +1,141 @@
+"""Each situation that a fleet is measured in."""
+
+import itertools
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from benchmarks.delay import delayed
+from benchmarks.fleet.stack import Fleet, Usage
+from benchmarks.fleet.trainers import Trainer
+from benchmarks.speed import workload
+from benchmarks.speed.workload import wait_for
+from tests.stack.workers import start_follow_worker
+
+_LOOK_SECONDS = 0.05
+_EDIT_SECONDS = 0.5
+_MEMORY_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    # From each write until it was seen in the database.
+    row_seconds: list[float]
+    drift_seconds: list[float]
+    usage: Usage
+
+
+class _Stopwatch:
+    """Times each row and each edit, by looking at the database."""
+
+    def __init__(self, fleet: Fleet, trainers: Sequence[Trainer]) -> None:
+        self.row_seconds: list[float] = []
+        self.drift_seconds: list[float] = []
+        self._fleet = fleet
+        self._trainers = {trainer.name: trainer for trainer in trainers}
+        self._seen = {trainer.name: len(trainer.written_at) for trainer in trainers}
+        self._edited_at: dict[str, float] = {}
+        self._chance = random.Random(0)
+
+    def edit(self) -> None:
+        in_sync = self._fleet.runs_in_state("in_sync") - self._edited_at.keys()
+        if names := sorted(in_sync & self._trainers.keys()):
+            name = self._chance.choice(names)
+            self._edited_at[name] = time.monotonic()
+            self._trainers[name].write_config(drifted=True)
+
+    def look(self) -> None:
+        rows, drifted = self._fleet.rows(), self._fleet.runs_in_state("drifted")
+        now = time.monotonic()
+        for name, trainer in self._trainers.items():
+            self.row_seconds += [
+                now - at for at in trainer.written_at[self._seen[name] : rows[name]]
+            ]
+            self._seen[name] = max(self._seen[name], rows[name])
+        for name in drifted & self._edited_at.keys():
+            self.drift_seconds.append(now - self._edited_at.pop(name))
+            self._trainers[name].write_config(drifted=False)
+
+    def finish(self) -> None:
+        """Wait for what is under way, since leaving it out would drop the slowest."""
+        written = {name: len(trainer.written_at) for name, trainer in self._trainers.items()}
+
+        def all_seen() -> bool:
+            self.look()
+            return not self._edited_at and all(
+                self._seen[name] >= written[name] for name in written
+            )
+
+        wait_for(all_seen, "the last rows and edits", _LOOK_SECONDS)
+
+
+def steady(
+    fleet: Fleet,
+    seconds: float,
+    trainers: Sequence[Trainer] = (),
+    until: Callable[[], bool] = lambda: True,
+) -> Measured:
+    stopwatch = _Stopwatch(fleet, trainers or fleet.trainers)
+    end = time.monotonic() + seconds
+    with fleet.metered() as usage:
+        for turn in itertools.count():
+            if turn % round(_EDIT_SECONDS / _LOOK_SECONDS) == 0:
+                stopwatch.edit()
+            if turn % round(_MEMORY_SECONDS / _LOOK_SECONDS) == 0:
+                usage.memory_bytes = max(usage.memory_bytes, fleet.memory_bytes())
+            stopwatch.look()
+            if time.monotonic() > end and until():
+                break
+            time.sleep(_LOOK_SECONDS)
+    stopwatch.finish()
+    return Measured(stopwatch.row_seconds, stopwatch.drift_seconds, usage)
+
+
+def troubled(fleet: Fleet, seconds: float, backfill_lines: int) -> Measured:
+    """A fifth of the hosts are frozen and another backfills. The unfrozen hosts are timed."""
+    log = workload.write(fleet.folder, backfill_lines)
+    names = list(fleet.servers)
+    frozen = names[: len(names) // 5]
+    for name in frozen:
+        fleet.servers[name].freeze()
+    fleet.watch("backfill", names[-1], log.path)
+    healthy = [trainer for trainer in fleet.trainers if trainer.host not in frozen]
+    try:
+        return steady(fleet, seconds, healthy, lambda: fleet.rows()["backfill"] == log.lines)
+    finally:
+        for name in frozen:
+            fleet.servers[name].thaw()
+        fleet.wait_until_followed()
+
+
+def distant(fleet: Fleet, seconds: float, round_trip_seconds: float) -> Measured:
+    ports = [server.port for server in fleet.servers.values()]
+    with delayed(ports, round_trip_seconds=round_trip_seconds) as slow_ports:
+        fleet.connect(slow_ports)
+        measured = steady(fleet, seconds)
+        fleet.connect(ports)
+    return measured
+
+
+def failover(fleet: Fleet) -> tuple[int, float]:
+    """How many hosts a second worker had when it was killed, and the seconds to take them over."""
+    second = start_follow_worker(fleet.children, fleet.instance)
+    # Hosts are dealt out as their followers start.
+    fleet.connect([server.port for server in fleet.servers.values()])
+    its_hosts = {name for name, pid in fleet.followers().items() if pid == second.pid}
+    second.kill()
+    killed_at = time.monotonic()
+
+    def taken_over() -> bool:
+        return its_hosts <= {name for name, pid in fleet.followers().items() if pid != second.pid}
+
+    wait_for(taken_over, "the other worker", 0.2)
+    return len(its_hosts), time.monotonic() - killed_at
+
+
+def idle(fleet: Fleet, seconds: float) -> Usage:
+    with fleet.metered() as usage:
+        time.sleep(seconds)
+    usage.memory_bytes = fleet.memory_bytes()
+    return usage

@@ -1,0 +1,119 @@
+"""A real instance that follows real sshd processes, and what can be seen of it from outside."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+import psutil
+import psycopg
+
+from benchmarks.fleet.trainers import Trainer, make_repo, make_trainer
+from benchmarks.speed.workload import wait_for
+from dashboard.environment import embedded_database_url
+from dashboard.local.children import Children
+from dashboard.local.folder import DataFolder
+from tests.stack.instance import Instance
+from tests.stack.smtp import Smtp
+from tests.stack.sshd import Sshd
+
+
+@dataclass(slots=True)
+class Usage:
+    """Cores are CPU seconds a second. Memory is the peak, with shared pages counted once."""
+
+    follower_cores: float = 0
+    all_cores: float = 0
+    memory_bytes: int = 0
+
+
+class Fleet:
+    def __init__(self, children: Children, folder: Path, smtp: Smtp) -> None:
+        self.children, self.folder = children, folder
+        self.instance = Instance(children, folder, smtp).start()
+        url = embedded_database_url(DataFolder(self.instance.data))
+        self.database = psycopg.connect(url, autocommit=True)
+        self.servers: dict[str, Sshd] = {}
+        self.trainers: list[Trainer] = []
+
+    def populate(self, hosts: int, runs: int) -> None:
+        names = [f"host-{index:02}" for index in range(hosts)]
+        self.servers = {name: Sshd(self.children, self.folder / name) for name in names}
+        self.connect([server.port for server in self.servers.values()])
+        repo = {"repo": str(make_repo(self.folder / "repo")), "repo_configs": ["config.yaml"]}
+        for index in range(runs):
+            trainer = make_trainer(f"run-{index:03}", names[index % hosts], self.folder)
+            self.watch(trainer.name, trainer.host, trainer.log, config=str(trainer.config), **repo)
+            self.trainers.append(trainer)
+        wait_for(lambda: len(self.runs_in_state("in_sync")) == runs, "the first verdicts", 0.5)
+
+    def connect(self, ports: Sequence[int]) -> None:
+        """Give each host its line, on these ports."""
+        for (name, server), port in zip(self.servers.items(), ports, strict=True):
+            line = server.line.replace(f"-p {server.port}", f"-p {port}")
+            self._post("/hosts", name=name, line=line, trust=server.fingerprint)
+        self.wait_until_followed()
+
+    def wait_until_followed(self) -> None:
+        wait_for(lambda: set(self.servers) <= set(self.followers()), "every host", 0.2)
+
+    def watch(self, name: str, host: str, log: Path, **more: Any) -> None:
+        self._post("/runs", name=name, host=host, logs=[str(log)], **more)
+
+    def rows(self) -> dict[str, int]:
+        """A log's count is committed with its points, so this many can be queried."""
+        query = "SELECT name, rows FROM runs_run JOIN tailing_log ON run_id = runs_run.id"
+        return dict(self.database.execute(query).fetchall())
+
+    def runs_in_state(self, state: str) -> set[str]:
+        query = """SELECT name FROM runs_run JOIN configsync_configfile ON run_id = runs_run.id
+                   WHERE state = %s"""
+        return {name for (name,) in self.database.execute(query, [state])}
+
+    def followers(self) -> dict[str, int]:
+        """The process that has polled each host just now."""
+        query = """SELECT name, split_part(follower, ':', -1)::int FROM hosts_host
+                   WHERE follower <> '' AND connection = 'connected'
+                   AND polled_at > now() - interval '3 s'"""
+        return dict(self.database.execute(query).fetchall())
+
+    def is_exact(self, trainer: Trainer) -> bool:
+        """Whether the export holds each written row once, in order, with the same numbers."""
+        export = self.instance.api.get(f"/runs/{trainer.name}/export", params={"format": "jsonl"})
+        written = [trainer.row(step) for step in range(len(trainer.written_at))]
+        return [orjson.loads(line) for line in export.raise_for_status().iter_lines()] == written
+
+    @contextmanager
+    def metered(self) -> Iterator[Usage]:
+        follower = self.instance.child("follow")
+        usage, started, before = Usage(), time.monotonic(), self._cpu_seconds()
+        yield usage
+        seconds, after = time.monotonic() - started, self._cpu_seconds()
+        usage.follower_cores = (after[follower.pid] - before[follower.pid]) / seconds
+        # A process that ended meanwhile is counted through its parent.
+        usage.all_cores = (sum(after.values()) - sum(before.values())) / seconds
+
+    def memory_bytes(self) -> int:
+        total = 0
+        for process in self._processes():
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+        return total
+
+    def _cpu_seconds(self) -> dict[int, float]:
+        seconds = {}
+        for process in self._processes():
+            with suppress(psutil.NoSuchProcess):
+                seconds[process.pid] = sum(process.cpu_times()[:4])
+        return seconds
+
+    def _processes(self) -> list[psutil.Process]:
+        return [self.instance.process, *self.instance.process.children(recursive=True)]
+
+    def _post(self, path: str, **body: Any) -> None:
+        response = self.instance.api.post(path, json=body)
+        if not response.is_success:
+            raise SystemExit(f"{path} answered {response.status_code}: {response.text}")
