@@ -95,4 +95,4 @@ def _play(instance: "Instance", host: "DemoHost") -> None:
         click.echo(_GUIDE.format(url=instance.url, password=password, data=data, **links))
         # These appear while the user reads the guide.
         for name in EARLIER_RUNS:
-            attach.add_run(host.train_earlier_run(name), pod, owner)
+            attach.add_earlier_run(host.train_earlier_run(name), pod, owner)

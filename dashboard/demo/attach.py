@@ -5,8 +5,10 @@ from dashboard.demo.sshd import SshServer
 from runs import attaching
 from runs.accounts import links, users
 from runs.accounts.models import Role, User
+from runs.alerts import handling
 from runs.hosts import registry
 from runs.hosts.models import Host
+from runs.models import Run
 from runs.spec import WatchSpec
 
 
@@ -24,7 +26,7 @@ def add_host(server: SshServer, actor: User) -> Host:
     return registry.add("pod", server.line, actor=actor, trust=server.fingerprint).host
 
 
-def add_run(experiment: Experiment, host: Host, actor: User) -> None:
+def add_run(experiment: Experiment, host: Host, actor: User) -> Run:
     spec = WatchSpec(
         logs=[str(experiment.log)],
         config=str(experiment.folder / "config.yaml"),
@@ -33,4 +35,9 @@ def add_run(experiment: Experiment, host: Host, actor: User) -> None:
         repo=str(experiment.repo),
         repo_configs=[experiment.repo_config],
     )
-    attaching.attach(experiment.name, host, spec, actor=actor)
+    return attaching.attach(experiment.name, host, spec, actor=actor).runs[0]
+
+
+def add_earlier_run(experiment: Experiment, host: Host, actor: User) -> None:
+    """Silenced, so that the mailbox tells of the one incident that the demo is about."""
+    handling.silence_run(add_run(experiment, host, actor), hours=1, actor=actor)

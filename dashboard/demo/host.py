@@ -21,7 +21,7 @@ EARLIER_RUNS: dict[str, dict[str, float]] = {
     "sweep-lr-10": _SHORT | {"learning_rate": 10.0},
     "sweep-lr-30": _SHORT | {"learning_rate": 30.0},
     "resumed": _SHORT | {"seed": 1},
-    "spike": _SHORT | {"seed": 2},
+    "spike": _SHORT | {"seed": 2, "learning_rate": 3.0},
     "diverged": _SHORT | {"seed": 3, "learning_rate": 3.0},
     "csv-log": _SHORT | {"seed": 4},
 }

@@ -24,7 +24,7 @@ _START_SECONDS = 120
 class Program:
     name: str
     command: Sequence[str | Path]
-    # Without a log, it writes to our standard error.
+    # Without a log, its standard error is ours, and its standard output is dropped.
     log: Path | None = None
     stop_signal: int = signal.SIGTERM
     is_ready: Callable[[], bool] = lambda: True
@@ -44,12 +44,12 @@ class Child:
     def start(self) -> None:
         self.program.prepare()
         with contextlib.ExitStack() as files:
-            log = self.program.log
+            log = self.program.log and files.enter_context(self.program.log.open("ab"))
             self.process = subprocess.Popen(
                 self.program.command,
                 stdin=subprocess.DEVNULL,
-                stdout=files.enter_context(log.open("ab")) if log else 2,
-                stderr=subprocess.STDOUT,
+                stdout=log or subprocess.DEVNULL,
+                stderr=log,
                 # Ctrl-C reaches only the parent, which stops its children in order.
                 start_new_session=True,
                 **{"cwd": "/", **self.program.popen_options},

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -77,6 +78,8 @@ def until_stopped() -> Iterator[None]:
     def stop(*_: object) -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), b"\nStopping\n")
         raise KeyboardInterrupt
 
     for number in _STOP_SIGNALS:

@@ -36,7 +36,10 @@ class LoggedError:
 
 def outage_behind(error: BaseException | None) -> str | None:
     """Name the outage that caused `error`, if one did."""
-    while error is not None:
+    seen = set()
+    # A chain of causes can be a ring.
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
         if isinstance(error, psycopg.errors.DiskFull) or (
             isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
         ):

@@ -84,6 +84,13 @@ def test_an_outage_is_told_from_other_errors(error, outage):
     assert errors.outage_behind(wrapper) == outage
 
 
+def test_an_error_that_is_its_own_cause_is_no_outage():
+    error = RuntimeError()
+    error.__cause__ = error
+
+    assert errors.outage_behind(error) is None
+
+
 def test_an_outage_is_one_plain_line_however_many_tasks_it_fails(service_log, capsys):
     service_log.handlers = [errors.ServiceLog("follow")]
 
