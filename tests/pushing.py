@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 
 from configsync import attach
+from configsync.drift import moments
 from configsync.evidence import effects, review
 from configsync.pushes import approvals, tasks
 from configsync.pushes.proposals import Intent
@@ -19,7 +20,7 @@ from tests.factories import make_run, make_user
 from tests.repos import GitRepo
 
 LIVE = "# tuned by hand\nsupply: 3   # keep low\n\nmax_turns: 70\nwidth: 64\nsaved_at: 1\n"
-REPO = "supply: 1\nmax_turns: 30\nwidth: 64\nsaved_at: 0\n"
+REPO = "supply: 1\nmax_turns: 30\nwidth: 64\nsaved_at: 1\n"
 PUSHED = LIVE.replace("3   #", "1   #").replace("70", "30")
 LABELS = 'hot = ["supply", "max_turns"]\nrestart = ["width"]\nignore = ["saved_at"]\n'
 CAP = """
@@ -92,6 +93,7 @@ class Trainer:
             # Rows count as live only between two polls, and a config once two reads agree.
             self._append(new_rows)
             follower.poll()
+        moments.place_waiting()
         review.review_run(self._id)
 
     def train(self, count=1, **values):

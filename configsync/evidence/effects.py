@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from configsync.evidence import suggesting
+from configsync import rulebook
+from configsync.evidence import review, suggesting
 from configsync.evidence.models import Report, Review
 from configsync.evidence.results import Bound, Effect, Finding, Standing, Streak, Verdict
 from configsync.evidence.suggesting import Suggestion
+from configsync.models import Watch
 from runs.models import Run
 
 
@@ -32,17 +34,23 @@ def is_current(run: Run) -> bool:
 
 
 def evidence_json(run: Run) -> list[dict[str, Any]]:
-    known = is_current(run)
-    return [
-        {
-            "name": finding.name,
-            "repo": finding.repo if known else Verdict.UNKNOWN.value,
-            "live": finding.live if known else Verdict.UNKNOWN.value,
-            "expect": finding.expect,
-            "sentence": finding.sentence,
-        }
-        for finding in findings(run)
-    ]
+    """One entry a rule. Scripts act on it, so it covers every row that has been stored."""
+    review.try_review(run.pk)
+    watch = Watch.objects.filter(run=run).first()
+    judged = {(each.name, each.expect): each for each in findings(run) if is_current(run)}
+    entries = []
+    for check in rulebook.stated_rules(watch).evidence if watch else ():
+        finding = judged.get((check.name, check.expression.text))
+        entries.append(
+            {
+                "name": check.name,
+                "repo": finding.repo if finding else Verdict.UNKNOWN.value,
+                "live": finding.live if finding else Verdict.UNKNOWN.value,
+                "expect": check.expression.text,
+                "sentence": finding.sentence if finding else "",
+            }
+        )
+    return entries
 
 
 def sentences(run: Run) -> dict[str, str]:
@@ -57,12 +65,13 @@ def bounds(run: Run) -> list[Bound]:
 
 
 def rule_names(run: Run) -> set[str]:
-    review = _review(run)
-    return {name for rule in (*review.findings, *review.streaks) for name in rule["metrics"]}
+    latest = _review(run)
+    return {name for rule in (*latest.findings, *latest.streaks) for name in rule["metrics"]}
 
 
 def gate(run: Run) -> list[str]:
     """The reasons, apart from drift, not to trust this run."""
+    review.try_review(run.pk)
     effects = in_effect(run)
     failing = [finding for finding in findings(run) if finding.verdict == Verdict.FAILS]
     restarts = [key for key, each in effects.items() if each.state == Standing.AWAITING_RESTART]

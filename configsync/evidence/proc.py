@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import regex
 
 from runs.errors import TailboardError
+from runs.regexes import compile_bounded
 from runs.remote.files import Contents, FileError, Files, Read, Span
 
 # USER_HZ, which Linux fixes for all that `/proc` shows.
@@ -34,10 +35,7 @@ class Process:
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
-    try:
-        return regex.compile(pattern)
-    except (regex.error, RecursionError) as error:
-        raise TailboardError(f"The process pattern is no regular expression: {error}.") from None
+    return compile_bounded(pattern, "The process pattern")
 
 
 def scan(files: Files, pattern: str) -> list[Process]:
@@ -46,7 +44,7 @@ def scan(files: Files, pattern: str) -> list[Process]:
     pids = [int(entry.name) for entry in files.entries("/proc") if entry.name.isdecimal()]
     commands = _read_each(files, pids, "cmdline")
     arguments = {pid: tuple(text.rstrip("\0").split("\0")) for pid, text in commands.items()}
-    matching = [pid for pid, words in arguments.items() if _found(compiled, " ".join(words))]
+    matching = [pid for pid, words in arguments.items() if matches(compiled, " ".join(words))]
     uptime_seconds = float(files.read("/proc/uptime", 100).split()[0])
     processes = []
     for pid, stat in _read_each(files, matching, "stat").items():
@@ -100,7 +98,7 @@ def _read_each(files: Files, pids: Sequence[int], name: str) -> dict[int, str]:
     }
 
 
-def _found(pattern: regex.Pattern[str], command: str) -> bool:
+def matches(pattern: regex.Pattern[str], command: str) -> bool:
     try:
         return pattern.search(command, timeout=_PATTERN_TIMEOUT_SECONDS) is not None
     except TimeoutError:

@@ -26,7 +26,6 @@ from runs.models import Run
 from runs.remote.files import FileError, Files
 from runs.series.rows import position
 
-MAX_PATTERN_CHARACTERS = 500
 _TWO, _OTHER_CONFIG = "two trainers", "another config"
 # A restart may leave the old trainer running beside the new one for a moment.
 _OVERLAP_SECONDS = 10
@@ -50,11 +49,9 @@ def set_pattern(run: Run, pattern: str, *, actor: User) -> None:
     if not actor.is_admin:
         raise Forbidden("Only an admin sets a run's process pattern.")
     pattern = pattern.strip()
-    if len(pattern) > MAX_PATTERN_CHARACTERS or not pattern.isprintable():
-        raise TailboardError(
-            f"The process pattern must be one line of at most {MAX_PATTERN_CHARACTERS} characters."
-        )
-    if pattern and proc.compile_pattern(pattern).search("", timeout=1):
+    if not pattern.isprintable():
+        raise TailboardError("The process pattern must be one line of plain text.")
+    if pattern and proc.matches(proc.compile_pattern(pattern), ""):
         raise TailboardError("The process pattern matches every process; name the trainer in it.")
     if pattern == pattern_of(run):
         return

@@ -80,6 +80,8 @@ class Effect:
     step: float | None = None
     # It rests on the trainer's own word, and not on a rule.
     reported: bool = False
+    # The last change was confirmed at some time, whatever has come since.
+    proven: bool = False
     # The snapshot that last changed the key, or 0.
     change_id: int = 0
     # Enough rows have come since that change for evidence to have shown.

@@ -1,14 +1,15 @@
 """Judge a run as it stands now, and keep its incidents and pushes in step with that."""
 
+import logging
 from dataclasses import asdict
 from typing import Any
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import CharField, Count, Exists, F, OuterRef, QuerySet, Subquery, Sum, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
-from configsync import sides
+from configsync import rulebook
 from configsync.evidence import alert_rules, concerns, findings, reports
 from configsync.evidence.key_effects import Inquiry
 from configsync.evidence.models import Review, Start
@@ -22,6 +23,8 @@ from runs.models import OutputLine, Run
 from runs.series.rows import Position
 from runs.tailing.models import Log
 
+logger = logging.getLogger(__name__)
+
 
 def due() -> QuerySet[Run]:
     """Runs of which something new is known, the longest unjudged first. One query finds them."""
@@ -33,26 +36,34 @@ def due() -> QuerySet[Run]:
 
 
 def review_run(run_id: int) -> None:
+    """Does nothing unless the run is due."""
+    if not due().filter(pk=run_id).exists():
+        return
+    Review.objects.get_or_create(run_id=run_id)
     with transaction.atomic():
-        if not _judgeable().filter(pk=run_id).exists():
-            return
-        review, _ = Review.objects.select_for_update().get_or_create(run_id=run_id)
+        review = Review.objects.select_for_update().filter(run_id=run_id).first()
         # Read under the lock and before all else, so that what changes meanwhile is due again.
-        run: Any = _judgeable().filter(pk=run_id).first()
-        if run is None or run.basis == review.basis:
+        run: Any = _judgeable().select_related("watch").filter(pk=run_id).first()
+        if run is None or review is None or run.basis == review.basis:
             return
         review.basis, review.reviewed_at = run.basis, timezone.now()
         _judge(run, review)
         review.save()
 
 
-def send_to_the_back(run_id: int) -> None:
-    """A run that cannot be judged must not keep the others from their turn."""
-    Review.objects.update_or_create(run_id=run_id, defaults={"reviewed_at": timezone.now()})
+def try_review(run_id: int) -> None:
+    """A run that cannot be judged goes to the back of the queue, and stops nothing else."""
+    try:
+        review_run(run_id)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        logger.exception("Cannot judge the evidence of run %s", run_id)
+        Review.objects.filter(run_id=run_id).update(reviewed_at=timezone.now())
 
 
 def _judge(run: Run, review: Review) -> None:
-    rules = sides.rules_of(run)
+    rules = rulebook.stated_rules(run.watch)
     versions, reader = Versions(run, rules), RowReader(run)
     said = reports.gather(run, review, rules, versions)
     reloaded = sorted(key for key, report in said.items() if report.reloaded)

@@ -40,6 +40,10 @@ class Facts:
     # The last review's conclusion, if it was about the same change.
     previous: Effect | None = None
 
+    @property
+    def was_proven(self) -> bool:
+        return self.previous is not None and self.previous.proven
+
 
 def weigh(facts: Facts) -> Effect:
     """The strongest evidence decides. Rows that cannot be outrank whatever the trainer says."""
@@ -50,7 +54,8 @@ def weigh(facts: Facts) -> Effect:
         or _contradicted_by_word(facts)
         or _unproven(facts)
     )
-    return replace(effect, change_id=facts.change_id)
+    proven = facts.was_proven or effect.state == Standing.CONFIRMED
+    return replace(effect, change_id=facts.change_id, proven=proven)
 
 
 def _contradicted_by_rows(facts: Facts) -> Effect | None:
@@ -88,18 +93,11 @@ def _contradicted_by_word(facts: Facts) -> Effect | None:
     if not (word and word.current and word.settled and word.match is Match.DIFFERENT):
         return None
     # A reload line alone may be a scheduler's, or older than a restart that nobody saw.
-    answers_the_change = facts.change_id and (
-        facts.previous is None or not facts.previous.decided or _was_contradicted(facts)
-    )
-    if not word.acknowledged and not answers_the_change:
+    if not word.acknowledged and (not facts.change_id or facts.was_proven):
         return None
     sentence = f"{_said(facts, word)} The config says {facts.shown}."
     text = word.value or "Another value"
     return Effect(Standing.CONTRADICTED, text, sentence, word.step, reported=True)
-
-
-def _was_contradicted(facts: Facts) -> bool:
-    return facts.previous is not None and facts.previous.state == Standing.CONTRADICTED
 
 
 def _unproven(facts: Facts) -> Effect:

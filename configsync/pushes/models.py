@@ -62,6 +62,8 @@ class Push(models.Model):
     warnings = models.JSONField()
     # The keys that were secret when the fields above were last masked.
     masked_keys = models.JSONField(default=list)
+    # One of its own keys became secret later, so its timeline shows no details.
+    withheld = models.BooleanField(default=False)
     reload_step = models.TextField(blank=True)
     # The live snapshot that holds the old values.
     based_on = models.ForeignKey("configsync.Snapshot", models.SET_NULL, "+", null=True)

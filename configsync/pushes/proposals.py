@@ -120,6 +120,9 @@ def propose(config: ConfigFile, intent: Intent, now: Sides | None = None) -> Pro
         raise TailboardError(
             f"{run.name} watches no config on its host, so there is none to write."
         )
+    for name in [*(intent.keys or ()), *intent.values]:
+        if not (name.strip() and name.isprintable()):
+            raise TailboardError(f"{name[:100]!r} is not the name of a key.")
     now = now or sides.current(config)
     plan = _plan(config, intent, now)
     if not plan.changes:
@@ -184,7 +187,9 @@ def _plan(config: ConfigFile, intent: Intent, now: Sides) -> Plan:
     past = _past(config, intent, now)
     if intent.keys is None:
         return plans.plan_file(past, now.live, rules, filename=config.path)
-    return plans.plan(past, now.live, rules, keys=intent.keys, prune=True)
+    # A key that the push added may be gone again.
+    present = [key for key in intent.keys if past.get(key) or now.live.get(key)]
+    return plans.plan(past, now.live, rules, keys=present, prune=True)
 
 
 def _repo(config: ConfigFile, now: Sides) -> Side:

@@ -56,8 +56,12 @@ def under_way(digest: str, requested_by: User) -> Push | None:
     return same.filter(state__in=UNDER_WAY).first()
 
 
-def timeline(push: Push) -> QuerySet[AuditEvent]:
-    return AuditEvent.objects.filter(subject=push.subject).order_by("id")
+def timeline(push: Push) -> list[AuditEvent]:
+    own = AuditEvent.objects.filter(subject=push.subject, action__startswith="push.")
+    events = list(own.order_by("id"))
+    for event in events if push.withheld else ():
+        event.detail = ""
+    return events
 
 
 def markers(run: Run) -> list[Marker]:

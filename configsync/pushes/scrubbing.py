@@ -21,11 +21,20 @@ def mask_new_secrets(run: Run, secret_keys: Collection[str]) -> None:
         push.lines = [{"kind": "gap", "text": _WITHHELD}]
         push.reload_output = ""
         for change in push.changes:
-            if change["key"] in secret_keys:
+            if change["key"] in secret_keys and change["key"] not in push.masked_keys:
+                push.withheld = True
                 change.update({name: MASK for name in _VALUES if change[name] is not None})
                 push.note = ""
                 if verdict := push.verdicts.get(change["key"]):
                     verdict["sentence"] = _WITHHELD
         push.masked_keys = sorted({*push.masked_keys, *secret_keys})
-        fields = ["lines", "reload_output", "changes", "note", "verdicts", "masked_keys"]
+        fields = [
+            "lines",
+            "reload_output",
+            "changes",
+            "note",
+            "verdicts",
+            "masked_keys",
+            "withheld",
+        ]
         push.save(update_fields=fields)

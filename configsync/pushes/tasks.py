@@ -4,7 +4,7 @@ from celery import shared_task
 from django.db.models import Q
 from django.utils import timezone
 
-from configsync.evidence.review import review_run
+from configsync.evidence.review import try_review
 from configsync.pushes import queries, reloading, writing
 from configsync.pushes.models import Push, Reload
 from configsync.pushes.states import UNDER_WAY, State
@@ -32,7 +32,7 @@ def write(push_id: int) -> None:
     if push.reload == Reload.DUE:
         reloading.reload(push)
     if push.has_landed:
-        review_run(push.run_id)
+        try_review(push.run_id)
 
 
 @shared_task

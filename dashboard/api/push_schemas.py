@@ -162,7 +162,7 @@ class PushDetail(PushSummary):
 
     @staticmethod
     def resolve_timeline(push: Push) -> list[Any]:
-        return list(queries.timeline(push))
+        return queries.timeline(push)
 
 
 class RunResult(Schema):

@@ -7,6 +7,7 @@ from ninja import Query, Router, Schema, Status
 from ninja.pagination import paginate
 
 from configsync.pushes import approvals, policies, queries, siblings
+from configsync.pushes.catching_up import current_config
 from configsync.pushes.models import Policy, Push
 from configsync.pushes.proposals import Proposal, propose
 from dashboard.access import role_required, run_named, user_of
@@ -39,7 +40,7 @@ def request_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> S
 
     `values` proposes an override. `digest`, from a preview, makes sure that this is that push.
     """
-    config = queries.config_of(run_named(name), str(body.config))
+    config = current_config(run_named(name), str(body.config))
     push = approvals.request(
         config, body.intent(), actor=user_of(request), reason=body.reason, digest=body.digest
     )
@@ -50,14 +51,14 @@ def request_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> S
 @role_required(Role.OPERATOR)
 def preview_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> Proposal:
     """What the same request would change. Nothing is recorded or written."""
-    return propose(queries.config_of(run_named(name), str(body.config)), body.intent())
+    return propose(current_config(run_named(name), str(body.config)), body.intent())
 
 
 @router.post("/runs/{name}/pushes/all", response=list[shapes.RunResult])
 @role_required(Role.OPERATOR)
 def push_to_all(request: HttpRequest, name: str, body: shapes.AllRequest) -> list[siblings.Result]:
     """Push to every unfinished, drifted run that shares this run's repo file."""
-    config = queries.config_of(run_named(name), str(body.config))
+    config = current_config(run_named(name), str(body.config))
     return siblings.push_all(config, actor=user_of(request), reason=body.reason)
 
 

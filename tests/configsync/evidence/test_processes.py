@@ -92,7 +92,7 @@ def test_a_restart_counts_once_the_old_trainer_is_gone(trainer, launch):
     assert (trainer.effect("width").state, effects.gate(trainer.run)) == ("consistent", [])
 
 
-@pytest.mark.parametrize("pattern", ["train(", ".*", "a\0b", "x" * 501])
+@pytest.mark.parametrize("pattern", ["train(", ".*", "a\0b", "x" * 1001])
 def test_a_pattern_that_cannot_work_is_refused(tmp_path, pattern):
     with pytest.raises(TailboardError, match="process pattern"):
         processes.set_pattern(Trainer(tmp_path).run, pattern, actor=user("admin"))

@@ -239,7 +239,7 @@ def test_an_override_is_written_and_not_mailed_as_drift(tmp_path):
     trainer.look()
 
     assert "max_turns: 45" in trainer.text
-    assert trainer.config.overrides.get().live
+    assert trainer.config.overrides.get().reason == "a trial"
     assert not [message for message in later(minutes=2) if "drift" in message.subject.lower()]
 
 

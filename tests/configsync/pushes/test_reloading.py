@@ -51,7 +51,7 @@ def test_a_failed_command_is_told_and_leaves_the_push_written(tmp_path):
     push = trainer.push()
 
     assert (push.state, push.reload, trainer.text) == ("written", "failed", PUSHED)
-    assert "status 3" in queries.timeline(push).last().detail
+    assert "status 3" in queries.timeline(push)[-1].detail
     assert Message.objects.filter(subject__contains="reload step failed").count() == 1
 
 
@@ -72,7 +72,7 @@ def test_no_signal_goes_to_a_process_that_is_not_the_trainer(tmp_path, listener)
 
     push = trainer.push()
 
-    assert "is not the trainer" in queries.timeline(push).last().detail
+    assert "is not the trainer" in queries.timeline(push)[-1].detail
     assert listener.communicate()[0] == b""
 
 
@@ -91,7 +91,7 @@ def test_a_step_whose_worker_died_is_not_run_again(tmp_path):
     written(push)
 
     assert (again(push).reload, (tmp_path / "runs").read_text()) == ("failed", "ran\n")
-    assert "may or may not have run" in queries.timeline(push).last().detail
+    assert "may or may not have run" in queries.timeline(push)[-1].detail
 
 
 def test_only_an_admin_sets_one_sound_step(tmp_path):

@@ -34,7 +34,7 @@ def test_rows_that_fit_only_now_confirm_a_push_and_leave_other_keys_unproven(tmp
     trainer.write_rows(SHORT * 2)
 
     assert standings(push) == {"max_turns": "confirmed", "supply": "unknown"}
-    assert queries.timeline(push).last().detail == (
+    assert queries.timeline(push)[-1].detail == (
         "`avg_turns` is 28 at step 7, which confirms `max_turns: 30`."
     )
     trainer.write_rows(SHORT * 100)

@@ -1,0 +1,98 @@
+"""Pushes through a running instance: its workers, its mail, the command and a phone."""
+
+import json
+import re
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.alerting import body_of
+from tests.pushing import CAP, LABELS, LIVE, PUSHED, REPO
+from tests.repos import GitRepo
+from tests.stack.wait import until
+
+pytestmark = pytest.mark.e2e
+
+PHONE = {"viewport": {"width": 390, "height": 844}}
+
+
+class Watched:
+    def __init__(self, instance, folder, name):
+        self.name, self.step = name, 0
+        self.config, self.log = folder / "config.yaml", folder / "log.jsonl"
+        self.config.write_text(LIVE)
+        self.train(54)
+        repo = GitRepo(folder / "repo")
+        repo.commit({"config.yaml": REPO, "tailboard.toml": LABELS + CAP})
+        files = ["--log", str(self.log), "--config", str(self.config)]
+        in_repo = ["--repo", str(repo.folder), "--repo-config", "config.yaml"]
+        instance.cli("watch", name, "--host", "local", *files, *in_repo)
+
+    def train(self, avg_turns):
+        with self.log.open("a") as log:
+            for _ in range(5):
+                self.step += 1
+                log.write(json.dumps({"step": self.step, "avg_turns": avg_turns}) + "\n")
+
+
+def sign_in(page, instance, role):
+    page.goto(instance.sign_in_link(role))
+    if "/welcome/" not in page.url:
+        page.locator("main button").first.click()
+    page.wait_for_url(re.compile(r"/(welcome/)?$"))
+
+
+def assert_usable(page):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    found = Axe().run(page).response["violations"]
+    assert [each["id"] for each in found if each["impact"] in ("serious", "critical")] == []
+
+
+def test_the_command_shows_the_plan_and_writes_only_when_told_to(instance, tmp_path):
+    run = Watched(instance, tmp_path, "pushed-by-command")
+
+    unsure = instance.cli("push", run.name, check=False, input="")
+    assert (unsure.returncode, run.config.read_text()) == (2, LIVE)
+    assert "- max_turns: 70\n+ max_turns: 30" in unsure.stdout
+    assert "--yes" in unsure.stderr
+
+    assert "is written" in instance.cli("push", run.name, "--key", "max_turns", "--yes").stdout
+    assert run.config.read_text() == LIVE.replace("70", "30")
+
+    again = instance.cli("push", run.name, "--key", "max_turns", "--yes", check=False)
+    assert (again.returncode, "nothing to push" in again.stderr) == (2, True)
+
+
+def test_a_push_is_approved_on_a_phone_from_its_email(instance, tmp_path, make_page):
+    run = Watched(instance, tmp_path, "pushed-by-phone")
+    operator, admin = make_page(**PHONE), make_page(**PHONE, color_scheme="dark")
+    sign_in(admin, instance, "admin")
+    sign_in(operator, instance, "operator")
+    until(lambda: instance.api.get(f"/runs/{run.name}").json()["drift"]["state"] == "drifted")
+
+    operator.goto(f"{instance.url}/runs/{run.name}/push/")
+    operator.get_by_label("Reason").fill("The cap was never synced")
+    operator.get_by_role("checkbox", name="supply").uncheck()
+    expect(operator.locator("#plan ins")).to_have_count(1)
+    operator.get_by_role("checkbox", name="supply").check()
+    expect(operator.locator("#plan ins")).to_have_count(2)
+    assert_usable(operator)
+    operator.get_by_role("button", name="Request this push").click()
+
+    def asked():
+        mine = [each for each in instance.smtp.messages if "admin@example.test" in each.recipients]
+        return [each for each in mine if f"{run.name} awaits" in each["Subject"]]
+
+    until(asked)
+    admin.goto(re.search(r"http\S+/pushes/\d+/", body_of(asked()[0]))[0])
+    expect(admin.locator("#what")).to_contain_text("The cap was never synced")
+    assert run.config.read_text() == LIVE
+    assert_usable(admin)
+    admin.get_by_role("button", name="Approve").click()
+    expect(admin.locator("#status")).to_contain_text("Written, and not yet proven")
+    assert run.config.read_text() == PUSHED
+
+    run.train(28)
+    expect(operator.locator("#status")).to_contain_text("which confirms max_turns: 30")
+    assert_usable(operator)
