@@ -76,7 +76,7 @@ def copy(source: Run, into: Run, actor: User | None) -> None:
 
 
 def settle(watch: Watch, actor: User | None, *, pin: str = "") -> None:
-    """In a transaction, after a change to what is watched: read the repo, or refuse the change."""
+    """With the lock, after a change to what is watched: read the repo, or refuse the change."""
     if watch.repo is not None:
         max_age_seconds = _GROUP_FETCH_SECONDS if pin and watch.run.group_id else 0
         reader = open_repo(watch.repo, max_age_seconds=max_age_seconds)
@@ -84,9 +84,7 @@ def settle(watch: Watch, actor: User | None, *, pin: str = "") -> None:
             watch.pinned = reader.commit(printable(pin, "commit"))
         configs = list(watch.run.configs.all())
         adopt(watch, configs, _checked_look(watch, configs, reader, actor))
-    locked = lock(watch.run_id)
-    assert locked is not None
-    judge(locked)
+    judge(watch)
     following.refresh(watch.run.host_id)
 
 

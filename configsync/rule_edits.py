@@ -25,7 +25,7 @@ from runs.models import Run
 
 _LABELS = get_args(editing.PatternSetting)
 # What an error in them calls the browser's rules.
-NAME = "the rules"
+_NAME = "Rules"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ def label_key(run: Run, label: str, key: str, *, actor: User) -> None:
 
 def add(run: Run, snippet: str, *, actor: User) -> None:
     """Join more rules, such as a suggestion, to those that are there."""
-    parse_rules(snippet.encode(errors="surrogatepass"), NAME)
+    parse_rules(snippet.encode(errors="surrogatepass"), _NAME)
     _edit(run, lambda watch: _joined(rulebook.browser_text(watch), snippet), actor)
 
 
@@ -97,7 +97,7 @@ def clear_secret(run: Run, pattern: str, *, actor: User) -> None:
         if watch.run_id == run.pk and pattern not in watch.kept_secrets:
             raise TailboardError(f"{pattern!r} is not one of the run's secret patterns.")
         watch.kept_secrets = [each for each in watch.kept_secrets if each != pattern]
-        _apply(watch)
+        judge(watch)
     events.record("rules.secret_cleared", actor=actor, run=run.name, detail=pattern)
     following.refresh(run.host_id)
 
@@ -109,13 +109,13 @@ def _edit(run: Run, edit: Callable[[Watch], str], actor: User) -> None:
     before = rulebook.browser_text(own), own.use_repo_rules
     text = edit(own)
     data = text.encode(errors="surrogatepass")
-    parse_rules(data, NAME)
+    parse_rules(data, _NAME)
     if (text, own.use_repo_rules) == before:
         return
     for watch in watches:
         watch.sealed_browser_rules, watch.use_repo_rules = keys.encrypt(data), own.use_repo_rules
         rulebook.keep_secrets(watch)
-        _apply(watch)
+        judge(watch)
     detail = _audit_lines(before[0], text)
     if own.use_repo_rules != before[1]:
         detail.append(f"The repo's rules are {'used' if own.use_repo_rules else 'left out'}.")
@@ -128,11 +128,6 @@ def _sharing(run: Run) -> list[Watch]:
     Watch.objects.get_or_create(run=run)
     members = run.group.runs.order_by("pk").values_list("pk", flat=True) if run.group else [run.pk]
     return [watch for run_id in members if (watch := lock(run_id))]
-
-
-def _apply(watch: Watch) -> None:
-    watch.save()
-    judge(watch)
 
 
 def _joined(text: str, snippet: str) -> str:

@@ -32,6 +32,7 @@ class ConfigWatcher:
     def __init__(self, run: Run, fence: Fence) -> None:
         self._run = run
         stored = ConfigFile.objects.filter(run=run).select_related("run__watch")
+        stored = stored.defer("sealed_repo", "verdict")
         followed = [each for each in stored if snapshots.is_followed(each, frozen=run.frozen)]
         self._files = [_Followed(config, run, fence) for config in followed]
         self._looked_at = run.host.polled_at

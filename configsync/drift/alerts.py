@@ -4,10 +4,10 @@ from django.conf import settings
 from django.urls import reverse
 
 from configsync.drift import observed
-from configsync.drift.stories import Story, brief, stories
+from configsync.drift.stories import Story, brief, grouped, stories
 from configsync.models import Condition, ConfigFile, State, Watch
 from runs.alerts import incidents
-from runs.alerts.models import Kind
+from runs.alerts.models import Incident, Kind
 from runs.models import Run
 
 # Time for the evidence to come in, and for a file that is being saved to become whole.
@@ -26,15 +26,22 @@ def report(watch: Watch) -> bool:
     compared = all(
         each.state in (State.IN_SYNC, State.DRIFTED, State.UNWATCHED) for each in configs
     )
+    still_open = set(Incident.objects.filter(run=run, resolved_at=None).values_list("kind", "key"))
     for uncommitted in (False, True):
         key = "uncommitted" if uncommitted else ""
         if these := [story for story in mailed if story.drift.uncommitted == uncommitted]:
             _report_drift(run, key, these, several_files=len(configs) > 1)
-        elif compared:
+        elif compared and (Kind.DRIFT, key) in still_open:
             incidents.clear(Kind.DRIFT, run=run, key=key, note=_outcome(told))
     invalid, unreadable = _faults(watch, configs), _blind_spots(watch, configs)
-    _report_fault(run, "", _fault_title(watch), invalid, _SETTLE_SECONDS)
-    _report_fault(run, "unreadable", "Drift cannot be checked", unreadable, _UNREADABLE_SECONDS)
+    for key, title, lines, delay_seconds in (
+        ("", _fault_title(watch), invalid, _SETTLE_SECONDS),
+        ("unreadable", "Drift cannot be checked", unreadable, _UNREADABLE_SECONDS),
+    ):
+        if lines:
+            _report_fault(run, key, title, lines, delay_seconds)
+        elif (Kind.INVALID_CONFIG, key) in still_open:
+            incidents.clear(Kind.INVALID_CONFIG, run=run, key=key)
     return bool(mailed or invalid or unreadable) or watch.state == State.MISSING
 
 
@@ -58,13 +65,13 @@ def _report_drift(run: Run, key: str, told: list[Story], *, several_files: bool)
 
 def _lines(run: Run, told: list[Story], *, several_files: bool) -> list[str]:
     listed = told[:_LISTED_KEYS]
-    # Keys that one commit changed share their explanation.
-    groups: dict[str, list[Story]] = {}
-    for story in listed:
-        groups.setdefault(f"{story.cause} {story.cost}", []).append(story)
-    lines = []
-    for explanation, group in groups.items():
-        lines += [_line(story, several_files=several_files) for story in group] + [explanation]
+    groups, lines = grouped(listed), []
+    for group in groups:
+        first = group[0]
+        # A message ends with the steps since the incident began, counted as it is sent.
+        cost = first.began if len(groups) == 1 and not first.at_least else first.cost
+        lines += [_line(story, several_files=several_files) for story in group]
+        lines.append(f"{first.cause} {cost}")
     if len(told) > len(listed):
         lines.append(f"{len(told) - len(listed):,} more keys differ.")
     sentences = observed.sentences(run)
@@ -74,8 +81,9 @@ def _lines(run: Run, told: list[Story], *, several_files: bool) -> list[str]:
 def _line(story: Story, *, several_files: bool) -> str:
     where = f" in {story.config.name}" if several_files else ""
     repo, live = brief(story.change["repo"]), brief(story.change["live"])
-    moved = f"; moved, see {other}" if (other := story.change.get("moved")) else ""
-    return f"{story.key}{where}: repo {repo}, live {live} ({story.label}{moved})"
+    if other := story.change.get("moved"):
+        return f"{story.key}{where}: moved, and is {other} on the host, with the same value {repo}"
+    return f"{story.key}{where}: repo {repo}, live {live} ({story.label})"
 
 
 def _outcome(told: list[Story]) -> str:
@@ -114,9 +122,6 @@ def _blind_spots(watch: Watch, configs: list[ConfigFile]) -> list[str]:
 
 
 def _report_fault(run: Run, key: str, title: str, lines: list[str], delay_seconds: int) -> None:
-    if not lines:
-        incidents.clear(Kind.INVALID_CONFIG, run=run, key=key)
-        return
     incidents.report(
         Kind.INVALID_CONFIG,
         run=run,

@@ -27,11 +27,13 @@ logger = logging.getLogger(__name__)
 
 _SOONEST_UPDATE = timedelta(seconds=1.5)
 _LATEST_UPDATE = timedelta(seconds=60)
+# The rest wait for the next sweep, which looks at the repos first.
+_UPDATES_A_SWEEP = 50
 
 
 def lock(run_id: int) -> Watch | None:
     """Inside a transaction: the run's watch, held against every other change."""
-    watches = Watch.objects.select_for_update(of=["self"]).select_related("run__host", "repo")
+    watches = Watch.objects.select_for_update(of=["self"]).select_related("run__host")
     return watches.filter(run_id=run_id).first()
 
 
@@ -47,21 +49,31 @@ def alone(run_id: int) -> Iterator[None]:
 
 
 def judge(watch: Watch, seen: moments.Moment | None = None) -> None:
-    """Call it with the lock, after any change. `seen` dates a change to a live file."""
+    """With the lock, after any change. It saves the watch. `seen` dates a live file's change."""
     rules = rulebook.rules_for(watch)
-    configs = list(watch.run.configs.all())
-    lives = [_judge_file(watch, config, rules, seen) for config in configs]
-    watch.state = min(
-        (config.state for config in configs), key=State.values.index, default=State.UNWATCHED
-    )
-    watch.drifted_keys = [each["key"] for config in configs for each in config.verdict["changes"]]
-    watch.step_key = watch.run.logs.values_list("step_key", flat=True).first() or ""
-    watch.judged_at = timezone.now()
-    watch.save(update_fields=["state", "drifted_keys", "step_key", "judged_at"])
+    configs, lives = list(watch.run.configs.all()), []
+    for config in configs:
+        lives.append(live := read_live(config, rules))
+        recording.record_repo_side(watch, config, repo := read_repo(watch, config, rules), rules)
+        recording.record_live_side(config, live, rules, seen)
+        _judge_file(config, repo, live, rules)
     if seen is not None:
         moments.place(watch.run)
-    _keep_budget(watch.run, watch.step_key, [live for live in lives if live])
+    _keep_budget(watch, [live.side for live in lives if live.side])
+    _sum_up(watch, configs)
     _report(watch)
+    watch.save()
+
+
+def judge_repo_side(watch: Watch, configs: list[ConfigFile]) -> None:
+    """One commit can reach hundreds of runs: all get their verdicts first, and incidents after."""
+    rules = rulebook.rules_for(watch)
+    for config in configs:
+        recording.record_repo_side(watch, config, repo := read_repo(watch, config, rules), rules)
+        _judge_file(config, repo, read_live(config, rules), rules)
+    _sum_up(watch, configs)
+    watch.due_at = watch.judged_at
+    watch.save()
 
 
 def update_due() -> None:
@@ -69,27 +81,30 @@ def update_due() -> None:
     first_log = Log.objects.filter(run=OuterRef("run")).values("step_key")[:1]
     watches = Watch.objects.unfrozen().annotate(log_key=Coalesce(Subquery(first_log), "step_key"))
     due = watches.filter(Q(due_at__lte=timezone.now()) | ~Q(step_key=F("log_key")))
+    due = due.order_by("due_at")[:_UPDATES_A_SWEEP]
     for run_id, step_key, log_key in due.values_list("run_id", "step_key", "log_key"):
         with alone(run_id), transaction.atomic():
             if (watch := lock(run_id)) and step_key != log_key:
                 judge(watch)
             elif watch:
                 _report(watch)
+                watch.save(update_fields=["due_at"])
+
+
+def _sum_up(watch: Watch, configs: list[ConfigFile]) -> None:
+    states = (config.state for config in configs)
+    watch.state = min(states, key=State.values.index, default=State.UNWATCHED)
+    watch.drifted_keys = [each["key"] for config in configs for each in config.verdict["changes"]]
+    watch.judged_at = timezone.now()
 
 
 def _report(watch: Watch) -> None:
     # Often at first: evidence trails a change by a poll or two, and belongs in the first message.
     again_in = min(max(timezone.now() - watch.judged_at, _SOONEST_UPDATE), _LATEST_UPDATE)
     watch.due_at = timezone.now() + again_in if alerts.report(watch) else None
-    watch.save(update_fields=["due_at"])
 
 
-def _judge_file(
-    watch: Watch, config: ConfigFile, rules: Rules, seen: moments.Moment | None
-) -> Side | None:
-    repo, live = read_repo(watch, config, rules), read_live(config, rules)
-    recording.record_repo_side(watch, config, repo, rules)
-    recording.record_live_side(config, live, rules, seen)
+def _judge_file(config: ConfigFile, repo: Reading, live: Reading, rules: Rules) -> None:
     verdict: dict[str, Any] = {"notes": [], "changes": [], "compared": 0, "skipped": 0}
     if repo.side and live.side:
         comparison = compare(repo.side, live.side, rules)
@@ -103,9 +118,9 @@ def _judge_file(
     verdict["checks"] = [
         {"name": each.name, "state": each.state, "detail": each.detail} for each in outcomes
     ]
-    config.state, config.verdict = verdict["state"], verdict
-    config.save(update_fields=["state", "verdict"])
-    return live.side
+    if verdict != config.verdict:
+        config.state, config.verdict = verdict["state"], verdict
+        config.save(update_fields=["state", "verdict"])
 
 
 def _obstacle(config: ConfigFile, repo: Reading, live: Reading) -> tuple[str, list[str]]:
@@ -133,7 +148,8 @@ def _follow_overrides(config: ConfigFile, repo: Side, live: Side) -> None:
             override.delete()
 
 
-def _keep_budget(run: Run, step_key: str, lives: list[Side]) -> None:
-    if lives and not run.frozen:
-        budgets = (step_budget(live.for_expressions(), step_key) for live in lives)
-        Run.objects.filter(pk=run.pk).update(step_budget=next(filter(None, budgets), None))
+def _keep_budget(watch: Watch, lives: list[Side]) -> None:
+    watch.step_key = watch.run.logs.values_list("step_key", flat=True).first() or ""
+    if lives and not watch.run.frozen:
+        budgets = (step_budget(live.for_expressions(), watch.step_key) for live in lives)
+        Run.objects.filter(pk=watch.run_id).update(step_budget=next(filter(None, budgets), None))

@@ -1,6 +1,6 @@
 """Decides which side of a drifted key moved. Values are digests, equal where meanings are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from configsync.models import Mover
@@ -16,23 +16,32 @@ class Finding:
     commit: Commit | None
 
 
-def who_moved(repo: str, live: str, agreed: str, past: Sequence[tuple[Commit, str]]) -> Finding:
+def who_moved(repo: str, live: str, agreed: str, past: Iterable[tuple[Commit, str]]) -> Finding:
     """`past` is the key's value after each of the latest commits to its file, newest first."""
-    values = [value for _, value in past]
-    if not agreed and live in values:
-        # The drift is older than the watch, but the host has a value that the repo once had.
-        agreed = live
     if agreed == repo:
         return Finding(Mover.HOST, agreed, None)
+    since = _back_to(agreed or live, past)
+    values, setter = [value for _, value in since], _setter(repo, since)
     if not agreed:
-        return Finding(Mover.UNKNOWN, agreed, _setter(repo, past))
+        # The drift is older than the watch. The host may have a value that the repo once had.
+        mover, agreed = (Mover.REPO, live) if live in values else (Mover.UNKNOWN, "")
+        return Finding(mover, agreed, setter)
     # A host that took one commit and missed the next was not edited.
-    since = values[: values.index(agreed)] if agreed in values else []
-    mover = Mover.REPO if live == agreed or live in since else Mover.BOTH
-    return Finding(mover, agreed, _setter(repo, past))
+    followed = live == agreed or (agreed in values and live in values)
+    return Finding(Mover.REPO if followed else Mover.BOTH, agreed, setter)
 
 
-def _setter(value: str, past: Sequence[tuple[Commit, str]]) -> Commit | None:
+def _back_to(value: str, past: Iterable[tuple[Commit, str]]) -> list[tuple[Commit, str]]:
+    """Each commit costs a parse, so no more are taken than needed."""
+    since = []
+    for commit, then in past:
+        since.append((commit, then))
+        if then == value:
+            break
+    return since
+
+
+def _setter(value: str, past: Iterable[tuple[Commit, str]]) -> Commit | None:
     setter = None
     for commit, then in past:
         if then != value:

@@ -58,7 +58,9 @@ def _snapshot(
     )
     if reading.side is not None:
         snapshot.sealed = seal_tree({each.filename: each.data for each in reading.side.layers})
-        snapshot.changed_keys = _changed(latest(config, side, valid=True), reading.side, rules)
+        if last and last.condition != Condition.VALID:
+            last = latest(config, side, valid=True)
+        snapshot.changed_keys = _changed(last, reading.side, rules)
     return snapshot
 
 

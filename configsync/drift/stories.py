@@ -1,6 +1,6 @@
 """Each drifted key with who moved, since when and at what cost, for pages, mail and the API."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -15,7 +15,7 @@ _VALUE_CHARACTERS = 120
 _LABELS = {
     "hot": "hot: no restart needed",
     "restart": "needs a restart",
-    "unknown": "not known to be hot or to need a restart",
+    "unknown": "unknown whether hot",
 }
 
 
@@ -69,18 +69,22 @@ class Story:
         }[Mover(self.drift.mover)]
 
     @property
-    def cost(self) -> str:
+    def began(self) -> str:
         opened = self.drift.opened
         if not opened.placed:
             return "Its steps will be counted once the log has been read."
         if not self.drift.at_least:
-            began = f"Began {when(opened)}"
-        elif opened.step is None:
-            began = "Already so before the log's first row"
-        else:
-            began = f"Already so when first compared, at step {count(opened.step)}"
-        steps = f"{count(self.steps or 0)} step{'' if self.steps == 1 else 's'}"
-        return f"{began}; {'at least ' if self.at_least else ''}{steps} trained since."
+            return f"Began {when(opened)}."
+        if opened.step is None:
+            return "It was there before the log's first row."
+        return f"It has been so since at least step {count(opened.step)}, when it was first seen."
+
+    @property
+    def cost(self) -> str:
+        if not self.steps:
+            return self.began
+        steps = "1 step has" if self.steps == 1 else f"{count(self.steps)} steps have"
+        return f"{self.began} {'At least ' if self.at_least else ''}{steps} trained since."
 
     def to_json(self) -> dict[str, Any]:
         commit, opened = self.commit, self.drift.opened
@@ -130,6 +134,15 @@ def stories(run: Run, configs: Sequence[ConfigFile]) -> list[Story]:
         # A drift that ended after the verdict was read is left out.
         if (drift := by_key.get((config.pk, change["key"])))
     ]
+
+
+def grouped(told: Iterable[Story]) -> list[list[Story]]:
+    """Keys with the same cause and cost are explained once. A move is one entry, not two."""
+    groups: dict[tuple[str, str], list[Story]] = {}
+    for story in told:
+        if not (story.change.get("moved") and story.change["kind"] == "live_only"):
+            groups.setdefault((story.cause, story.cost), []).append(story)
+    return list(groups.values())
 
 
 def is_vague(snapshot: Snapshot) -> bool:

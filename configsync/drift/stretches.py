@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import tee
 
 from configsync.comparison.rules import Rules
 from configsync.comparison.sides import Side, same
@@ -11,6 +12,7 @@ from configsync.models import Condition, ConfigFile, Drift, Place, Snapshot
 from configsync.repos.copies import RepoCopy
 
 _TRACED_SNAPSHOTS = 50
+_ATTRIBUTION = ["agreed", "mover", "commit", "uncommitted"]
 
 
 def update(config: ConfigFile, keys: list[str], repo: Side, live: Side, rules: Rules) -> None:
@@ -24,9 +26,15 @@ def update(config: ConfigFile, keys: list[str], repo: Side, live: Side, rules: R
         return
     new = _traced(config, [key for key in keys if key not in known], rules)
     continued = [drift for key, drift in known.items() if key in drifting]
+    before = {drift.key: _attribution(drift) for drift in continued}
     _attribute(config, new + continued, repo, live, rules)
     Drift.objects.bulk_create(new, batch_size=1000)
-    Drift.objects.bulk_update(continued, ["agreed", "mover", "commit", "uncommitted"], 1000)
+    changed = [drift for drift in continued if _attribution(drift) != before[drift.key]]
+    Drift.objects.bulk_update(changed, _ATTRIBUTION, batch_size=1000)
+
+
+def _attribution(drift: Drift) -> list[object]:
+    return [getattr(drift, name) for name in _ATTRIBUTION]
 
 
 def _end(config: ConfigFile, drifts: list[Drift], repo: Side, live: Side) -> None:
@@ -69,14 +77,10 @@ def _attribute(
 ) -> None:
     copy = RepoCopy.unseal(config.sealed_repo)
     edited = repo_reading(copy.edited, config, rules).side if copy.edited else None
-    past = [
-        (commit, side)
-        for commit, files in copy.past
-        if (side := repo_reading(files, config, rules).side)
-    ]
-    for drift in drifts:
+    readings = ((commit, repo_reading(files, config, rules).side) for commit, files in copy.past)
+    for drift, past in zip(drifts, tee(readings, len(drifts)), strict=True):
         key = drift.key
-        values = [(commit, meaning(side, key)) for commit, side in past]
+        values = ((commit, meaning(side, key)) for commit, side in past if side)
         finding = who_moved(meaning(repo, key), meaning(live, key), drift.agreed, values)
         drift.agreed, drift.mover = finding.agreed, finding.mover
         drift.commit = asdict(finding.commit) if finding.commit else None

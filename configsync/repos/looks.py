@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import orjson
 
@@ -14,6 +15,8 @@ from configsync.repos.git import RepoError
 from configsync.repos.reader import Reader, Tree
 from runs import keys
 from runs.errors import TailboardError
+
+_check_rules = lru_cache(maxsize=16)(parse_rules)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +102,7 @@ def _rules(watch: Watch, reader: Reader, commit: str) -> bytes:
     if path not in tree and watch.rules_path:
         raise RepoError(f"The repo {reader.name} has no rules file {path} {place(watch)}.")
     data = tree.get(path, b"")
-    parse_rules(data, path)
+    _check_rules(data, path)
     return data
 
 

@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from configsync import rulebook
-from configsync.drift.judging import alone, judge, lock
+from configsync.drift.judging import alone, judge, judge_repo_side, lock
 from configsync.models import ConfigFile, Repo, Watch
 from configsync.repos.cache import open_repo
 from configsync.repos.copies import RepoCopy
@@ -65,6 +65,11 @@ def sync_repo(repo: Repo, *, also: Run | None = None) -> None:
         return
     Repo.objects.filter(pk=repo.pk).update(fetched_at=timezone.now())
     _sync_all([w for w in watches if not is_unchanged(w.stamp, reader, w.ref, w.paths)], reader)
+    if also is not None and not repo.is_remote:
+        # The sweep may have got in first with an older look, and the caller acts on the result.
+        watch, reader = Watch.objects.get(run=also), open_repo(repo)
+        if not is_unchanged(watch.stamp, reader, watch.ref, watch.paths):
+            _sync_all([watch], reader)
 
 
 def refresh(run: Run) -> None:
@@ -77,8 +82,8 @@ def refresh(run: Run) -> None:
 
 
 def adopt(watch: Watch, configs: list[ConfigFile], seen: Look) -> bool:
-    """With the lock: store a look. Returns whether the run must be judged again."""
-    before = (watch.repo_error, watch.rules_error, rulebook.repo_text(watch))
+    """With the lock: take a look in, for the caller to save. Returns whether a side changed."""
+    error_before = watch.repo_error
     watch.stamp, watch.paths = seen.stamp, seen.paths
     # A pinned commit that has been read stays what it was.
     watch.repo_error = "" if watch.pinned else seen.error
@@ -87,8 +92,7 @@ def adopt(watch: Watch, configs: list[ConfigFile], seen: Look) -> bool:
     if not seen.error and not seen.rules_error:
         watch.sealed_repo_rules = keys.encrypt(seen.rules)
         rulebook.keep_secrets(watch)
-    watch.save()
-    changed = before != (watch.repo_error, watch.rules_error, rulebook.repo_text(watch))
+    changed = watch.repo_error != error_before
     for config in configs:
         copy = seen.copies.get(config.pk)
         if copy is not None and copy != RepoCopy.unseal(config.sealed_repo):
@@ -110,9 +114,19 @@ def _store(read: Watch, seen: Look) -> None:
     # Where another look was stored meanwhile, this one may be the older.
     if watch is None or _source(watch) != _source(read) or watch.run.frozen:
         return
-    if adopt(watch, list(watch.run.configs.all()), seen):
+    configs, rules_before = list(watch.run.configs.all()), _rules(watch)
+    changed = adopt(watch, configs, seen)
+    if _rules(watch) != rules_before:
         judge(watch)
         following.refresh(watch.run.host_id)
+    elif changed:
+        judge_repo_side(watch, configs)
+    else:
+        watch.save(update_fields=["stamp", "paths", "commit"])
+
+
+def _rules(watch: Watch) -> tuple[str, str]:
+    return rulebook.repo_text(watch), watch.rules_error
 
 
 def _source(watch: Watch) -> tuple[object, ...]:

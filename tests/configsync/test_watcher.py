@@ -136,7 +136,7 @@ def test_an_edit_during_a_gap_lies_between_two_steps(scene, interrupted):
     scene.settle()
     scene.train(2)
 
-    cost = "Began between steps 10 and 40; at least 2 steps trained since."
+    cost = "Began between steps 10 and 40. At least 2 steps have trained since."
     assert scene.changes["max_turns"]["cost"] == cost
 
 

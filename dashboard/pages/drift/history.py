@@ -4,13 +4,14 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from configsync import history as snapshots
-from configsync.models import Snapshot
+from configsync.models import Condition, Snapshot
 from configsync.sides import rules_of
 from dashboard.access import run_named
 from runs.errors import TailboardError
 from runs.models import Run
 
 _PAGE_SNAPSHOTS = 25
+_OFFERED_SNAPSHOTS = 500
 _OFFERED_RUNS = 200
 
 
@@ -19,9 +20,13 @@ def history(request: HttpRequest, name: str) -> HttpResponse:
     run = run_named(name)
     page = Paginator(snapshots.snapshots_of(run), _PAGE_SNAPSHOTS).get_page(request.GET.get("page"))
     others = Run.objects.filter(configs__isnull=False).exclude(pk=run.pk).distinct()
+    valid = Snapshot.objects.filter(config__run=run, condition=Condition.VALID)
+    choices = list(valid.order_by("-id").only("side", "step")[:_OFFERED_SNAPSHOTS])
     context = {
         "run": run,
         "tab": "history",
+        "choices": choices,
+        "ends": {"old": choices[:2][-1].pk, "new": choices[0].pk} if choices else {},
         "page": page,
         "entries": snapshots.entries(page, rules_of(run)),
         "several_files": run.configs.count() > 1,
@@ -42,7 +47,7 @@ def difference(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _chosen(request: HttpRequest, parameter: str) -> Snapshot:
-    given = request.GET.get(parameter, "").lstrip("#")
+    given = request.GET.get(parameter, "")
     if not given.isdecimal() or len(given) > 18:
         raise TailboardError("Choose two snapshots by their numbers, or another run.")
     return snapshots.snapshot_numbered(int(given))

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 
 from configsync import reconciling, suggestions, verdicts
 from configsync.comparison import hydra
-from configsync.drift.stories import Story, stories
+from configsync.drift.stories import Story, grouped, stories
 from configsync.evidence import effects
 from configsync.models import ConfigFile, Mover, State, Watch
 from configsync.repos.copies import RepoCopy
@@ -31,13 +31,11 @@ class FileView:
     effects: Mapping[str, Any]
 
     @property
-    def groups(self) -> list[tuple[Story, list[tuple[Story, Any]]]]:
-        """Keys with the same cause and cost are explained once."""
-        groups: dict[tuple[str, str], list[tuple[Story, Any]]] = {}
-        for story in self.stories[:_PANEL_KEYS]:
-            row = story, self.effects.get(story.key)
-            groups.setdefault((story.cause, story.cost), []).append(row)
-        return [(rows[0][0], rows) for rows in groups.values()]
+    def groups(self) -> list[list[tuple[Story, Any]]]:
+        return [
+            [(story, self.effects.get(story.key)) for story in group]
+            for group in grouped(self.stories[:_PANEL_KEYS])
+        ]
 
     @property
     def left_out(self) -> int:
@@ -95,8 +93,8 @@ def panel(request: HttpRequest, name: str) -> HttpResponse:
     watch = Watch.objects.filter(run=run).select_related("repo").first()
     configs = list(run.configs.all())
     told = stories(run, configs)
-    in_effect = effects.in_effect(run) if told else {}
     stale = watch is not None and verdicts.is_stale(run, watch.state)
+    in_effect = effects.in_effect(run) if told and not stale else {}
     context = {
         "run": run,
         "watch": watch,

@@ -60,7 +60,7 @@ def test_drift_older_than_the_watch_is_traced_in_git_and_costs_at_least(scene):
     change = scene.changes["max_turns"]
 
     assert (change["mover"], change["commit"]["subject"]) == ("repo", "Add the config")
-    assert "at least 4 steps" in change["cost"]
+    assert "At least 4 steps" in change["cost"]
     assert scene.changes["lr"]["mover"] == "unknown"
 
 

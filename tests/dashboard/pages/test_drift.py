@@ -154,3 +154,12 @@ def test_a_secret_is_in_no_page_reply_or_table(scene, text_of, client):
     assert {"hub_token", "login"} < set(scene.changes)
     assert scene.changes["max_tokens"]["live"] == "256"
     assert [text for text in shown if "planted" in text or b"planted".hex() in text] == []
+
+
+def test_a_key_that_only_moved_is_shown_once_as_a_move(scene, text_of):
+    scene.start("optim:\n  warmup: 500\nseed: 1\n", live="warmup: 500\nseed: 1\n")
+
+    panel = text_of("drift_panel")
+
+    assert "optim.warmup Moved 500 The same, as warmup" in panel and "absent" not in panel
+    assert "moved, and is warmup on the host" in scene.incidents()[0].lines[0]
