@@ -199,17 +199,24 @@ class Session:
         return True
 
     def _why_no_sftp(self) -> HostError:
-        name = self._link.name
-        said = f" and said {quoted(self._buffer.decode(errors='replace'))}" if self._buffer else ""
+        name, printed = self._link.name, self._buffer.decode(errors="replace")
         if self._watchdog.fired:
-            cause = Cause.NOISY_SHELL if said else Cause.NO_ANSWER
-            return ConnectError(cause, f"{name} did not start SFTP in {START_SECONDS} s{said}")
+            cause = Cause.NOISY_SHELL if printed else Cause.NO_ANSWER
+            problem = f"{name} did not start SFTP in {START_SECONDS} s{_said(printed)}"
+            return ConnectError(cause, problem)
         self._link.explain_silence()
         try:
-            runs_commands = self.run("true", SILENCE_SECONDS).status == 0
+            probe = self.run("true", SILENCE_SECONDS)
         except HostError:
-            runs_commands = False
-        if runs_commands:
-            return ConnectError(Cause.NO_SFTP, f"{name} offers no SFTP{said}")
-        problem = f"{name} refuses both SFTP and commands without a terminal{said}"
-        return ConnectError(Cause.TERMINAL_ONLY, f"{problem}, as RunPod's proxy does")
+            probe = CommandResult(1, "")
+        if probe.status == 0:
+            return ConnectError(Cause.NO_SFTP, f"{name} offers no SFTP{_said(printed)}")
+        return ConnectError(
+            Cause.TERMINAL_ONLY,
+            f"{name} refuses both SFTP and commands without a terminal, as RunPod's proxy does"
+            + _said(printed or probe.output),
+        )
+
+
+def _said(text: str) -> str:
+    return f" (it said {quoted(text)})" if text.strip() else ""
