@@ -9,6 +9,7 @@ from configsync import verdicts
 from runs.alerts import incidents
 from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
+from runs.tailing import splitting
 
 SORTS = {
     "attention": "Needs attention",
@@ -53,6 +54,10 @@ class Standing:
         """Why what is shown of the run may be out of date."""
         host = self.run.host
         return "" if self.run.frozen else host.trouble or host.watcher_error(self.run.pk)
+
+    @property
+    def may_split(self) -> bool:
+        return not self.run.frozen and splitting.is_offered(self.run)
 
     @property
     def budget(self) -> float | None:

@@ -5,12 +5,15 @@ from typing import Any
 import orjson
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
+from ninja.errors import ValidationError
 from ninja.renderers import BaseRenderer
 from ninja.responses import NinjaJSONEncoder
 
+from dashboard.access import REQUIRED_ROLE, require_role
 from dashboard.api.auth import AUTH
 from dashboard.pages.middleware import status_of
-from runs.errors import TailboardError
+from runs.accounts.models import Role
+from runs.errors import Forbidden, TailboardError
 
 _AREAS = [
     "runs",
@@ -59,6 +62,15 @@ api = NinjaAPI(
 )
 for _area in _AREAS:
     api.add_router("", f"dashboard.api.{_area}.router")
+
+
+@api.exception_handler(ValidationError)
+def _bad_input(request: HttpRequest, error: Any) -> HttpResponse:
+    try:
+        require_role(request, request.META.get(REQUIRED_ROLE, Role.VIEWER))
+    except Forbidden as refusal:
+        return _named_error(request, refusal)
+    return api.create_response(request, {"detail": error.errors}, status=422)
 
 
 @api.exception_handler(TailboardError)

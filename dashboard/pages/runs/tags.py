@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlencode
 
 from django import template
+from django.http import QueryDict
 from django.templatetags.static import static
 from django.urls import resolve, reverse
 from django.utils.html import format_html, format_html_join
@@ -66,11 +68,13 @@ def run_tabs(context: template.Context, run: Run) -> list[tuple[str, str]]:
 
 
 @register.simple_tag(takes_context=True)
-def panel(context: template.Context, url_name: str, run: Run) -> str:
+def panel(context: template.Context, url_name: str, run: Run, **query: str) -> str:
     """A part of the page that another view draws: there at once, and then kept current."""
-    url = reverse(url_name, args=[run.name])
-    view, args, kwargs = resolve(unquote(url))
-    drawn = view(context["request"], *args, **kwargs).content.decode()
+    view, args, kwargs = resolve(unquote(reverse(url_name, args=[run.name])))
+    request = copy(context["request"])
+    request.method, request.GET = "GET", QueryDict(urlencode(query))
+    drawn = view(request, *args, **kwargs).content.decode()
+    url = reverse(url_name, args=[run.name], query=query)
     return format_html('<div class="stack" data-live="{}">{}</div>', url, mark_safe(drawn))
 
 

@@ -34,7 +34,7 @@ function spanMarks(spans, { axis, ends, palette }) {
     .map(([start, end]) => ({
       shape: {
         type: "rect", x0: plottedX(start, axis), x1: plottedX(end, axis), yref: "paper", y0: 0, y1: 1,
-        fillcolor: faded(palette.warn, 0.1), line: { width: 0 }, layer: "below",
+        fillcolor: faded(palette.drifted, 0.11), line: { width: 0 }, layer: "below",
       },
     }));
 }

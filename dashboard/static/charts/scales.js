@@ -35,7 +35,7 @@ export function yRange(lines, bounds, { log, calm }) {
   return [low - margin, high + margin];
 }
 
-const TOKENS = ["surface", "line", "line-strong", "text", "muted", "accent", "good", "warn", "bad"];
+const TOKENS = ["surface", "line", "line-strong", "text", "muted", "accent", "good", "warn", "bad", "drifted"];
 const themes = new Map();
 
 export function colours() {

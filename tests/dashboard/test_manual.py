@@ -1,0 +1,54 @@
+"""The manual names everything that a user can set or run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+from dashboard.cli.main import tailboard
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def commands(group=tailboard, line="tailboard"):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{line} {name}")
+        else:
+            yield f"{line} {name}", command
+
+
+@pytest.mark.parametrize(
+    ("line", "command"), commands(), ids=lambda value: getattr(value, "name", "")
+)
+def test_every_command_is_in_the_manual_with_its_options_and_has_an_example(line, command):
+    told = "\n".join(text for text in MANUAL.splitlines() if line in text)
+    options = [max(p.opts, key=len) for p in command.params if isinstance(p, click.Option)]
+
+    assert told
+    assert [option for option in options if option not in told] == []
+    assert line in command.help
+
+
+def test_every_setting_is_in_the_manual():
+    source = "\n".join(path.read_text() for path in (ROOT / "dashboard").rglob("*.py"))
+    settings = {
+        *re.findall(r'"TAILBOARD_(\w+)"', source),
+        *re.findall(r'_setting\("(\w+)"', source),
+    }
+
+    assert len(settings) > 5
+    assert [name for name in settings if f"TAILBOARD_{name}" not in MANUAL] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_every_page_is_linked(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()
