@@ -14,7 +14,7 @@ from benchmarks.speed.workload import wait_for
 from tests.stack.workers import start_follow_worker
 
 _LOOK_SECONDS = 0.05
-_EDIT_SECONDS = 0.5
+_EDIT_SECONDS = 1
 _MEMORY_SECONDS = 5
 
 

@@ -74,10 +74,9 @@ class Crew:
     def _guarded(self, name: str, call: Callable[..., _Result], *args: object) -> _Result | None:
         try:
             return call(*args)
-        except (HostError, LeaseLost, db.OperationalError, db.InterfaceError):
-            # These concern the whole host, and are the follower's to handle.
-            raise
         except Exception as error:
+            if _concerns_the_host(error):
+                raise
             # The error's own text can quote a config, so only the log has it.
             summary = f"{name.rpartition('.')[2]} failed with {type(error).__name__}"
             if self.errors.get(name) != summary:
@@ -87,3 +86,10 @@ class Crew:
             self._watchers.pop(name, None)
             self._retry_at[name] = time.monotonic() + RETRY_SECONDS
             return None
+
+
+def _concerns_the_host(error: Exception) -> bool:
+    if isinstance(error, db.OperationalError | db.InterfaceError):
+        # With Postgres still there, it was a deadlock or a limit that one watcher met.
+        return not db.connection.is_usable()
+    return isinstance(error, HostError | LeaseLost)

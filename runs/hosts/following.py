@@ -1,15 +1,16 @@
 """Following a host: one connection, and all its runs' files about once a second."""
 
+import json
 import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from copy import copy
 from typing import Any, cast
 
 from celery import current_app
 from django import db
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
 
 from runs.errors import TailboardError
@@ -26,11 +27,17 @@ logger = logging.getLogger(__name__)
 QUEUE = "follow"
 # With nothing to read, the host is still asked this often whether it is there.
 _PING_SECONDS = 5
+_REVISE = """
+    UPDATE hosts_host
+    SET revision = revision + 1, revised_runs = jsonb_insert(revised_runs - 199, '{0}', %s::jsonb)
+    WHERE id = %s
+"""
 
 
-def refresh(host_id: int) -> None:
-    """Have the host's follower make its watchers again, once this transaction commits."""
-    Host.objects.filter(pk=host_id).update(revision=F("revision") + 1)
+def refresh(host_id: int, run_id: int | None = None) -> None:
+    """Once this transaction commits, the follower makes a run's watchers again, or all runs'."""
+    with db.connection.cursor() as cursor:
+        cursor.execute(_REVISE, [json.dumps(run_id), host_id])
 
     def start_if_unfollowed() -> None:
         if leases.unfollowed().filter(pk=host_id).exists():
@@ -61,13 +68,13 @@ def poll_once(host: Host) -> None:
 class Follower:
     def __init__(self, host: Host, lease: Lease | None = None) -> None:
         """Without a lease, it takes the host's, whoever holds it."""
-        self._host = host
+        self._host = copy(host)
         self._lease = lease or Lease(host.pk)
         if lease is None:
             self._lease.claim(by_force=True)
         self._revision: int | None = None
         self._files: Files | None = None
-        self._crews: list[Crew] = []
+        self._crews: dict[int, Crew] = {}
         self._asked_at = 0.0
         self._failures = 0
         self._pause_seconds = host.interval_seconds
@@ -105,23 +112,34 @@ class Follower:
         if self._lease.lost:
             raise LeaseLost
         if self._revision is None or self._revision < self._lease.revision:
-            self._load()
+            self._load(since=self._revision)
         try:
             self._poll(everything)
         except TailboardError as error:
             self._fail(error)
 
-    def _load(self) -> None:
-        host = Host.objects.filter(lease_token=self._lease.token).first()
-        if host is None:
-            raise LeaseLost
+    def _load(self, since: int | None) -> None:
+        """Make new watchers for the runs that were revised after `since`, or for all."""
+        host = self._host
+        try:
+            # In place, since the runs that keep their watchers refer to it.
+            host.refresh_from_db(from_queryset=Host.objects.filter(lease_token=self._lease.token))
+        except Host.DoesNotExist:
+            raise LeaseLost from None
         host.attempted_at = self._lease.attempted_at or host.attempted_at
-        self._host = host
-        changed_at = {crew.run.pk: crew.changed_at for crew in self._crews}
-        now = time.monotonic()
+        host.polled_at = self._lease.polled_at or host.polled_at
+        revised = None if since is None else host.runs_revised_since(since)
         runs = host.runs.filter(archived=False).order_by("pk")
-        self._crews = [Crew(run, self._lease, changed_at.get(run.pk, now)) for run in runs]
-        self._revision = host.revision
+        before, now = self._crews, time.monotonic()
+        if revised is None:
+            crews = {}
+        else:
+            crews = {pk: crew for pk, crew in before.items() if pk not in revised}
+            runs = runs.filter(pk__in=revised)
+        for run in runs:
+            changed_at = before[run.pk].changed_at if run.pk in before else now
+            crews[run.pk] = Crew(run, self._lease, changed_at)
+        self._crews, self._revision = crews, host.revision
 
     def _poll(self, everything: bool) -> None:
         files = self._files = self._files or open_files(self._host)
@@ -130,7 +148,7 @@ class Follower:
         self._failures = 0
         if self._note(Connection.CONNECTED, "") and self._lease.polled_at:
             # Watchers take what they remember to be one poll old, so new ones start after a gap.
-            self._load()
+            self._load(since=None)
             due, results = self._read(files, everything=True)
         self._pause_seconds = self._host.interval_seconds
         self._host.polled_at = timezone.now()
@@ -146,7 +164,7 @@ class Follower:
         self, files: Files, everything: bool
     ) -> tuple[list[Crew], Iterator[Contents | FileError]]:
         now = time.monotonic()
-        due = [crew for crew in self._crews if everything or crew.is_due(now)]
+        due = [crew for crew in self._crews.values() if everything or crew.is_due(now)]
         reads = [read for crew in due for read in crew.wants(now)]
         release_database()
         if reads or everything or now - self._asked_at >= _PING_SECONDS:
@@ -173,7 +191,7 @@ class Follower:
     def _record_errors(self) -> None:
         errors = {
             str(crew.run.pk): f"{'; '.join(crew.errors.values())}: see the worker's log."
-            for crew in self._crews
+            for crew in self._crews.values()
             if crew.errors
         }
         if errors != self._host.watcher_errors:

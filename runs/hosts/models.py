@@ -56,6 +56,8 @@ class Host(models.Model):
     watcher_errors = models.JSONField(default=dict)
     # Raised when anything that the follower holds in memory changes.
     revision = models.IntegerField(default=0)
+    # The id of the run behind each of the last revisions, newest first; null for all runs.
+    revised_runs = models.JSONField(default=list)
 
     # Unique so that Postgres treats it as a key: see `Lease.hold`.
     lease_token = models.UUIDField(null=True, unique=True)
@@ -113,6 +115,11 @@ class Host(models.Model):
         if self.connection == Connection.CONNECTED and not is_new:
             return "The latest poll is overdue."
         return self.error
+
+    def runs_revised_since(self, revision: int) -> set[int] | None:
+        """None where it may be any of them."""
+        run_ids = self.revised_runs[: self.revision - revision]
+        return None if len(run_ids) < self.revision - revision or None in run_ids else set(run_ids)
 
     def watcher_error(self, run_id: int) -> str:
         return self.watcher_errors.get(str(run_id), "")

@@ -12,6 +12,7 @@ from runs.hosts import crew, following, leases, registry, tasks
 from runs.hosts.following import Follower, poll_once
 from runs.hosts.leases import Lease, LeaseLost
 from runs.hosts.models import Host
+from runs.models import Run
 from runs.remote.files import Read, Span
 from runs.remote.local import LocalFiles
 from runs.series.rows import Position, rows_after
@@ -108,6 +109,33 @@ def test_a_failing_watcher_is_recorded_and_stops_no_other(db, seen, writing, tmp
     follower.poll()
 
     assert not fresh(host).watcher_error(bad.pk)
+
+
+class Counted(Reader):
+    def __init__(self, run, fence):
+        super().__init__(run, fence)
+        self.seen.setdefault("made", []).append(run.name)
+
+
+def test_a_refresh_makes_new_watchers_for_the_runs_that_it_names(db, seen, writing, settings):
+    settings.RUN_WATCHERS = [f"{__name__}.Counted"]
+    first, second = writing("a", "1"), writing("b", "2")
+    follower = Follower(first.host)
+
+    def made_after(*run_ids):
+        seen.clear()
+        for run_id in run_ids:
+            following.refresh(first.host_id, run_id)
+        follower.poll()
+        return sorted(seen.get("made", []))
+
+    assert made_after() == ["a", "b"]
+    assert made_after(second.pk, writing("c", "3").pk) == ["b", "c"]
+    assert made_after(second.pk, None) == ["a", "b", "c"]
+    assert made_after(first.pk, *[second.pk] * 200) == ["a", "b", "c"]
+    Run.objects.filter(pk=first.pk).update(archived=True)
+    assert made_after(first.pk) == []
+    assert sorted(seen) == ["b", "c"]
 
 
 def test_a_quiet_poll_makes_no_query_but_the_renewals(db, seen, writing, django_assert_num_queries):
