@@ -1,0 +1,1 @@
+"""The file that `tailboard helper` prints. Tailboard itself never imports it."""
