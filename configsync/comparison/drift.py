@@ -149,7 +149,7 @@ def _kind(repo: Setting | None, live: Setting | None) -> Kind:
 
 
 def _only_the_type_differs(one: Value, other: Value) -> bool:
-    if one.items and len(one.items) == len(other.items):
+    if one.items and len(one.items) == len(other.items) and one.tag == other.tag:
         pairs = zip(one.items, other.items, strict=True)
         return all(a.same_as(b) or _only_the_type_differs(a, b) for a, b in pairs)
     if one.is_string == other.is_string:

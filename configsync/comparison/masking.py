@@ -7,7 +7,14 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from configsync.comparison.rules import Rules
-from configsync.comparison.secrets import MASK, any_of, secret_parts, secret_spans, text_masker
+from configsync.comparison.secrets import (
+    MASK,
+    MAX_SEARCHED_SECRETS,
+    any_of,
+    secret_parts,
+    secret_spans,
+    text_masker,
+)
 from configsync.comparison.sides import within
 from configsync.formats import Document, Value
 from configsync.formats.keys import Place, children
@@ -87,7 +94,8 @@ def masked_lines(documents: Sequence[Document | None], rules: Rules) -> list[lis
     """Each document's lines, as many as it has. What is secret in one is masked in all."""
     found = [list(_secrets(document, rules)) if document else [] for document in documents]
     keys = {place.key for secrets in found for place, _ in secrets}
-    copies = any_of(text for secrets in found for _, texts in secrets for text in texts)
+    texts = {text for secrets in found for _, parts in secrets for text in parts}
+    copies = any_of(sorted(texts, key=lambda text: (-len(text), text))[:MAX_SEARCHED_SECRETS])
     masked: list[list[str]] = []
     for document, secrets in zip(documents, found, strict=True):
         if document is None:

@@ -16,6 +16,11 @@ def collect(repo: Side, live: Side, keys: Iterable[str], aliases: Mapping[str, s
         for old, new in aliases.items()
     ]
     notes += [*_duplicates("repo", repo), *_duplicates("live", live)]
+    notes += [
+        f"{document.filename} is not UTF-8, which most loaders need, but {document.encoding}."
+        for document in (*repo.layers, *live.layers)
+        if document.encoding != "utf-8"
+    ]
     is_copy = copies_of(repo.secret_texts | live.secret_texts)
     for key in keys:
         ours, theirs = repo.settings.get(key), live.settings.get(key)
@@ -53,6 +58,9 @@ def _spellings(repo: Setting, live: Setting) -> Iterator[str]:
         for setting in (repo, live)
         if setting.value.caveat
     ]
+    is_same_text = repo.value.is_string and repo.value.meaning == live.value.meaning
+    if is_same_text and repo.value.data != live.value.data:
+        yield f"{repo.key} has its accents in two Unicode forms, which differ in a file's name."
     if doubts:
         yield (
             f"{repo.key} is written {_short(repo)} in the repo and {_short(live)} on the host. "

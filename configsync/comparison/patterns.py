@@ -5,12 +5,9 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-import regex
-
 from runs.errors import TailboardError
+from runs.regexes import compile_bounded
 
-_MAX_RELOAD_PATTERN_LENGTH = 1000
-_MAX_REPEATS = 100_000
 _MAX_LINE_LENGTH = 20_000
 _LINE_TIMEOUT_SECONDS = 0.1
 
@@ -52,14 +49,7 @@ class ReloadPattern:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        # The engine unrolls counted repeats as it compiles, and nested ones multiply.
-        repeats = math.prod(max(1, int(count)) for count in re.findall(r"\{\s*(\d{1,9})", text))
-        if len(text) > _MAX_RELOAD_PATTERN_LENGTH or repeats > _MAX_REPEATS:
-            raise TailboardError("reload_line is too long, or repeats too much.")
-        try:
-            self._compiled = regex.compile(text)
-        except (regex.error, RecursionError) as error:
-            raise TailboardError(f"reload_line is not a regular expression: {error}.") from None
+        self._compiled = compile_bounded(text, "reload_line")
         if "key" not in self._compiled.groupindex:
             raise TailboardError(r"reload_line needs a group named key, as in (?P<key>\S+).")
 

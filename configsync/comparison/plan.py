@@ -71,6 +71,8 @@ def plan_values(values: Mapping[str, Value | None], live: Side, rules: Rules) ->
         key, old = rules.current_name(name), live.get(name)
         if value and value.fields:
             raise Refused(f"{key} would be a table. Give its keys one by one.")
+        if value and MASK in value.text:
+            raise Refused(f"The value given for {key} is the mask that hides a secret.")
         new = Setting(key, old.path if old else path_of(name), value, "override") if value else None
         if not same(old, new):
             targets[key] = new

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from urllib.parse import unquote
 
 from configsync.comparison.rules import Rules
 from configsync.formats import Item, Path, Value, key_of
 
 MASK = "••••••"
+# Searching a whole file for more, as under `secret = ["*"]`, could take minutes.
+MAX_SEARCHED_SECRETS = 300
 
 # Shorter text would be masked all over a log, which itself gives it away.
 _MIN_SECRET_LENGTH = 4
@@ -24,8 +27,9 @@ _SECRET_WORD = re.compile(
 _ABOUT = {"file", "path", "dir", "env", "var", "name", "length", "len", "type", "timeout", "size"}
 _KEY_OWNER = re.compile(
     r"api|access|private|secret|auth|licen[cs]e|signing|encryption|account|client|app|master|ssh"
-    r"|wandb|openai|anthropic|hf|comet|neptune|aws|azure|gcp|gemini|runpod|service|sas"
+    r"|wandb|openai|anthropic|hf|comet|neptune|aws|azure|gcp|gemini|runpod|github|hub|sas"
 )
+_ACCOUNT = re.compile(r"db|database|smtp|e?mail|ftp|redis|proxy|user|admin|basic|auth|login")
 # A model's tokens, such as `eos_token` and `ms_per_token`.
 _TOKEN_KIND = re.compile(
     r"[bes]os|eo[dilpt]|boi|pad|padding|unk|unknown|sep|separator|cls|class|mask|per|num|max|min|start"
@@ -54,17 +58,18 @@ _MAY_NAME_A_SECRET = re.compile(r"(?i)pass|secret|cred|key|token|auth|pw|dsn|web
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
     """`hf_token` is, and `max_tokens` and `eos_token` are not."""
-    *rest, last = [word.lower() for word in _WORD.findall(name)] or [""]
-    before = rest[-1] if rest else ""
-    if last in _ABOUT:
+    words = [word.lower() for word in _WORD.findall(name)]
+    if not words or words[-1] in _ABOUT:
         return False
+    before, last = ["", *words][-2:]
     if last == "token":
         return not _TOKEN_KIND.fullmatch(before)
-    if last in ("key", "keys", "tokens"):
-        return bool(_KEY_OWNER.fullmatch(before))
     if last in ("pass", "auth"):
-        return before in ("db", "smtp", "mail", "ftp", "redis", "proxy", "user", "admin", "basic")
-    return any(_SECRET_WORD.fullmatch(word) for word in (*rest, last))
+        return bool(_ACCOUNT.fullmatch(before))
+    return any(map(_SECRET_WORD.fullmatch, words)) or any(
+        second in ("key", "keys", "token", "tokens") and _KEY_OWNER.fullmatch(first)
+        for first, second in pairwise(words)
+    )
 
 
 def secret_parts(key: str, path: Path, value: Value, rules: Rules) -> list[str] | None:
@@ -101,6 +106,8 @@ def any_of(secret_texts: Iterable[str]) -> re.Pattern[str]:
 def copies_of(secret_texts: Iterable[str]) -> Callable[[Value], bool]:
     """A test for a value that repeats one of these secrets, as a YAML alias of it does."""
     texts = {text for text in secret_texts if len(text) >= _MIN_TELLING_LENGTH}
+    if len(texts) > MAX_SEARCHED_SECRETS:
+        return lambda value: not texts.isdisjoint(_texts(value))
     pattern = any_of(texts)
     return lambda value: bool(texts) and any(map(pattern.search, _texts(value)))
 
@@ -113,7 +120,7 @@ def _has_secret_name(path: Path) -> bool:
         # As in `env: [{name: HF_TOKEN, value: …}]`.
         if last == "value" and is_secret_name(outer[-1].label):
             return True
-    elif outer and last == "key" and is_secret_name(f"{outer[-1]}_key"):
+    elif outer and last in ("key", "pass") and is_secret_name(f"{outer[-1]}_{last}"):
         return True
     return any(isinstance(part, str) and _holds_secrets(part) for part in outer)
 

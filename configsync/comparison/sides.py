@@ -14,6 +14,8 @@ from runs.expressions import did_you_mean, nearest
 
 Origin = Literal["file", "override", "default", "fallback"]
 
+_MAX_FALLBACKS = 20
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Setting:
@@ -194,7 +196,8 @@ def _imply(settings: dict[str, Setting], rules: Rules) -> None:
     written = dict(settings)
     for key in fallbacks | defaults:
         chain = [key]
-        while chain[-1] not in written and fallbacks.get(chain[-1], key) not in chain:
+        # The limit also ends a circle of fallbacks.
+        while chain[-1] not in written and chain[-1] in fallbacks and len(chain) < _MAX_FALLBACKS:
             chain.append(fallbacks[chain[-1]])
         sources = [written[name] for name in chain if name in written]
         values = [defaults[name] for name in reversed(chain) if name in defaults]

@@ -1,6 +1,6 @@
 """Set, add and remove keys, changing no other byte and no other key."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,9 @@ _EDITORS: dict[Format, type[Editor]] = {
     Format.ENV: EnvEditor,
 }
 
+# Values, each with its path from one place.
+Group = list[tuple[Path, Value]]
+
 
 @dataclass(frozen=True, slots=True)
 class Edit:
@@ -48,7 +51,7 @@ def edit(document: Document, edits: Sequence[Edit]) -> Document:
 
 def assemble(values: Iterable[tuple[Path, Value]]) -> Value:
     """Nest values by their paths, as one table or list."""
-    groups: dict[Any, list[tuple[Path, Value]]] = {}
+    groups: dict[Any, Group] = {}
     for path, value in values:
         if not path:
             return value
@@ -75,21 +78,36 @@ class _Round:
 
     def run(self) -> Document:
         """Removals go second, by route: the first step adds only at the ends, so routes hold."""
-        groups: dict[Place, list[tuple[Path, Value]]] = {}
+        groups, splices = self.group()
+        # Where two tables end on one line, the inner one's new keys must come first.
+        for place in sorted(groups, key=lambda place: -len(place.path)):
+            try:
+                splices += self.write(place, assemble(groups[place]), bool(groups[place][0][0]))
+            except Unwritable as error:
+                keys = _listed([key_of((*place.path, *rest)) for rest, _ in groups[place]])
+                raise Refused(f"{keys} cannot be written to this file: {error}.") from None
+        routes = [place.route for place in self.removals(groups)]
+        written = _apply(self.document, splices)
+        return _apply(written, _editor(written).remove(_with_duplicates(written, routes)))
+
+    def group(self) -> tuple[dict[Place, Group], list[Splice]]:
+        """What to write at each place, and the removal of what cannot be replaced there."""
+        groups: dict[Place, Group] = {}
         for write, value in self.writes:
             place, rest = self.locate(write)
             groups.setdefault(place, []).append((rest, value))
-        splices = []
-        # Where two tables end on one line, the inner one's new keys must come first.
-        for place in sorted(groups, key=lambda place: -len(place.path)):
-            keys = [key_of((*place.path, *rest)) for rest, _ in groups[place]]
-            splices += _naming(keys, lambda p=place: self.write(p, assemble(groups[p]), groups[p]))
-        routes = [place.route for place in self.removals(groups)]
-        written = _apply(self.document, splices)
-        places = _with_duplicates(written, routes)
-        return _apply(
-            written, _naming(sorted(self.doomed), lambda: _editor(written).remove(places))
-        )
+        displaced = []
+        for place, group in list(groups.items()):
+            value = assemble(group)
+            stays = _extends(place, value, bool(group[0][0])) or self.editor.can_replace(
+                place, value
+            )
+            if place.parent and not stays:
+                displaced.append(place)
+                del groups[place]
+                groups.setdefault(place.parent, []).append(((place.member.name,), value))
+        self.replaced.update(displaced)
+        return groups, self.editor.remove(displaced)
 
     def locate(self, write: Edit) -> tuple[Place, Path]:
         """The deepest place that exists on the way to a key, and the path from there."""
@@ -104,20 +122,17 @@ class _Round:
                 return branches[key], write.path[length:]
         return self.document.root, write.path
 
-    def write(self, place: Place, value: Value, group: list[tuple[Path, Value]]) -> list[Splice]:
+    def write(self, place: Place, value: Value, is_inside: bool) -> list[Splice]:
         node = place.node
-        is_alias = node.alias_of is not None
-        if (place.borrowed or is_alias) and not self.override:
-            return []
-        extends = bool(group[0][0]) and not is_alias
-        if place.borrowed:
-            return [] if extends else self.shadow(place, value)
-        if extends and node.kind is Kind.TABLE and value.is_table:
-            return self.editor.add(place, value.fields)
-        if extends and node.kind is Kind.LIST and value.is_list:
+        if place.borrowed or node.alias_of:
+            if not (self.override and place.is_leaf):
+                return []
+            if place.borrowed:
+                return self.shadow(place, value)
+        elif _extends(place, value, is_inside):
+            if value.is_table:
+                return self.editor.add(place, value.fields)
             return self.editor.insert(place, len(node.members), value.items)
-        if is_alias and not place.is_leaf:
-            return []
         self.replaced.add(place)
         return self.replace(place, value)
 
@@ -137,7 +152,7 @@ class _Round:
             return self.editor.replace(place, value)
         old = [place.child(member, Item(member.name)) for member in node.members]
         had = [value_at(item.node, document.text, document.format) for item in old]
-        new, count = list(value.items), len(old)
+        new = list(value.items)
         while len(new) != len(old) and new and old and had[len(old) - 1].same_as(new[-1]):
             del old[-1], new[-1]
         splices = []
@@ -145,7 +160,7 @@ class _Round:
             if not before.same_as(after):
                 splices += self.editor.replace(item, after)
         if len(new) > len(old):
-            splices += self.editor.insert(place, min(len(old), count), new[len(old) :])
+            splices += self.editor.insert(place, len(old), new[len(old) :])
         return splices + self.editor.remove(old[len(new) :])
 
     def removals(self, written: Iterable[Place]) -> list[Place]:
@@ -168,11 +183,11 @@ def _editor(document: Document) -> Editor:
     return _EDITORS[document.format](document.text, document.newline)
 
 
-def _naming(keys: Sequence[str], make: Callable[..., list[Splice]]) -> list[Splice]:
-    try:
-        return make()
-    except Unwritable as error:
-        raise Refused(f"{_listed(keys)} cannot be written to this file: {error}.") from None
+def _extends(place: Place, value: Value, is_inside: bool) -> bool:
+    """Whether the value is more members for the place, and not its replacement."""
+    if value.is_table:
+        return is_inside and place.node.kind is Kind.TABLE
+    return is_inside and place.node.kind is Kind.LIST and not place.is_leaf
 
 
 def _with_duplicates(document: Document, routes: Iterable[tuple[str, ...]]) -> list[Place]:
@@ -215,9 +230,8 @@ def _check(before: Document, after: Document, edits: Sequence[Edit]) -> None:
     chosen = {change.key for change in edits}
     name = before.filename
     if missed := [key for key in wrong if key in chosen]:
-        shared = any(_is_shared(before, key) for key in missed)
-        reason = "it comes from a YAML anchor that other keys use" if shared else "of its layout"
-        raise Refused(f"{_listed(missed)} cannot be changed alone in {name}, because {reason}.")
+        reason = _reason(before, [change for change in edits if change.key in missed])
+        raise Refused(f"{_listed(missed)} cannot be changed alone in {name}: {reason}.")
     if wrong:
         raise Refused(f"This edit to {name} would also change {_listed(wrong)}.")
     if after.is_empty:
@@ -229,9 +243,20 @@ def _holds(document: Document, key: str, value: Value | None) -> bool:
     return found.same_as(value) if found and value else found is value
 
 
-def _is_shared(document: Document, key: str) -> bool:
-    place = document.leaves.get(key)
-    return bool(place and place.borrowed)
+def _reason(document: Document, missed: Sequence[Edit]) -> str:
+    for change in missed:
+        keys = (key_of(change.path[:length]) for length in range(len(change.path), 0, -1))
+        places = (document.leaves.get(key) or document.branches.get(key) for key in keys)
+        place = next(filter(None, places), document.root)
+        if (
+            place.borrowed
+            or place.node.alias_of
+            or any(member.merged for member in place.node.by_name.values())
+        ):
+            return "it comes from a YAML anchor that other keys use"
+        if any(isinstance(part, Item) for part in change.path):
+            return "the tables in its list would get other names or positions. Push the whole file"
+    return "the file's layout does not allow it. Push the whole file"
 
 
 def _listed(keys: Sequence[str]) -> str:

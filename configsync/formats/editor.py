@@ -13,6 +13,10 @@ from configsync.formats.values import Value
 class Editor(Text):
     """Splices are only proposals: `editing.edit` parses the outcome and checks it."""
 
+    def can_replace(self, place: Place, value: Value) -> bool:
+        """False where the value must be removed, and added again in another part of the file."""
+        return True
+
     def replace(self, place: Place, value: Value) -> list[Splice]:
         raise NotImplementedError
 

@@ -68,11 +68,10 @@ def _enclose(text: str) -> Iterator[str]:
 
 
 class EnvEditor(Editor):
+    def can_replace(self, place: Place, value: Value) -> bool:
+        return not value.fields
+
     def replace(self, place: Place, value: Value) -> list[Splice]:
-        if value.fields:
-            return self.remove([place]) + self.add(
-                place.parent or place, {place.member.name: value}
-            )
         return [Splice(place.node.start, place.node.end, _spell(value))]
 
     def add(self, table: Place, fields: Mapping[str, Value]) -> list[Splice]:

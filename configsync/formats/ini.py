@@ -74,12 +74,11 @@ def _read(text: str) -> Value:
 
 
 class IniEditor(Editor):
+    def can_replace(self, place: Place, value: Value) -> bool:
+        return place.node.kind is Kind.SCALAR and not value.fields
+
     def replace(self, place: Place, value: Value) -> list[Splice]:
         node = place.node
-        if node.kind is Kind.TABLE or value.fields:
-            return self.remove([place]) + self.add(
-                place.parent or place, {place.member.name: value}
-            )
         text = self._spell(value, self.before(place.member.start))
         if node.start == node.end and self.text[node.start - 2] == " ":
             text = f" {text}"

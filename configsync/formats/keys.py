@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from unicodedata import normalize
 
-from configsync.formats.errors import MAX_KEY_LENGTH, Malformed
+from configsync.formats.errors import MAX_DEPTH, MAX_KEY_LENGTH, TOO_DEEP, Malformed
 from configsync.formats.tree import Kind, Member, Node
 from configsync.formats.values import Value, printable
 
@@ -80,6 +81,8 @@ class Place:
             key = _extend(key, part)
         if len(key) > MAX_KEY_LENGTH:
             raise Malformed(f"a key is longer than {MAX_KEY_LENGTH} characters", member.start)
+        if len(self.path) + len(parts) > MAX_DEPTH:
+            raise Malformed(TOO_DEEP, member.start)
         borrowed = self.borrowed or member.merged or self.node.alias_of is not None
         return Place(key, (*self.path, *parts), member, self, borrowed)
 
@@ -130,5 +133,5 @@ def _label(table: Node, field: str) -> str:
     value = member and member.node.resolved.scalar
     if not value or not (isinstance(value.data, str) or value.is_number):
         return ""
-    label = value.data if isinstance(value.data, str) else value.meaning
+    label = normalize("NFC", value.data) if isinstance(value.data, str) else value.meaning
     return label if len(label) <= _MAX_LABEL_LENGTH else ""

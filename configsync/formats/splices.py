@@ -85,7 +85,8 @@ class Text:
         kept = [span for span in spans if span not in doomed]
         splices = [self._without_item(span) for span in spans if span in doomed]
         ends_with_comma = _COMMA.match(self.text, spans[-1][1])
-        if kept and not ends_with_comma and (comma := _COMMA.match(self.text, kept[-1][1])):
+        lost_its_end = kept and spans[-1] in doomed and not ends_with_comma
+        if lost_its_end and (comma := _COMMA.match(self.text, kept[-1][1])):
             following = min(splice.start for splice in splices if splice.start >= kept[-1][1])
             only_spaces = not self.text[comma.end() : following].strip(" ")
             splices.append(Splice(comma.start(1), following if only_spaces else comma.end()))

@@ -34,13 +34,20 @@ _SPELLER = Speller(
 
 
 class TomlEditor(Editor):
+    def can_replace(self, place: Place, value: Value) -> bool:
+        node = place.node
+        is_section = node.style is Style.BLOCK and node.kind is Kind.TABLE
+        return node.style in (Style.INLINE, Style.DOTTED) or (is_section and value.is_empty_table)
+
     def replace(self, place: Place, value: Value) -> list[Splice]:
         node = place.node
         if node.style is Style.INLINE:
             return [Splice(node.start, node.end, _SPELLER.spell(value))]
-        if node.style is Style.BLOCK and node.kind is Kind.TABLE and value.is_empty_table:
+        if node.style is Style.BLOCK:
             return self.remove(list(children(place)))
-        return self.remove([place]) + self.add(place.parent or place, {place.member.name: value})
+        *others, last = sorted(_statements(place.member))
+        pair = f"{_dotted(place.path[len(_host(place).path) :])} = {_SPELLER.spell(value)}"
+        return [*self._without({_host(place).node: set(others)}), Splice(*last, pair)]
 
     def add(self, table: Place, fields: Mapping[str, Value]) -> list[Splice]:
         host = _host(table)
@@ -72,16 +79,18 @@ class TomlEditor(Editor):
         return [self.lines_after(_last_end(items.node), lines)]
 
     def remove(self, places: Sequence[Place]) -> list[Splice]:
-        splices: list[Splice] = []
-        in_brackets: dict[Node, set[Span]] = defaultdict(set)
+        by_host: dict[Node, set[Span]] = defaultdict(set)
         for place in places:
-            host = _host(place.parent or place).node
+            by_host[_host(place.parent or place).node].update(_statements(place.member))
+        return self._without(by_host)
+
+    def _without(self, statements: Mapping[Node, set[Span]]) -> list[Splice]:
+        splices: list[Splice] = []
+        for host, doomed in statements.items():
             if host.style is Style.INLINE:
-                in_brackets[host].update(_statements(place.member))
+                splices += self.remove_from_brackets(_contents(host), doomed)
             else:
-                splices += map(self.without_lines, _statements(place.member))
-        for host, doomed in in_brackets.items():
-            splices += self.remove_from_brackets(_contents(host), doomed)
+                splices += map(self.without_lines, doomed)
         return splices
 
 

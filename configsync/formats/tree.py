@@ -8,6 +8,8 @@ from configsync.formats.values import Format, Value, list_of, table_of
 # A YAML tag on a table is compared as one more key of that table.
 TAG_KEY = "!tag"
 
+_TUPLE_CAVEAT = "is a tuple to Python's full loader, and refused by safe ones"
+
 
 class Kind(Enum):
     SCALAR = auto()
@@ -37,7 +39,7 @@ class Node:
     # The rest is for YAML.
     anchor: str = ""
     tag: str = ""
-    caveat: str = ""
+    is_tuple: bool = False
     alias_of: "Node | None" = None
     # The list of [key, value] pairs in which an OrderedDict is dumped.
     pairs: "Node | None" = None
@@ -84,4 +86,4 @@ def value_at(node: Node, text: str, format: Format) -> Value:
     if node.kind is Kind.TABLE:
         return table_of(parts, written, copyable)
     value = list_of(parts.values(), written, copyable, node.tag)
-    return replace(value, caveat=node.caveat) if node.caveat else value
+    return replace(value, caveat=_TUPLE_CAVEAT) if node.is_tuple else value

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date, time
 from enum import StrEnum
 from typing import Any
+from unicodedata import normalize
 
 
 class Format(StrEnum):
@@ -127,7 +128,7 @@ def printable(text: str) -> str:
 def _meaning(data: Any) -> str:
     if isinstance(data, float) and math.isfinite(data) and data.is_integer():
         return str(int(data))
-    return json.dumps(data)
+    return json.dumps(normalize("NFC", data) if isinstance(data, str) else data)
 
 
 def _first_caveat(values: Iterable[Value]) -> str:

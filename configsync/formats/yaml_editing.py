@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from configsync.formats.editor import Editor, by_parent, span_of
-from configsync.formats.errors import Malformed
+from configsync.formats.errors import Malformed, Refused
 from configsync.formats.keys import Place
 from configsync.formats.scalars import yaml_plain
-from configsync.formats.spelling import Speller, Unwritable, quote
+from configsync.formats.spelling import Speller, quote
 from configsync.formats.splices import Splice
 from configsync.formats.tree import TAG_KEY, Kind, Member, Node, Style, value_at
 from configsync.formats.values import Format, Value, list_of, value_of
@@ -69,16 +69,18 @@ class YamlEditor(Editor):
         member, node = place.member, place.node
         if member.name == TAG_KEY:
             return [Splice(node.start, node.end, str(value.data))]
-        anchor = f"&{node.anchor} " if node.anchor else ""
+        marks = f"&{node.anchor} " if node.anchor else ""
+        if node.is_tuple and value.is_list and not value.tag:
+            marks += "!!python/tuple "
         holder = place.parent.node if place.parent else node
         in_block = holder.style is Style.BLOCK
         if in_block and holder.kind is Kind.TABLE and not holder.pairs and block_lines(value):
             indent = self.indent(member.start) + "  "
             return [
-                Splice(member.value_start, node.end, f" {anchor}".rstrip()),
+                Splice(member.value_start, node.end, f" {marks}".rstrip()),
                 self.lines_after(node.end, [indent + line for line in block_lines(value)]),
             ]
-        text = anchor + (_one(value) if in_block and not holder.pairs else IN_BRACKETS.spell(value))
+        text = marks + (_one(value) if in_block and not holder.pairs else IN_BRACKETS.spell(value))
         if node.style is Style.BLOCK:
             return [Splice(member.value_start, node.end, f" {text}")]
         if node.start == node.end and self.text[node.start - 1] != " ":
@@ -105,7 +107,7 @@ class YamlEditor(Editor):
         for parent, members in by_parent(places).items():
             node = parent.node
             if any(member.name == TAG_KEY for member in members):
-                raise Unwritable("a tag cannot be removed from a table")
+                raise Refused(f"The tag of {parent.key} cannot be removed by itself.")
             if node.pairs:
                 starts = {member.start for member in members}
                 node = node.pairs

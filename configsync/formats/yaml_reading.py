@@ -42,6 +42,10 @@ def read_yaml(text: str, plain: Callable[[str], Value] = yaml_plain) -> Node:
         # Without libyaml, the message quotes the character that it stopped at.
         problem = re.sub(r"(?<=character) '.*'|, but found .*", "", error.problem or "bad syntax")
         mark = error.problem_mark
+        if "nesting depth" in problem:
+            problem = TOO_DEEP
+        if mark and text.startswith("\t", mark.index):
+            problem = "YAML indents with spaces, and this is a tab"
         raise Malformed(problem, min(mark.index, len(text)) if mark else None) from None
     except (yaml.YAMLError, UnicodeError):
         bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -128,7 +132,7 @@ class _Reader:
         if node.style is Style.INLINE:
             node.end = _span(event)[1]
         if tag == "!!python/tuple":
-            node.caveat = "is a tuple to Python's full loader, and refused by safe ones"
+            node.is_tuple = True
         elif tag == _ORDERED_DICT and (table := self.ordered_dict(node)):
             return table
         elif tag not in ("!", "!!seq", "!!python/list"):
