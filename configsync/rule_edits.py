@@ -65,7 +65,7 @@ def save(run: Run, text: str, *, use_repo_rules: bool, version: str = "", actor:
         if version and version != _version(watch):
             raise Conflict("Someone changed the rules meanwhile. Saving again replaces their edit.")
         watch.use_repo_rules = use_repo_rules
-        return text.replace("\r\n", "\n")
+        return text.replace("\r\n", "\n").removeprefix("\ufeff")
 
     _edit(run, replace, actor)
 
@@ -133,7 +133,7 @@ def _sharing(run: Run) -> list[Watch]:
 def _joined(text: str, snippet: str) -> str:
     """Comments and order are kept."""
     document = tomlkit.parse(text)
-    for name, value in tomllib.loads(snippet).items():
+    for name, value in tomllib.loads(snippet.removeprefix("\ufeff")).items():
         present = document.get(name)
         if isinstance(present, dict):
             present.update(value)

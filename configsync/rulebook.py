@@ -1,6 +1,7 @@
 """A run's rules: the repo's file, with what was added in the browser on top."""
 
 import tomllib
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -23,9 +24,12 @@ def browser_text(watch: Watch) -> str:
     return _text(watch.sealed_browser_rules)
 
 
-def stated_rules(watch: Watch) -> Rules:
-    lower = repo_text(watch) if watch.use_repo_rules else ""
-    return _layered(lower, browser_text(watch), tuple(watch.kept_secrets))
+def stated_rules(watch: Watch, from_repo: str | None = None) -> Rules:
+    """`from_repo` tries out another text in the place of the stored one."""
+    lower = repo_text(watch) if from_repo is None else from_repo
+    return _layered(
+        lower if watch.use_repo_rules else "", browser_text(watch), tuple(watch.kept_secrets)
+    )
 
 
 def rules_for(watch: Watch) -> Rules:
@@ -51,7 +55,7 @@ def keep_secrets(watch: Watch) -> None:
 
 
 def _text(sealed: bytes | memoryview) -> str:
-    return keys.decrypt(sealed).decode("utf-8-sig") if sealed else ""
+    return keys.decrypt(sealed).decode() if sealed else ""
 
 
 @lru_cache(maxsize=128)
@@ -60,8 +64,9 @@ def _layered(lower: str, upper: str, secrets: tuple[str, ...]) -> Rules:
     for label, opposite in _OPPOSITES.items():
         claimed = additions.get(label, [])
         table[opposite] = [each for each in table.get(opposite, []) if each not in claimed]
-    merged = _merge(_merge(table, additions), {"secret": list(secrets)})
-    return parse_rules(tomlkit.dumps(merged).encode())
+    text = tomlkit.dumps(_merge(table, additions)) if lower and upper else lower or upper
+    rules = parse_rules(text.encode(), "The repo's rules and the browser's together")
+    return replace(rules, secret=tuple(dict.fromkeys([*rules.secret, *secrets])))
 
 
 def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

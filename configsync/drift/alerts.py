@@ -32,7 +32,7 @@ def report(watch: Watch) -> bool:
         if these := [story for story in mailed if story.drift.uncommitted == uncommitted]:
             _report_drift(run, key, these, several_files=len(configs) > 1)
         elif compared and (Kind.DRIFT, key) in still_open:
-            incidents.clear(Kind.DRIFT, run=run, key=key, note=_outcome(told))
+            incidents.clear(Kind.DRIFT, run=run, key=key, note=_outcome(watch, told))
     invalid, unreadable = _faults(watch, configs), _blind_spots(watch, configs)
     for key, title, lines, delay_seconds in (
         ("", _fault_title(watch), invalid, _SETTLE_SECONDS),
@@ -86,9 +86,11 @@ def _line(story: Story, *, several_files: bool) -> str:
     return f"{story.key}{where}: repo {repo}, live {live} ({story.label})"
 
 
-def _outcome(told: list[Story]) -> str:
+def _outcome(watch: Watch, told: list[Story]) -> str:
+    if watch.state == State.UNWATCHED:
+        return "The config is no longer compared with the repo."
     if not told:
-        return "The live config matches the repo again."
+        return "The live config is in sync with the repo again."
     if all(story.override for story in told):
         return "Only deliberate overrides differ from the repo now."
     return "What still differs from the repo is reported by itself."

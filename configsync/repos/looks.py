@@ -9,14 +9,13 @@ import orjson
 from configsync import rulebook
 from configsync.comparison import hydra
 from configsync.comparison.rules import parse_rules
+from configsync.formats import Document
 from configsync.models import ConfigFile, Watch
 from configsync.repos.copies import RepoCopy, hydra_paths, read_copy
 from configsync.repos.git import RepoError
 from configsync.repos.reader import Reader, Tree
 from runs import keys
 from runs.errors import TailboardError
-
-_check_rules = lru_cache(maxsize=16)(parse_rules)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,9 +100,15 @@ def _rules(watch: Watch, reader: Reader, commit: str) -> bytes:
         [tree] = reader.trees([reader.commit(watch.ref) if follows_ref else commit], [path])
     if path not in tree and watch.rules_path:
         raise RepoError(f"The repo {reader.name} has no rules file {path} {place(watch)}.")
-    data = tree.get(path, b"")
-    _check_rules(data, path)
-    return data
+    text = _rules_text(tree.get(path, b""), path)
+    rulebook.stated_rules(watch, text)
+    return text.encode()
+
+
+@lru_cache(maxsize=16)
+def _rules_text(data: bytes, path: str) -> str:
+    parse_rules(data, path)
+    return Document(data, "rules.toml").text.removeprefix("\ufeff")
 
 
 def place(watch: Watch) -> str:

@@ -146,3 +146,21 @@ def test_a_key_that_keeps_changing_is_suggested_for_ignoring(scene):
     rule_edits.add(scene.run, suggestion.toml, actor=scene.admin)
 
     assert scene.drift["state"] == "in_sync" and suggestions(scene.run) == []
+
+
+def test_a_commit_whose_rules_clash_with_the_browsers_leaves_the_last_good_ones(scene):
+    scene.start()
+    save(scene, 'aliases = {old = "new"}')
+
+    scene.commit("hot =", 'aliases = {new = "old"}\nhot =', name="tailboard.toml")
+
+    assert "together" in scene.drift["notes"][0]
+    assert rules_of(scene.run).current_name("old") == "new"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_rules_saved_on_windows_are_read(scene, encoding):
+    scene.start(rules=RULES.replace("\n", "\r\n").encode(encoding))
+    save(scene, 'hot = ["lr"]')
+
+    assert [rules_of(scene.run).reload_of(key) for key in ("max_turns", "lr")] == ["hot", "hot"]

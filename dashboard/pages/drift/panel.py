@@ -19,8 +19,9 @@ from configsync.repos.looks import place
 from configsync.sources import config_numbered
 from dashboard.access import run_named, user_of
 from runs.accounts import grants
+from runs.models import Run
 
-_BANNER_KEYS = 4
+_BANNER_KEYS = 5
 _PANEL_KEYS = 200
 
 
@@ -84,17 +85,41 @@ def banner(request: HttpRequest, name: str) -> HttpResponse:
         "costliest": max(changes, key=lambda change: change["steps"] or 0, default=None),
         "failed": [check for check in verdict["checks"] if check["state"] == "fails"],
     }
+    if verdict["state"] == State.DRIFTED and "brief" not in request.GET:
+        context |= _summary(run)
     return render(request, "drift/banner.html", context)
+
+
+def _summary(run: Run) -> dict[str, Any]:
+    """Enough to act on from the top of the page, so long as every key that differs fits there."""
+    drifted = [file for file in _files(run, current=True) if file.stories]
+    if not drifted:
+        return {}
+    rows = [row for group in drifted[0].groups for row in group]
+    sentences = effects.sentences(run)
+    return {
+        "file": drifted[0],
+        "rows": rows[:_BANNER_KEYS],
+        "unseen": len(rows) > _BANNER_KEYS or len(drifted) > 1,
+        "sentence": next(filter(None, (sentences.get(story.key) for story, _ in rows)), ""),
+    }
+
+
+def _files(run: Run, *, current: bool) -> list[FileView]:
+    configs = list(run.configs.all())
+    told = stories(run, configs)
+    in_effect = effects.in_effect(run) if told and current else {}
+    return [
+        FileView(config, [each for each in told if each.config is config], in_effect)
+        for config in configs
+    ]
 
 
 @require_safe
 def panel(request: HttpRequest, name: str) -> HttpResponse:
     run = run_named(name)
     watch = Watch.objects.filter(run=run).select_related("repo").first()
-    configs = list(run.configs.all())
-    told = stories(run, configs)
     stale = watch is not None and verdicts.is_stale(run, watch.state)
-    in_effect = effects.in_effect(run) if told and not stale else {}
     context = {
         "run": run,
         "watch": watch,
@@ -103,10 +128,7 @@ def panel(request: HttpRequest, name: str) -> HttpResponse:
         "rules_note": watch and verdicts.rules_note(watch),
         "place": watch and place(watch),
         "may_manage": grants.may_manage(user_of(request), run),
-        "files": [
-            FileView(config, [each for each in told if each.config is config], in_effect)
-            for config in configs
-        ],
+        "files": _files(run, current=not stale),
     }
     return render(request, "drift/panel.html", context)
 

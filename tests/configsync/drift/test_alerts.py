@@ -17,8 +17,9 @@ def test_a_fix_is_mailed_once_however_many_workers_poll(scene):
     scene.commit("70", "30", "Shorten the games")
     scene.train(4)
     [opening] = later(seconds=10)
-    for words in ("max_turns: repo 30, live 70 (hot", "Shorten the games", "4 steps", "/drift/"):
+    for words in ("max_turns: repo 30, live 70 (hot", "Shorten the games", "4 steps"):
         assert words in text_of(opening)
+    assert scene.incidents()[0].link.endswith("/runs/run/drift/")
 
     scene.edit("70", "30")
     for _ in range(5):

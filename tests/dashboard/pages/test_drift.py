@@ -32,7 +32,17 @@ def test_the_banner_is_empty_until_there_are_keys_to_name(scene, text_of):
     scene.commit("70", "30")
     scene.train(7)
 
-    assert "max_turns (repo 30, live 70). 7 steps so far" in text_of("drift_banner")
+    assert "max_turns (repo 30, live 70). 7 steps so far" in text_of("drift_banner", brief=1)
+    for words in ("max_turns. 7 steps so far", "max_turns 30 70", "Push the repo", str(scene.live)):
+        assert words in text_of("drift_banner")
+
+
+def test_the_banner_pushes_no_key_that_it_does_not_show(scene, text_of):
+    scene.start(live=CONFIG + "".join(f"extra_{number}: {number}\n" for number in range(6)))
+
+    banner = text_of("drift_banner")
+
+    assert "and 1 more" in banner and "Review all" in banner and "Push" not in banner
 
 
 def test_the_panel_offers_a_push_where_the_repo_moved(scene, text_of):
