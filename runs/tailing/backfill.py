@@ -55,12 +55,15 @@ def backfill(log_id: int) -> None:
     logs = Log.objects.select_related("run__host").exclude(backfill_path="")
     if (log := logs.filter(pk=log_id).first()) is None:
         return
-    # Either way the follower asks again, if there is still a need.
-    with suppress(progress.Overtaken, HostError):
-        with connect(log.run.host) as files:
-            log = _read(log, files)
-        if log.backfill_path:
-            request(log_id)
+    try:
+        with connect(log.run.host) as files, suppress(progress.Overtaken):
+            if _read(log, files).backfill_path:
+                request(log_id)
+    except HostError as error:
+        # The follower asks again, and the next slice that is stored clears this.
+        logs.filter(pk=log_id).update(
+            error=f"The backfill is held up: {error}", backfill_until=None
+        )
 
 
 def _unclaimed(log_id: int) -> QuerySet[Log]:

@@ -1,5 +1,6 @@
 """Reads a run's logs at each of its host's polls."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from runs.tailing import backfill, progress
 from runs.tailing.models import Log
 from runs.watchers import Fence
 
-_ASK_AGAIN_SECONDS = 10
+_ASK_AGAIN_SECONDS = 5
 
 
 class LogWatcher:
@@ -36,7 +37,7 @@ class LogWatcher:
 class _Watched:
     def __init__(self, log: Log, run: Run, names: Names, fence: Fence) -> None:
         self._host, self._fence = run.host, fence
-        self._asked_at = -_ASK_AGAIN_SECONDS * 1.0
+        self._asked_at = -math.inf
         self._refusal: tuple[Contents | FileError, str] | None = None
         self._start(log, names)
         # Unknown until the first poll has shown whether there was a gap before it.
@@ -110,7 +111,7 @@ class _Watched:
 
     def _reload(self) -> None:
         self._at_end, self._refusal = False, None
-        self._asked_at = -_ASK_AGAIN_SECONDS
+        self._asked_at = -math.inf
         if log := Log.objects.filter(pk=self.log.pk).first():
             self._start(log, progress.names_of(log.run_id))
         else:

@@ -18,7 +18,7 @@ from tests.stack.wait import until
 
 pytestmark = pytest.mark.e2e
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 class Trainer(threading.Thread):
@@ -78,9 +78,8 @@ def test_the_export_equals_the_file_after_many_faults(make_instance, sshd, tmp_p
     faults = [
         lambda: kill(instance.child("follow")),
         lambda: kill(instance.child("backfill")),
-        lambda: instance.child("postgres").send_signal(signal.SIGQUIT),
-        flush_redis,
-        sshd.drop_connections,
+        *[lambda: instance.child("postgres").send_signal(signal.SIGQUIT)] * 2,
+        *[flush_redis, sshd.drop_connections] * 2,
     ]
     trainer.start()
     try:

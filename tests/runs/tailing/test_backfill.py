@@ -24,11 +24,15 @@ def test_a_long_log_is_read_over_ssh_with_no_arrival_times(followed, sshd, tmp_p
     remote = Followed(tmp_path / "remote.log", host).poll().write(json_rows(range(ROWS)))
 
     assert 0 < remote.poll().log.progress < 0.1
+    sshd.stop()
+    backfill.backfill(remote.log.pk)
+    assert remote.log.error.startswith("The backfill is held up")
+    sshd.start()
     backfill.backfill(remote.log.pk)
 
-    assert (remote.log.progress, remote.log.caught_up) == (None, True)
+    assert (remote.log.progress, remote.log.caught_up, remote.log.error) == (None, True, "")
     assert not any(row.arrived_at for row in rows.latest_rows(remote.run, count=ROWS))
-    assert remote.append(json_rows([ROWS])).poll().poll().steps() == list(range(ROWS + 1))
+    assert remote.restart().append(json_rows([ROWS])).poll().steps() == list(range(ROWS + 1))
     remote.follower.close()
 
 
