@@ -79,7 +79,9 @@ MIDDLEWARE = [
     "dashboard.pages.system.outage.DatabaseOutage",
 ]
 
-ROOT_URLCONF = "dashboard.urls"
+# Workers only make links to pages, and loading the API would cost each a second and 35 MB.
+_IS_WORKER = _ENVIRONMENT.service in ("follow", "backfill", "default")
+ROOT_URLCONF = "dashboard.pages.urls" if _IS_WORKER else "dashboard.urls"
 AUTH_USER_MODEL = "accounts.User"
 LOGIN_URL = "sign_in"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

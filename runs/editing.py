@@ -57,7 +57,7 @@ def edit(run: Run, *, actor: User, **wanted: Any) -> None:
                 _told(*change) for change in changes.items() if change[0] not in _UNAUDITED
             ]:
                 record("run.edited", actor=actor, run=run.name, detail="; ".join(audited))
-                following.refresh(run.host_id)
+                following.refresh(run.host_id, run.pk)
     except IntegrityError:
         raise Conflict(f"There is already a run named {changes['name']!r}.") from None
     run.refresh_from_db()
@@ -79,7 +79,7 @@ def delete(run: Run, *, actor: User, confirmation: str) -> None:
     require_manager(run, actor)
     if confirmation.strip() != run.name:
         raise TailboardError(f"Nothing was deleted: confirm with the run's name, {run.name}.")
-    following.refresh(run.host_id)
+    following.refresh(run.host_id, run.pk)
     # The lock makes a follower's append finish first, or find the log gone.
     list(run.logs.select_for_update())
     record("run.deleted", actor=actor, run=run.name)

@@ -150,7 +150,7 @@ def _take(group_id: int, spec: WatchSpec) -> None:
         run_id = siblings[0]
         for run in Run.objects.filter(pk=run_id).exclude(logs__path=match):
             add_spec_log(run, match, spec)
-            following.refresh(run.host_id)
+            following.refresh(run.host_id, run.pk)
     else:
         name = _free_name(group, label)
         run_id = watch(name, group.host, spec, actor=group.owner, group=group).pk

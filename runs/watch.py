@@ -107,7 +107,7 @@ def watch(
     for attacher in settings.RUN_ATTACHERS:
         import_string(attacher)(run, spec, actor)
     record("run.added", actor=actor, run=name, detail=f"{', '.join(spec.logs)} on {host.name}")
-    following.refresh(host.pk)
+    following.refresh(host.pk, run.pk)
     return run
 
 

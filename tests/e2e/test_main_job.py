@@ -8,6 +8,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from tests.e2e.browsing import traces
 from tests.repos import GitRepo
 from tests.stack.wait import until
 
@@ -82,8 +83,7 @@ def pick_files(page, pod, repo):
 
 
 def drawn(page, metric):
-    card = page.locator(f'.chart[data-metric="{metric}"][data-drawn]')
-    return card.locator(".plot").evaluate("plot => plot.data.find(trace => trace.name).y")
+    return traces(page, metric)[metric]["y"]
 
 
 def test_from_an_empty_instance_to_a_confirmed_push(
