@@ -15,6 +15,8 @@ class Acknowledgement:
     applied: dict[str, Value] = field(default_factory=dict)
     # Keys that have changed in the file, and that the trainer has not applied.
     pending: tuple[str, ...] = ()
+    # Keys that it has just changed while running. A start has none.
+    reloaded: tuple[str, ...] = ()
     error: str = ""
 
 
@@ -30,6 +32,7 @@ def read(line: str) -> Acknowledgement | None:
             step=step if type(step) in (int, float) else None,
             applied={printable(k): value_of(v) for k, v in row.get("applied", {}).items()},
             pending=tuple(map(printable, row.get("pending", ()))),
+            reloaded=tuple(map(printable, row.get("reloaded", ()))),
             error=printable(error),
         )
     except (ValueError, TypeError, AttributeError, RecursionError):

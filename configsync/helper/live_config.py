@@ -44,7 +44,7 @@ class LiveConfig:
         self._path, self._hot, self._log, self._secret = Path(path), hot, log, list(secret)
         self._seen: bytes | None = self._path.read_bytes()
         self._values = self._parse(self._seen)
-        self._unreported = list(self._values)
+        self._has_started = False
         self._pending: list[str] = []
 
     def __getitem__(self, key: str) -> Any:
@@ -52,8 +52,9 @@ class LiveConfig:
 
     def poll(self, step: int) -> "dict[str, Any]":
         """Call once a step. Returns the keys that it applied. A bad file changes nothing."""
-        self._acknowledge(step, self._unreported)
-        self._unreported = []
+        if not self._has_started:
+            self._has_started = True
+            self._acknowledge(step, list(self._values), reloaded=[])
         try:
             data = self._path.read_bytes()
         except OSError:
@@ -74,7 +75,7 @@ class LiveConfig:
         applied = [key for key in changed if key in values and self._apply(step, key, values[key])]
         put_back = [key for key in self._pending if key in old and key not in changed]
         self._pending = [key for key in changed if key not in applied]
-        self._acknowledge(step, applied + put_back, even_if_empty=True)
+        self._acknowledge(step, applied + put_back, reloaded=applied)
         return {key: values[key] for key in applied}
 
     def _apply(self, step: int, key: str, value: Any) -> bool:
@@ -93,11 +94,12 @@ class LiveConfig:
         self._values[key] = value
         return True
 
-    def _acknowledge(self, step: int, keys: "list[str]", even_if_empty: bool = False) -> None:
+    def _acknowledge(self, step: int, keys: "list[str]", reloaded: "list[str]") -> None:
         keys = [key for key in keys if self._can_show(key)]
-        for start in range(0, max(len(keys), even_if_empty), _KEYS_PER_LINE):
+        for start in range(0, len(keys) or 1, _KEYS_PER_LINE):
             applied = {key: self._values[key] for key in keys[start : start + _KEYS_PER_LINE]}
-            self._write({"step": step, "applied": applied, "pending": self._pending})
+            row = {"step": step, "applied": applied, "pending": self._pending}
+            self._write({**row, "reloaded": reloaded} if reloaded else row)
 
     def _can_show(self, key: str) -> bool:
         is_secret = _SECRET_NAME.search(key) or any(fnmatchcase(key, p) for p in self._secret)

@@ -58,7 +58,8 @@ def test_it_imports_only_the_standard_library(source):
 def test_hot_keys_are_applied_and_the_others_stay_pending(start, said, name, template):
     rates = []
     config, path = start(name, template.format("1e-4", 8), hot={"*.lr": rates.append})
-    assert [applied(one) for one in said()] == [{"optim.lr": 0.0001, "optim.width": 8}]
+    [one] = said()
+    assert (applied(one), one.reloaded) == ({"optim.lr": 0.0001, "optim.width": 8}, ())
     assert (config.poll(1), said()) == ({}, [])
 
     path.write_text(template.format("3e-4", 9))
@@ -67,6 +68,7 @@ def test_hot_keys_are_applied_and_the_others_stay_pending(start, said, name, tem
     assert (rates, config["optim.width"]) == ([0.0003], 8)
     [one] = said()
     assert (one.step, applied(one), one.pending) == (2, {"optim.lr": 0.0003}, ("optim.width",))
+    assert one.reloaded == ("optim.lr",)
 
     path.write_text(template.format("3e-4", 8))
     config.poll(3)
