@@ -36,13 +36,6 @@ class Watched:
                 log.write(json.dumps({"step": self.step, "avg_turns": avg_turns}) + "\n")
 
 
-def sign_in(page, instance, role):
-    page.goto(instance.sign_in_link(role))
-    if "/welcome/" not in page.url:
-        page.locator("main button").first.click()
-    page.wait_for_url(re.compile(r"/(welcome/)?$"))
-
-
 def assert_usable(page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     found = Axe().run(page).response["violations"]
@@ -52,7 +45,7 @@ def assert_usable(page):
 def test_the_command_shows_the_plan_and_writes_only_when_told_to(instance, tmp_path):
     run = Watched(instance, tmp_path, "pushed-by-command")
 
-    unsure = instance.cli("push", run.name, check=False, input="")
+    unsure = instance.cli("push", run.name, check=False)
     assert (unsure.returncode, run.config.read_text()) == (2, LIVE)
     assert "- max_turns: 70\n+ max_turns: 30" in unsure.stdout
     assert "--yes" in unsure.stderr
@@ -67,8 +60,8 @@ def test_the_command_shows_the_plan_and_writes_only_when_told_to(instance, tmp_p
 def test_a_push_is_approved_on_a_phone_from_its_email(instance, tmp_path, make_page):
     run = Watched(instance, tmp_path, "pushed-by-phone")
     operator, admin = make_page(**PHONE), make_page(**PHONE, color_scheme="dark")
-    sign_in(admin, instance, "admin")
-    sign_in(operator, instance, "operator")
+    admin.goto(instance.sign_in_link("admin"))
+    operator.goto(instance.sign_in_link("operator"))
     until(lambda: instance.api.get(f"/runs/{run.name}").json()["drift"]["state"] == "drifted")
 
     operator.goto(f"{instance.url}/runs/{run.name}/push/")
