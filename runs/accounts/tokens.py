@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import timedelta
+from typing import cast
 
 from django.db import transaction
 from django.utils import timezone
@@ -13,6 +14,13 @@ from runs.errors import Forbidden, NotFound, TailboardError
 
 # Noting every use would make each read a write.
 _USE_NOTED_EVERY = timedelta(minutes=10)
+
+# Every API request asks this, and compiling it in the ORM costs more than running it.
+_USER_OF_TOKEN = """
+    SELECT person.*, token.used_at
+    FROM accounts_token token JOIN accounts_user person ON person.id = token.user_id
+    WHERE token.digest = %s AND person.is_active
+"""
 
 
 @transaction.atomic
@@ -29,13 +37,12 @@ def create(user: User, label: str, *, actor: User | None = None) -> str:
 
 
 def user_for(token: str) -> User | None:
-    valid = Token.objects.select_related("user").filter(user__is_active=True)
-    if (found := valid.filter(digest=_digest(token)).first()) is None:
-        return None
-    now = timezone.now()
-    if found.used_at is None or now - found.used_at > _USE_NOTED_EVERY:
-        Token.objects.filter(pk=found.pk).update(used_at=now)
-    return found.user
+    digest, now = _digest(token), timezone.now()
+    for user in User.objects.raw(_USER_OF_TOKEN, [digest]):
+        if user.used_at is None or now - user.used_at > _USE_NOTED_EVERY:
+            Token.objects.filter(digest=digest).update(used_at=now)
+        return cast(User, user)
+    return None
 
 
 @transaction.atomic

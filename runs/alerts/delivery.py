@@ -16,7 +16,7 @@ from runs.alerts.smtp import MessageRefused, SendFailed
 from runs.audit.events import record
 
 # Longer than a send takes. A killed sender's message is tried again after this.
-CLAIM = timedelta(seconds=45)
+CLAIM = timedelta(seconds=30)
 
 logger = logging.getLogger(__name__)
 

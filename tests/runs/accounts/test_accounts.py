@@ -72,6 +72,7 @@ def test_a_token_is_stored_hashed_and_ends_with_its_revocation_or_user():
     admin, viewer = make_user("admin"), make_user("viewer")
     first, second = tokens.create(viewer, "first"), tokens.create(viewer, "second")
     assert tokens.user_for(first) == viewer
+    assert [bool(token.used_at) for token in Token.objects.order_by("pk")] == [True, False]
     assert first not in repr([*Token.objects.values(), *AuditEvent.objects.values()])
 
     with pytest.raises(NotFound):
