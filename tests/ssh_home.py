@@ -32,10 +32,19 @@ def sftp_server():
 
 
 @pytest.fixture
-def noisy(make_sshd, home):
-    """A server whose account prints a line before each command, and before SFTP."""
-    script = home / "start.sh"
-    script.write_text('echo env ready\nexec sh -c "$SSH_ORIGINAL_COMMAND"\n')
-    return make_sshd(
-        f"SetEnv HOME={home}\nSubsystem sftp {sftp_server()}\nForceCommand sh {script}"
-    )
+def sshd_after(make_sshd, home):
+    """A server whose account runs `script` before each command and before SFTP, under `wrapper`."""
+
+    def make(script="", wrapper=""):
+        path = home / "start.sh"
+        path.write_text(f'{script}\nexec sh -c "$SSH_ORIGINAL_COMMAND"\n')
+        return make_sshd(
+            f"SetEnv HOME={home}\nSubsystem sftp {sftp_server()}\nForceCommand {wrapper} sh {path}"
+        )
+
+    return make
+
+
+@pytest.fixture
+def noisy(sshd_after):
+    return sshd_after("echo env ready")

@@ -32,6 +32,7 @@ class ParamikoLink:
         self._route = route
         self._credentials = credentials
         self._transports: list[paramiko.Transport] = []
+        self._newest_channel: paramiko.Channel | None = None
 
     def connect(self, pins: Pins) -> None:
         *jumps, target = self._route
@@ -59,7 +60,7 @@ class ParamikoLink:
 
     def open_sftp(self) -> Stream | None:
         try:
-            channel = self._transports[-1].open_session()
+            channel = self._open_channel()
             channel.invoke_subsystem("sftp")
         except _LOST:
             return None
@@ -70,12 +71,11 @@ class ParamikoLink:
             raise ConnectError(Cause.NO_ANSWER, f"{self.name} hung up before it started SFTP")
 
     def run(self, command: str, timeout_seconds: float) -> CommandResult:
-        transport = self._transports[-1]
         try:
-            with transport.open_session() as channel:
+            with self._open_channel() as channel:
                 return _run(channel, command, timeout_seconds)
         except _LOST:
-            if not transport.is_active():
+            if not self._transports[-1].is_active():
                 raise ConnectionError from None
             return CommandResult(126, "The host refuses to run commands.")
 
@@ -84,6 +84,13 @@ class ParamikoLink:
         for transport in self._transports:
             with suppress(*_LOST):
                 transport.close()
+        if self._newest_channel:
+            # A request made just as its channel closes would wait on this for ever.
+            self._newest_channel.event.set()
+
+    def _open_channel(self) -> paramiko.Channel:
+        self._newest_channel = self._transports[-1].open_session()
+        return self._newest_channel
 
     @contextmanager
     def _reaching(self, hop: Hop) -> Iterator[None]:

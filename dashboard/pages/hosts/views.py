@@ -37,7 +37,7 @@ def state(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def test(request: HttpRequest, name: str) -> HttpResponse:
-    return render(request, "hosts/checks.html", {"checks": check_host(registry.named(name))})
+    return render(request, "hosts/test.html", {"checks": check_host(registry.named(name))})
 
 
 @require_POST

@@ -1,7 +1,7 @@
 import pytest
 
 from runs.hosts import registry
-from tests.ssh_home import home, noisy  # noqa: F401
+from tests.ssh_home import home, noisy, sshd_after  # noqa: F401
 
 
 @pytest.fixture

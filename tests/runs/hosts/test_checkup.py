@@ -1,10 +1,12 @@
 import os
+import shutil
 
 import pytest
 
 from runs.hosts import checkup
 from runs.hosts.models import Host
 
+IS_ROOT = os.getuid() == 0
 pytestmark = pytest.mark.usefixtures("db", "home")
 
 
@@ -56,14 +58,16 @@ def test_a_config_is_writable_where_its_folder_is(tmp_path):
     assert [(check.step, check.result) for check in checks] == [("Write", "ok")]
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="Modes do not bind root.")
-def test_modes_that_shut_the_account_out_are_named(pod, tmp_path):
+@pytest.mark.skipif(IS_ROOT and not shutil.which("setpriv"), reason="Modes do not bind root.")
+def test_modes_that_shut_the_account_out_are_named(sshd_after, tmp_path):
+    bound = "setpriv --inh-caps=-all --bounding-set=-dac_override,-dac_read_search"
+    line = sshd_after(wrapper=bound if IS_ROOT else "").line
     folder = tmp_path / "shut"
     folder.mkdir()
     (folder / "config").touch()
     (folder / "log").touch(0)
     folder.chmod(0o555)
 
-    checks = checkup.of_host(pod, read=[f"{folder}/log"], write=[f"{folder}/config"])
+    checks = checkup.of_line(line, read=[f"{folder}/log"], write=[f"{folder}/config"])
 
     assert outcome(checks) == [("Write", "failed", "unwritable"), ("Read", "failed", "unreadable")]

@@ -7,7 +7,7 @@ from runs.remote.paramiko_link import ParamikoLink
 from runs.remote.signin import Credentials
 from runs.remote.ssh import SshFiles
 from runs.remote.system_link import SystemLink
-from tests.ssh_home import home, noisy  # noqa: F401
+from tests.ssh_home import home, noisy, sshd_after  # noqa: F401
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Each way in which a host fails is told from the others, and none hangs."""
 
 import socket
+import subprocess
 import threading
 from contextlib import closing, suppress
 
@@ -12,7 +13,7 @@ from runs.remote import paramiko_link, sftp
 from runs.remote.faults import Cause, ConnectError
 from runs.remote.files import FileError, HostError, NoAtomicRename
 from runs.remote.hostkeys import Pins
-from tests.ssh_home import needs_ssh, sftp_server
+from tests.ssh_home import needs_ssh
 
 both_transports = pytest.mark.parametrize(
     "transport", ["paramiko", pytest.param("system", marks=needs_ssh)]
@@ -209,14 +210,28 @@ def test_a_server_without_atomic_rename_leaves_both_files(dial, make_sshd, tmp_p
     assert [(tmp_path / name).read_text() for name in ("new", "old")] == ["new", "old"]
 
 
-def test_a_write_that_the_disk_cuts_short_leaves_no_file(dial, make_sshd, home, tmp_path):
-    limited = f"trap '' XFSZ; ulimit -f 8; exec {sftp_server()}"
-    files = dial(make_sshd(f"SetEnv HOME={home}\nForceCommand {limited}").line)
+def test_a_write_that_the_disk_cuts_short_leaves_no_file(dial, sshd_after, tmp_path):
+    files = dial(sshd_after("trap '' XFSZ; ulimit -f 8").line)
 
     with pytest.raises(FileError, match="disk or quota may be full"):
         files.create(str(tmp_path / "new"), bytes(100_000))
 
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(("option", "cause"), [("size=64k", "disk is full"), ("ro", "read-only")])
+def test_a_full_or_read_only_disk_is_named(dial, sshd_after, tmp_path, option, cause):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = f"mount -t tmpfs -o {option} tmpfs {disk}"
+    if subprocess.run(f"unshare -rm {mount}", shell=True, capture_output=True).returncode:
+        pytest.skip("This system allows no private mounts.")
+    files = dial(sshd_after(mount, wrapper="unshare -rm").line)
+
+    with pytest.raises(FileError, match=cause):
+        files.create(str(disk / "new"), bytes(100_000))
+
+    assert files.entries(str(disk)) == []
 
 
 def test_a_server_that_answers_reads_short_still_gives_every_byte(dial, sshd, tmp_path):
