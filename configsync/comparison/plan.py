@@ -177,7 +177,11 @@ def _emptied_tables(targets: Targets, source: Side, live: Side) -> Targets:
 
 def _write(targets: Targets, live: Side, rules: Rules) -> Side:
     edits = [one for key, target in targets.items() for one in _edits(key, target, live)]
-    return live_side(edit(live.layers[0], edits), rules) if edits else live
+    result = live_side(edit(live.layers[0], edits), rules) if edits else live
+    for key, target in targets.items():
+        if target and not same(target, result.get(key)):
+            raise Refused(f"{key} cannot be given its value in {live.layers[0].filename}.")
+    return result
 
 
 def _edits(key: str, target: Setting | None, live: Side) -> Iterator[Edit]:
@@ -187,7 +191,9 @@ def _edits(key: str, target: Setting | None, live: Side) -> Iterator[Edit]:
             yield Edit(place.key, place.path, target.value if target else None)
     elif target:
         path = _under_the_live_name(target.path, live)
-        yield Edit(key_of(path), path, target.value)
+        # Beside a nested `a.b`, a name with a dot in it goes by its quoted key.
+        is_taken = key_of(path) in live.layers[0].leaves
+        yield Edit(key if is_taken else key_of(path), path, target.value)
 
 
 def _under_the_live_name(path: Path, live: Side) -> Path:

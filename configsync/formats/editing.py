@@ -131,7 +131,9 @@ class _Round:
                 return self.shadow(place, value)
         elif _extends(place, value, is_inside):
             if value.is_table:
-                return self.editor.add(place, value.fields)
+                return (
+                    self.editor.add(place, value.fields) if self.override or not node.merges else []
+                )
             return self.editor.insert(place, len(node.members), value.items)
         self.replaced.add(place)
         return self.replace(place, value)
@@ -248,11 +250,7 @@ def _reason(document: Document, missed: Sequence[Edit]) -> str:
         keys = (key_of(change.path[:length]) for length in range(len(change.path), 0, -1))
         places = (document.leaves.get(key) or document.branches.get(key) for key in keys)
         place = next(filter(None, places), document.root)
-        if (
-            place.borrowed
-            or place.node.alias_of
-            or any(member.merged for member in place.node.by_name.values())
-        ):
+        if place.borrowed or place.node.alias_of or place.node.merges:
             return "it comes from a YAML anchor that other keys use"
         if any(isinstance(part, Item) for part in change.path):
             return "the tables in its list would get other names or positions. Push the whole file"

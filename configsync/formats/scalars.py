@@ -9,6 +9,8 @@ from configsync.formats.values import Format, Value, scalar, unsettled
 # Far beyond any real setting, and below the length at which Python refuses to convert.
 _MAX_NUMBER_LENGTH = 1000
 
+# Most numbers are written so, and every loader agrees on them.
+_ORDINARY = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]*")
 _LEADING_ZERO = re.compile(r"[-+]?0[0-9_]+")
 _RADIX = re.compile(r"[-+]?0(?:x[0-9a-fA-F][0-9a-fA-F_]*|o[0-7][0-7_]*|b[01][01_]*)")
@@ -93,6 +95,8 @@ def untyped(text: str, format: Format | None) -> Value:
 
 
 def _yaml_number(text: str) -> Value | None:
+    if found := _ORDINARY.fullmatch(text):
+        return scalar(text, float(text) if found[1] else int(text), Format.YAML)
     if _BASE_60.fullmatch(text):
         caveat = "is a number in base 60 in YAML 1.1 (PyYAML) and text in YAML 1.2"
         return unsettled(text, Format.YAML, caveat)

@@ -54,6 +54,10 @@ class Node:
         return self.add(str(len(self.members)), start, node, start + 1)
 
     @property
+    def merges(self) -> bool:
+        return any(member.merged for member in self.by_name.values())
+
+    @property
     def resolved(self) -> "Node":
         return self.alias_of or self
 

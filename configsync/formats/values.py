@@ -126,8 +126,8 @@ def printable(text: str) -> str:
 
 
 def _meaning(data: Any) -> str:
-    if isinstance(data, float) and math.isfinite(data) and data.is_integer():
-        return str(int(data))
+    if type(data) is int or (isinstance(data, float) and math.isfinite(data)):
+        return str(int(data)) if data == int(data) else repr(float(data))
     return json.dumps(normalize("NFC", data) if isinstance(data, str) else data)
 
 

@@ -33,6 +33,7 @@ def test_a_pushed_number_is_a_number_in_both_yaml_versions(number, form):
     [
         ('save: "no"\namp: off', "save: no\namp: off", 'save: "no"\namp: off'),
         ("a: 2\ntag: 12_34", "a: 1\ntag: 12_34", "a: 2\ntag: 12_34"),
+        ("a: {b: 2}\na.b: 1", "a: {b: 2}", "a: {b: 2}\na.b: 1"),
         ("a: 010", "a: 10", "a: 010"),
         ("a: !!float 1e6", "a: !!float 1e5 # c", "a: !!float 1e6 # c"),
         ("a: x", "a:  # blank", "a: x  # blank"),
@@ -73,6 +74,12 @@ ANCHORED = "base: &base\n  lr: &lr 1\n  n: 2\nmerged:\n  <<: *base\nsame: *base\
 
 def test_an_anchor_is_edited_when_all_that_use_it_are_chosen():
     repo = ANCHORED.replace("&lr 1", "&lr 5")
+
+    assert pushed(repo, ANCHORED) == repo
+
+
+def test_a_key_added_to_an_anchor_is_written_once():
+    repo = ANCHORED.replace("  n: 2\n", "  n: 2\n  new: 3\n")
 
     assert pushed(repo, ANCHORED) == repo
 
