@@ -2,7 +2,6 @@
 
 import secrets
 from datetime import timedelta
-from typing import cast
 
 from django.db import transaction
 from django.utils import timezone
@@ -39,9 +38,10 @@ def create(user: User, label: str, *, actor: User | None = None) -> str:
 def user_for(token: str) -> User | None:
     digest, now = _digest(token), timezone.now()
     for user in User.objects.raw(_USER_OF_TOKEN, [digest]):
-        if user.used_at is None or now - user.used_at > _USE_NOTED_EVERY:
+        used_at = vars(user)["used_at"]
+        if used_at is None or now - used_at > _USE_NOTED_EVERY:
             Token.objects.filter(digest=digest).update(used_at=now)
-        return cast(User, user)
+        return user
     return None
 
 

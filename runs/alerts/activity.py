@@ -189,5 +189,5 @@ def _move(run: Run, verdict: Verdict) -> bool:
     elif was == Activity.STALLED:
         incidents.clear(Kind.STALLED, run=run, note=verdict.reason or "It is writing again.")
     if finishing or was == Activity.FINISHED:
-        following.refresh(run.host_id)
+        following.refresh(run.host_id, run.pk)
     return True
