@@ -90,9 +90,9 @@ def _play(instance: "Instance", host: "DemoHost") -> None:
         owner, links = attach.add_users(password)
         pod = attach.add_host(server, owner)
         attach.add_run(selfplay, pod, owner)
-        instance.wait_until_healthy()
         data = os.environ["TAILBOARD_DATA"]
-        click.echo(_GUIDE.format(url=instance.url, password=password, data=data, **links))
+        guide = _GUIDE.format(url=instance.url, password=password, data=data, **links)
+        instance.open(greet=lambda: click.echo(guide))
         # These appear while the user reads the guide.
         for name in EARLIER_RUNS:
             attach.add_earlier_run(host.train_earlier_run(name), pod, owner)

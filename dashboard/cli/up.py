@@ -41,10 +41,10 @@ def up(port: int, bind: str) -> None:
 
     click.echo(f"Starting Tailboard on {environment.read().data}", err=True)
     with until_stopped(), started(bind, port) as instance:
-        instance.wait_until_healthy()
-        click.echo(f"Tailboard is running at {environment.read().public_url}")
+        greeting = f"Tailboard is running at {environment.read().public_url}"
         if instance.sign_in_link:
-            click.echo(f"Sign in with this one-time link: {instance.sign_in_link}")
+            greeting += f"\nSign in with this one-time link: {instance.sign_in_link}"
+        instance.open(greet=lambda: click.echo(greeting))
         instance.supervise()
 
 

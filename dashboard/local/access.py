@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from dashboard import environment
 from dashboard.local import locks
-from dashboard.local.folder import read_text
+from dashboard.local.folder import naming_system_errors, read_text
 from runs.errors import TailboardError
 
 _START_SECONDS = 120
@@ -37,17 +37,18 @@ def owner_connection() -> tuple[str, str]:
 @contextmanager
 def servers() -> Iterator[bool]:
     """Have Postgres answer. Yield whether it belongs to an instance that is running."""
-    from dashboard.local import servers
+    from dashboard.local.servers import prepare_folder, running
 
-    servers.prepare_folder()
-    found = environment.read()
-    if not found.embeds_postgres:
-        yield locks.is_held(found.folder.instance_lock)
-    elif _wait_for_instance():
-        yield True
-    else:
-        with servers.running():
-            yield False
+    with naming_system_errors():
+        prepare_folder()
+        found = environment.read()
+        if not found.embeds_postgres:
+            yield locks.is_held(found.folder.instance_lock)
+        elif _wait_for_instance():
+            yield True
+        else:
+            with running():
+                yield False
 
 
 @contextmanager
@@ -58,10 +59,11 @@ def database() -> Iterator[None]:
         from dashboard.system import schema
 
         with schema.connected():
-            if shared or not (environment.read().embeds_postgres or schema.is_empty()):
-                schema.require_current()
-            else:
+            # An external database may be in use by older services on other machines.
+            if not shared and (environment.read().embeds_postgres or schema.is_empty()):
                 schema.upgrade()
+            else:
+                schema.require_current()
             yield
 
 

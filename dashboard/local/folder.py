@@ -5,6 +5,8 @@ import os
 import re
 import secrets
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,6 +92,18 @@ class DataFolder:
                 f"Cannot use {self.path} as the data folder ({error.strerror}): "
                 "set TAILBOARD_DATA to a folder that you can write."
             ) from error
+
+
+@contextmanager
+def naming_system_errors() -> Iterator[None]:
+    """A full disk or a file of another user, wherever it is met, gets a sentence."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        subject = error.filename or "The data folder"
+        raise TailboardError(f"{subject}: {error.strerror or error}.") from error
 
 
 def check_format(version: str, subject: str) -> None:

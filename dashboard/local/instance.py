@@ -6,18 +6,19 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
-import httpx
+from redis import RedisError
 
 from dashboard import environment
 from dashboard.local import locks, ports, servers
 from dashboard.local.access import load_django
 from dashboard.local.children import PYTHON, Child, Children, Program, stop_together
-from dashboard.local.folder import DataFolder, read_text, write_private
+from dashboard.local.folder import DataFolder, naming_system_errors, read_text, write_private
 from dashboard.system import broker, errors, heartbeats
 from runs.errors import TailboardError
 
@@ -36,19 +37,25 @@ class Instance:
     children: Children
     services: list[Child]
 
-    def wait_until_healthy(self) -> None:
+    def open(self, greet: Callable[[], None]) -> None:
+        """Greet once pages answer, then start beat.
+
+        /healthz waits for beat, so a script that polls it finds the greeting already printed.
+        """
         deadline = time.monotonic() + _START_SECONDS
-        with httpx.Client(trust_env=False, timeout=10) as client:
-            while faults := _faults(client, self.url):
-                for service in self.services:
-                    if not service.is_running():
-                        name = service.program.name
-                        raise TailboardError(f"{name} did not start: {service.last_words()}")
-                if time.monotonic() > deadline or faults == errors.DISK_FULL:
-                    # What does work can then show the rest in a banner.
-                    logger.error(faults)
-                    return
-                time.sleep(0.2)
+        web = urlsplit(self.url)
+        while not (ports.answers(web.port or 0, web.hostname) and _workers_have_reported()):
+            for service in self.services:
+                if not service.is_running():
+                    name = service.program.name
+                    raise TailboardError(f"{name} did not start: {service.last_words()}")
+            if time.monotonic() > deadline:
+                # What does work can show the rest in a banner.
+                logger.error("Not every service has started after %d s.", _START_SECONDS)
+                break
+            time.sleep(0.1)
+        greet()
+        self.services.append(self.children.start(_service("beat")))
 
     def supervise(self) -> None:
         """Start again each child that ends, for ever. One that keeps ending waits longer."""
@@ -92,10 +99,10 @@ def until_stopped() -> Iterator[None]:
 
 @contextmanager
 def started(bind: str, port: int, *, throwaway: Path | None = None) -> Iterator[Instance]:
-    os.umask(0o077)
-    servers.prepare_folder()
-    folder = environment.read().folder
-    with ExitStack() as stack:
+    with naming_system_errors(), ExitStack() as stack:
+        servers.prepare_folder()
+        os.umask(0o077)
+        folder = environment.read().folder
         # A command that looks whether the lock is held takes it for an instant.
         if not stack.enter_context(locks.hold(folder.instance_lock, wait_seconds=1)):
             raise TailboardError(
@@ -111,8 +118,8 @@ def started(bind: str, port: int, *, throwaway: Path | None = None) -> Iterator[
         services: list[Child] = []
         # Workers stop first, while they can still give up their leases.
         stack.callback(stop_together, services)
-        for name in ("web", *heartbeats.SERVICES):
-            services.append(children.start(_service(name, folder, listener)))
+        services.append(children.start(_service("web", listener.fileno())))
+        services.extend(children.start(_service(queue)) for queue in heartbeats.QUEUES)
         yield Instance(url, link, children, services)
 
 
@@ -134,22 +141,20 @@ def _prepare_database(folder: DataFolder) -> str:
         return owner.admit(folder)
 
 
-def _service(name: str, folder: DataFolder, listener: socket.socket) -> Program:
-    passed = [listener.fileno()] if name == "web" else []
-    variables = {"TAILBOARD_DATA": str(folder.path), "TAILBOARD_SERVICE": name}
+def _service(name: str, *descriptors: int) -> Program:
+    variables = {"TAILBOARD_DATA": str(environment.read().data), "TAILBOARD_SERVICE": name}
     return Program(
         name,
-        [*PYTHON, "-m", "dashboard.local.services", name, *map(str, passed)],
-        popen_options={"env": os.environ | variables, "pass_fds": passed},
+        [*PYTHON, "-m", "dashboard.local.services", name, *map(str, descriptors)],
+        popen_options={"env": os.environ | variables, "pass_fds": descriptors},
     )
 
 
-def _faults(client: httpx.Client, url: str) -> str:
+def _workers_have_reported() -> bool:
     try:
-        answer = client.get(f"{url}/healthz")
-    except httpx.TransportError:
-        return "The web server does not answer."
-    return "" if answer.is_success else answer.text.strip() or answer.reason_phrase
+        return {beat.service for beat in heartbeats.alive()} >= set(heartbeats.QUEUES)
+    except RedisError:
+        return False
 
 
 def _note_end(child: Child) -> None:

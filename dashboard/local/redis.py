@@ -19,6 +19,8 @@ def program(folder: DataFolder) -> Program:
         "dir": str(sockets),
         "save": "",
         "appendonly": "no",
+        # Its housekeeping, ten times a second by default, is most of its idle work.
+        "hz": "2",
         "loglevel": "warning",
     }
     flags = [word for name, value in settings.items() for word in (f"--{name}", value)]

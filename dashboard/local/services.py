@@ -1,5 +1,6 @@
 """The long-running processes of an instance. Each takes over the process that calls it."""
 
+import gc
 import os
 import socket
 import sys
@@ -62,10 +63,11 @@ class _Web(BaseApplication):
 
     def load(self) -> Any:
         from django.core.handlers.wsgi import WSGIHandler
-        from django.urls import reverse
 
-        reverse("healthz")  # Imports every view.
-        return WSGIHandler()
+        _load_views()
+        handler = WSGIHandler()
+        _freeze_loaded_code()
+        return handler
 
 
 def _run_worker(queue: str) -> None:
@@ -90,7 +92,7 @@ def _run_worker(queue: str) -> None:
             if self.timer:
                 self.timer.cancel()
 
-    # Django's checks would load every view into a process that serves none.
+    # Django's checks are for development, and would slow every start.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     # Celery warns root against pickled messages, which are not accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
@@ -106,7 +108,22 @@ def _run_worker(queue: str) -> None:
         without_mingle=True,
         without_heartbeat=True,
     )
+    if queue != "backfill":
+        _load_views()
+    _freeze_loaded_code()
     worker.start()
+
+
+def _load_views() -> None:
+    """Or the first link that is made would load them, and stall every other thread meanwhile."""
+    from django.urls import reverse
+
+    reverse("healthz")
+
+
+def _freeze_loaded_code() -> None:
+    """The collector then never walks it, which saves time and keeps it shared after a fork."""
+    gc.freeze()
 
 
 class _Scheduler(beat.Scheduler):

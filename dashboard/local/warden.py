@@ -20,7 +20,7 @@ GRACE_SECONDS = 10
 
 def identity(process: psutil.Process) -> str:
     """Tells a process from a later one with its id, even after the clock was set."""
-    return f"{process.create_time() - psutil.boot_time():.1f}"
+    return f"{process.create_time() - psutil.boot_time():.2f}"
 
 
 def record(records: Path, pid: int, stop_signal: int) -> None:

@@ -60,6 +60,7 @@ def test_the_wheel_plays_the_incident_from_another_folder(wheel, make_instance, 
 
     for name in EARLIER_RUNS:
         until(lambda name=name: owner.get(f"/api/v1/runs/{name}").json().get("rows", 0) >= 60)
+    assert "diverged" not in owner.get("/mailbox/").text
     assert owner.get("/api/v1/system").json()["errors"] == []
 
     data = Path(re.search(r"TAILBOARD_DATA=(\S+)", demo.output)[1])

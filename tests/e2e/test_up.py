@@ -1,7 +1,9 @@
+import os
 import re
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -44,6 +46,18 @@ def test_only_the_web_server_has_a_port_and_nothing_of_postgres_is_root(instance
     assert 0 not in instance.child("postgres").uids()
     for server in ("postgres", "redis"):
         assert stat.S_IMODE(folder.sockets(server).stat().st_mode) == 0o700
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root has any")
+def test_postgres_keeps_a_capability_only_to_reach_a_closed_folder(instance):
+    postgres = instance.child("postgres")
+    folders = [*Path(postgres.exe()).parents, *instance.data.parents]
+    is_open = all(folder.stat().st_mode & stat.S_IXOTH for folder in folders)
+
+    held = re.search(r"CapEff:\s+(\w+)", Path(f"/proc/{postgres.pid}/status").read_text())[1]
+
+    dac_override = 2
+    assert int(held, 16) == (0 if is_open else dac_override)
 
 
 def test_a_second_up_on_the_same_folder_is_refused(instance):

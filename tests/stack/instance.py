@@ -44,7 +44,7 @@ class Instance:
                 popen_options={"env": self.env, "cwd": cwd},
             )
         )
-        until(lambda: "running at" in self.output or not self._up.is_running(), START_SECONDS)
+        until(lambda: not self._up.is_running() or self._is_open(), START_SECONDS)
         assert self._up.is_running(), self.output
         return self
 
@@ -102,6 +102,9 @@ class Instance:
         """An unused one-time link of the user who is named after `role`."""
         self._ensure_user(role)
         return self._links[role].pop() if self._links[role] else self._new_link(role)
+
+    def _is_open(self):
+        return "running at" in self.output and self.is_healthy()
 
     def _ensure_user(self, role):
         if role not in self._links:

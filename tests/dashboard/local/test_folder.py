@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from dashboard import environment
-from dashboard.local import servers
+from dashboard.local import access, servers
 from dashboard.local.folder import FORMAT_VERSION, DataFolder, make_private_folder
 from runs.errors import TailboardError
 
@@ -52,6 +52,13 @@ def test_a_file_in_place_of_the_folder_is_named(folder):
 
     with pytest.raises(TailboardError, match=r"Cannot use .* as the data folder"):
         servers.prepare_folder()
+
+
+def test_a_file_that_cannot_be_used_is_named(folder):
+    (folder.path / "secrets.lock").mkdir(parents=True)
+
+    with pytest.raises(TailboardError, match=r"secrets\.lock: Is a directory"), access.servers():
+        pass
 
 
 @pytest.mark.parametrize(
