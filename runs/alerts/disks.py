@@ -19,13 +19,17 @@ def nearly_full(space: DiskSpace, *, was_full: bool = False) -> bool:
     return space.free_bytes < limit_bytes * (1.5 if was_full else 1)
 
 
+def folders_of(run: Run) -> set[str]:
+    return {posixpath.dirname(log.path) or "." for log in run.logs.all()}
+
+
 class Disks:
     """The disks that hold one run's logs. An incident's key is a folder on its disk."""
 
     def __init__(self, run: Run, fence: Fence) -> None:
         self._run = run
         self._fence = fence
-        self._folders = {posixpath.dirname(log.path) or "." for log in run.logs.all()}
+        self._folders = folders_of(run)
         self._reported = self._open_folders()
 
     def check(self, files: Files) -> None:

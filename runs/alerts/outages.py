@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from runs.alerts import incidents, turns
+from runs.alerts import disks, incidents, turns
 from runs.alerts.models import Incident, Kind
 from runs.hosts.models import Connection, Gap, GapCause, Host
 from runs.models import Activity, Run
@@ -28,7 +28,7 @@ def sweep(runs: Sequence[Run], *, not_before: datetime | None) -> None:
     for run in runs:
         if not run.frozen:
             watched[run.host].append(run)
-    still_open = _end_what_is_over(set(watched))
+    still_open = _end_what_is_over()
     if not watched or (not_before and now < not_before):
         return
     for host, its_runs in watched.items():
@@ -47,7 +47,7 @@ def sweep(runs: Sequence[Run], *, not_before: datetime | None) -> None:
             _tell_of_missed(gap, watched[gap.host])
 
 
-def _end_what_is_over(watched: set[Host]) -> set[tuple[int, str]]:
+def _end_what_is_over() -> set[tuple[int, str]]:
     """Returns the host and kind of each incident that goes on."""
     going_on = set()
     of_hosts = Incident.objects.filter(resolved_at=None, host__isnull=False, run=None)
@@ -56,17 +56,24 @@ def _end_what_is_over(watched: set[Host]) -> set[tuple[int, str]]:
         assert host is not None
         if host.is_paused:
             incidents.close_quietly(this, "The host was paused.")
-        elif host not in watched and not _has_live_runs(host):
+        elif not _live_runs(host).exists():
             incidents.close_quietly(this, "No run on the host is still going.")
         elif incident.kind in _KINDS and host.connection == Connection.CONNECTED:
             incidents.clear(incident.kind, host=host, note="The host answers again.")
+        elif incident.kind == Kind.DISK and not _is_written(incident.key, host):
+            incidents.close_quietly(this, "No run that is still going writes there.")
         else:
             going_on.add((host.pk, incident.kind))
     return going_on
 
 
-def _has_live_runs(host: Host) -> bool:
-    return host.runs.filter(archived=False).exclude(activity=Activity.FINISHED).exists()
+def _live_runs(host: Host) -> QuerySet[Run]:
+    # Asked afresh, since an incident can be newer than the sweep's list of runs.
+    return host.runs.filter(archived=False).exclude(activity=Activity.FINISHED)
+
+
+def _is_written(folder: str, host: Host) -> bool:
+    return any(folder in disks.folders_of(run) for run in _live_runs(host).prefetch_related("logs"))
 
 
 @transaction.atomic

@@ -307,6 +307,11 @@ def test_a_full_disk_is_one_incident_for_all_its_runs_and_does_not_flutter(admin
     assert told(6) == told(4) == []
     assert told(20) == ["Resolved: local: A disk is nearly full"]
 
+    assert told(4) == ["local: A disk is nearly full"]
+    Run.objects.filter(name__in=["run-0", "run-1"]).update(archived=True)
+    assert subjects(hours=5) == []
+    assert not Incident.objects.filter(resolved_at=None).exists()
+
 
 def test_the_sweep_s_queries_do_not_grow_with_the_runs(admin, django_assert_max_num_queries):
     Run.objects.bulk_create(Run(name=f"run-{n}", host=Host.objects.local()) for n in range(50))
