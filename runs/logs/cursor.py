@@ -41,6 +41,8 @@ class Cursor:
     skipping_bytes: int = 0
     # These outlast the file.
     keys: Keys = field(default_factory=Keys)
+    earlier_offset: int = 0
+    earlier_head: str = ""
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = orjson.loads(orjson.dumps(self))
@@ -53,7 +55,12 @@ class Cursor:
 
     def restarted(self) -> "Cursor":
         """At the start of the log's next file."""
-        return Cursor(keys=self.keys)
+        head = self.head[-1] if self.head else ""
+        return Cursor(keys=self.keys, earlier_offset=self.offset, earlier_head=head)
+
+    def came_after(self, head: bytes) -> bool:
+        """Whether the file that starts like this is the one that was read before this one."""
+        return _head_digests(head, self.earlier_offset)[-1] == self.earlier_head
 
     def moved(self, window: Window, length: int) -> "Cursor":
         offset = self.offset + length

@@ -62,8 +62,11 @@ def detect(head: bytes, *, ended: bool) -> str | None:
         return EVENTS
     refuse_binary(head)
     data = _text_of(head).lstrip(b"\0")
-    if document.recognises(data):
+    if document.holds_rows(data):
         return DOCUMENT
+    if indented := document.count_indented(data):
+        # One alone may be the config that a trainer prints before its rows.
+        return DOCUMENT if indented > 1 or ended else None
     sample = _sample(data, ended=ended)
     objects = [line for line in sample if line.lstrip().startswith(b'{"') or jsonl.is_row(line)]
     others = [line for line in sample if not line.lstrip().startswith((b'{"', b"#"))]

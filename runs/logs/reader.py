@@ -85,7 +85,7 @@ class Reader:
         try:
             length, after = self._take(cursor, window, out)
         except Unreadable as error:
-            raise Unreadable(f"{self.path} {error}.") from None
+            raise type(error)(f"{self.path} {error}.") from None
         if not length:
             return None
         batch, keys, problems = out.finish(after.keys)

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from runs.logs.cursor import Cursor
-from runs.logs.window import Window
+from runs.logs.window import MARK_BYTES, Window
 from runs.remote.files import Contents, FileError, Files
 
 _CANDIDATES = 32
@@ -39,7 +39,22 @@ def find_renamed(files: Files, path: str, cursor: Cursor) -> str | None:
     return None
 
 
-def newer_than(renamed: str, path: str) -> list[str]:
-    """What came after it, oldest first: `log.2` was followed by `log.1`, and then by `log`."""
-    match = re.fullmatch(re.escape(path) + r"\.(\d{1,2})", renamed)
-    return [*(f"{path}.{n}" for n in range(int(match[1]) - 1 if match else 0, 0, -1)), path]
+def newer_than(files: Files, renamed: str, path: str, cursor: Cursor) -> list[str]:
+    """The numbered files that were rotated after `renamed`, oldest first."""
+    folder, name = posixpath.split(path)
+    pattern = re.compile(re.escape(name) + r"\.(0|[1-9][0-9]{0,8})")
+    if not (match := pattern.fullmatch(posixpath.basename(renamed))):
+        return []
+    entries = ((pattern.fullmatch(entry.name), entry) for entry in files.entries(folder or "."))
+    times = {int(found[1]): entry.mtime for found, entry in entries if found}
+    own = int(match[1])
+    lower = sorted((number for number in times if number < own), reverse=True)
+    higher = sorted(number for number in times if number > own)
+    then = cursor.mtime
+    # logrotate gives the newest the lowest number, and a script often gives it the highest.
+    # Times are in whole seconds, so where they are equal, the file read before this one decides.
+    if lower and times[lower[0]] >= then:
+        head = files.read(f"{path}.{lower[0]}", MARK_BYTES)
+        if not cursor.came_after(head):
+            return [f"{path}.{number}" for number in lower if times[number] >= then]
+    return [f"{path}.{number}" for number in higher if times[number] > times.get(own, then)]

@@ -38,6 +38,7 @@ class Tail:
         self._doubted: Window | None = None
         self._renamed: str | None = None
         self._searched = False
+        self._first_mtime: float | None = None
 
     def wants(self) -> Read:
         return Window.request(self._path, self.cursor.offset, _LOOK_BYTES)
@@ -50,6 +51,7 @@ class Tail:
         window = None
         if isinstance(result, Contents) and result.size:
             window = Window.of(result, self.cursor.offset, _LOOK_BYTES)
+            self._first_mtime = window.mtime if self._first_mtime is None else self._first_mtime
         if window and self.cursor.matches(window):
             self._doubts, self._renamed, self._searched = 0, None, False
             yield from self._read_if_changed(files, self._path, window, now)
@@ -69,7 +71,7 @@ class Tail:
         self._idle_polls = self._idle_polls + 1 if window == before or same_hole else 0
         if window != before or self._idle_polls % _RETRY_POLLS == PATIENCE_POLLS:
             patient = self._idle_polls < PATIENCE_POLLS
-            reader = replace(self._reader, patient=patient, ended=_has_ended(window, now))
+            reader = replace(self._reader, patient=patient, ended=self._has_ended(window, now))
             yield from self._read(reader, files, path, window, self.cursor)
 
     def _read(
@@ -106,7 +108,7 @@ class Tail:
         if self.cursor.layout.format in REWRITTEN and (self._doubts == 1 or not waiting):
             first = Window.read(files, self._path, 0, _LOOK_BYTES)
             again = windows(files, self._path, first, BACKLOG_BYTES)
-            reader = replace(self._reader, ended=_has_ended(first, now))
+            reader = replace(self._reader, ended=self._has_ended(first, now))
             if self.cursor.rows and (advance := rewrites.carry_over(reader, self.cursor, again)):
                 self._doubts = 0
                 yield from self._hand_over(advance, self._path)
@@ -138,7 +140,8 @@ class Tail:
             old_path, window = renamed
             yield from self._read(finishing, files, old_path, window, self.cursor)
             left = Window.read(files, old_path, self.cursor.offset, _LOOK_BYTES)
-            paths, cause = rotation.newer_than(old_path, self._path), "rotated"
+            paths = [*rotation.newer_than(files, old_path, self._path, self.cursor), self._path]
+            cause = "rotated"
             torn = bool(left.data.strip(b"\0 \r\n"))
         for path in paths:
             if self.backlog:
@@ -150,10 +153,14 @@ class Tail:
             # A copy can be completed while this poll is under way.
             if path == self._path and self._is_back(files):
                 return
-            ended = path != self._path or _has_ended(first, now)
+            ended = path != self._path or self._has_ended(first, now)
             reader = replace(self._reader, ended=ended, patient=self._doubts <= 2 * PATIENCE_POLLS)
             yield from self._begin(reader, files, path, first, cause, torn)
             torn = False
+
+    def _has_ended(self, window: Window, now: float) -> bool:
+        """A file that was seen to change is alive, however far behind its host's clock is."""
+        return window.mtime == self._first_mtime and now - window.mtime > _ENDED_SECONDS
 
     def _is_back(self, files: Files) -> bool:
         return self.cursor.matches(Window.read(files, self._path, self.cursor.offset, 0))
@@ -173,7 +180,3 @@ class Tail:
 
 def _has_hole(window: Window) -> bool:
     return b"\0" in (window.data.rstrip(b"\0") if window.at_end else window.data)
-
-
-def _has_ended(window: Window, now: float) -> bool:
-    return now - window.mtime > _ENDED_SECONDS

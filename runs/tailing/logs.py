@@ -36,7 +36,7 @@ def add_log(
         raise Conflict(f"{run.name} already follows {path}.")
     if len(paths) >= MAX_LOGS:
         raise TailboardError(f"A run has at most {MAX_LOGS} logs.")
-    refresh(run.host_id)
+    refresh(run.host_id, run.pk)
     return Log.objects.create(
         run=run,
         path=path,
@@ -76,7 +76,7 @@ def stop_following(log: Log, *, actor: User) -> None:
         close(log)
     else:
         log.delete()
-    refresh(log.run.host_id)
+    refresh(log.run.host_id, log.run_id)
 
 
 def close(log: Log, **fields: object) -> Log:

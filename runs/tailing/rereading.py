@@ -51,7 +51,7 @@ def set_step_key(log: Log, step_key: str | None, *, actor: User) -> Log:
         store.rebuild(changed)
     detail = f"{log.step_key or 'the row number'} → {keys.step or 'the row number'}"
     record("log.step_key_changed", actor=actor, run=run.name, subject=log.path, detail=detail)
-    refresh(run.host_id)
+    refresh(run.host_id, run.pk)
     return changed
 
 
@@ -71,7 +71,7 @@ def reread(log: Log, *, log_format: str = "", line_pattern: str = "", actor: Use
         locked.bad_lines.all().delete()
         keys = Keys().with_step(locked.step_key if locked.step_chosen else None)
         record("log.reread", actor=actor, run=run.name, subject=log.path, detail=log_format)
-        refresh(run.host_id)
+        refresh(run.host_id, run.pk)
         return progress.change(
             locked,
             **progress.key_fields(keys),

@@ -52,7 +52,8 @@ def split_off(run: Run, name: str, *, actor: User) -> Run:
         import_string(copier)(run, later, actor)
     activity.finish(run, actor)
     record("run.split", actor=actor, run=run.name, subject=f"run {later.name}")
-    refresh(run.host_id)
+    for changed in (run, later):
+        refresh(run.host_id, changed.pk)
     return later
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
-from runs.logs.limits import Unreadable
+from runs.logs.limits import TooSlow, Unreadable
 from runs.logs.names import Names
 from runs.logs.tail import Tail
 from runs.models import Run
@@ -37,8 +37,6 @@ class LogWatcher:
 class _Watched:
     def __init__(self, log: Log, run: Run, names: Names, fence: Fence) -> None:
         self._host, self._fence = run.host, fence
-        self._asked_at = -math.inf
-        self._refusal: tuple[Contents | FileError, str] | None = None
         self._start(log, names)
         # Unknown until the first poll has shown whether there was a gap before it.
         self._at_end: bool | None = None
@@ -46,10 +44,16 @@ class _Watched:
     def _start(self, log: Log, names: Names) -> None:
         self.log = log
         self.tail = Tail(progress.reader_of(log, names), progress.cursor_of(log))
+        self._asked_at = -math.inf
+        self._refusal: tuple[Contents | FileError, str] | None = None
+        # Trying a slow pattern at every poll would hold up the host's other runs.
+        self._stopped = False
 
     def take(self, result: Contents | FileError, files: Files) -> None:
         if self.log.backfill_path:
             self._await_backfill()
+            return
+        if self._stopped:
             return
         try:
             self._read(result, files)
@@ -71,7 +75,7 @@ class _Watched:
                     caught_up=advance.rest.at_end and not backlog,
                 )
         except (Unreadable, FileError) as refusal:
-            error = str(refusal)
+            error, self._stopped = str(refusal), isinstance(refusal, TooSlow)
             self._refusal = (result, error) if isinstance(refusal, Unreadable) else None
         # The tail does not try the same bytes again at every poll.
         if self._refusal and self._refusal[0] == result:
@@ -94,8 +98,9 @@ class _Watched:
     def _note(self, status: dict[str, Any]) -> None:
         if any(getattr(self.log, name) != value for name, value in status.items()):
             with transaction.atomic():
-                self._fence.hold()
                 self.log = progress.change(self.log, **status)
+                # Second, since everyone else locks the log before its host.
+                self._fence.hold()
 
     def _await_backfill(self) -> None:
         if not Log.objects.filter(pk=self.log.pk, closed=False).exclude(backfill_path="").exists():
@@ -110,8 +115,7 @@ class _Watched:
             backfill.request(self.log.pk)
 
     def _reload(self) -> None:
-        self._at_end, self._refusal = False, None
-        self._asked_at = -math.inf
+        self._at_end = False
         if log := Log.objects.filter(pk=self.log.pk).first():
             self._start(log, progress.names_of(log.run_id))
         else:

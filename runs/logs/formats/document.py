@@ -14,6 +14,8 @@ _SPACE = re.compile(_GAP)
 _HISTORY = re.compile(_GAP + r'\{(?s:.){0,65536}?"log_history"\s*:\s*\[')
 _ARRAY = re.compile(_GAP + r'\[\s*\{\s*"')
 _INDENTED = re.compile(_GAP + r'\{[ \t]*[\r\n]\s*"')
+_OPENING = re.compile(r"^\{", re.MULTILINE)
+_OTHER_LINE = re.compile(r'^[^\s{}"/`]', re.MULTILINE)
 _HEAD_BYTES = 70_000
 
 
@@ -23,8 +25,12 @@ def holds_rows(head: bytes) -> bool:
     return bool(_HISTORY.match(text) or _ARRAY.match(text))
 
 
-def recognises(head: bytes) -> bool:
-    return holds_rows(head) or bool(_INDENTED.match(head[:_HEAD_BYTES].decode(errors="replace")))
+def count_indented(head: bytes) -> int:
+    """How many indented objects begin in a file that holds nothing else."""
+    text = head[:_HEAD_BYTES].decode(errors="replace")
+    if not _INDENTED.match(text) or _OTHER_LINE.search(text):
+        return 0
+    return len(_OPENING.findall(text))
 
 
 def read(data: bytes, out: Collector, *, patient: bool) -> int:

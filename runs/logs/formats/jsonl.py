@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import orjson
 
+from runs.logs import limits
 from runs.logs.collector import Collector
 from runs.logs.formats.objects import LENIENT, Object, Objects
 
@@ -48,6 +49,8 @@ def is_row(line: bytes) -> bool:
 
 def _objects_in(line: bytes) -> list[Object]:
     """None on a blank line, and several where a writer left out the line end."""
+    if line.isspace():
+        return []
     with suppress(orjson.JSONDecodeError):
         # Inside a string, the added quotes make the line invalid, and it goes the slow way.
         if isinstance(value := orjson.loads(line.replace(b": NaN", b': "NaN"')), dict):
@@ -66,4 +69,6 @@ def _objects_in(line: bytes) -> list[Object]:
             column = getattr(error, "colno", 1)
             raise ValueError(f"The line is not valid JSON at column {column}.") from None
         objects.append(value)
+        if len(objects) > limits.COLUMNS:
+            raise ValueError(f"The line has more than {limits.COLUMNS:,} objects.")
     return objects

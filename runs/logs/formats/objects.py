@@ -65,6 +65,10 @@ class Objects:
     ) -> None:
         """`written` has the names that outer objects spell out, as `a/b`."""
         for (keys, is_packed), shape in self._shapes.items():
+            if len(keys) > limits.COLUMNS:
+                reason = f"An object has more than {limits.COLUMNS:,} keys."
+                out.bad_values(shape.rows[0], reason, len(keys) * len(shape.rows))
+                continue
             names = [prefix + key for key in keys]
             if written:
                 taken = dict.fromkeys(written, 1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from runs.logs import limits
 from runs.logs.collector import Collector
 from runs.logs.cursor import Layout
 from runs.logs.formats.cells import add_column, is_blank, is_value, shows_decimal_comma
@@ -68,6 +69,8 @@ class _Table:
 
     def _take(self, cells: list[str], number: int) -> str | None:
         header = self.layout.header
+        if len(cells) > limits.COLUMNS:
+            return f"The line has more than {limits.COLUMNS:,} cells."
         if len(cells) != len(header) or not self._holds_number(cells):
             if all(map(is_blank, cells)):
                 return None
@@ -131,6 +134,8 @@ def _find_header(lines: list[str], delimiter: str) -> tuple[int, Layout] | None:
             cells = line.lstrip("# ").split(delimiter) if line.startswith("#") else []
         else:
             cells = record_at(lines, number, delimiter).cells
+        if len(cells) > limits.COLUMNS:
+            continue
         if not commented and any(map(is_value, cells)) and _is_row_under(cells, header):
             return found, Layout(delimiter=delimiter, header=_names(header))
         # The nearest line of words, unless it is a row of units under the names.
@@ -152,7 +157,9 @@ def _words(cells: list[str]) -> int:
 
 def _names(cells: list[str]) -> list[str]:
     taken: dict[str, int] = {}
-    return [unused(name, taken) if name else "" for name in map(str.strip, cells)]
+    # The header is stored with the cursor. One more than the limit is enough to be refused.
+    names = (cell.strip()[: limits.NAME_CHARACTERS + 1] for cell in cells)
+    return [unused(name, taken) if name else "" for name in names]
 
 
 def _fits(cells: list[str], header: list[str]) -> bool:

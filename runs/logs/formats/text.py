@@ -1,6 +1,8 @@
 """Printed lines: `key=value` or `key: value`, or whatever a regular expression picks out."""
 
 import re
+import time
+from itertools import islice
 
 import regex
 
@@ -8,7 +10,7 @@ from runs.errors import TailboardError
 from runs.logs import limits
 from runs.logs.collector import Collector
 from runs.logs.keys import could_be_step
-from runs.logs.limits import Unreadable
+from runs.logs.limits import TooSlow
 from runs.logs.names import unused
 from runs.logs.values import NUMBER
 from runs.regexes import compile_bounded
@@ -31,30 +33,36 @@ _PAIR = re.compile(
 _COUNTER = re.compile(rf"(?i){_START}(step|iter|iteration|epoch|episode) +\[?(\d+)(?![\w]|[.,]\d)")
 _GROUPED = re.compile(r"(?<=[=:\s])\d{1,3}(?:,\d{3})+(?!,?\d)")
 _DATE = re.compile(r"\[?(\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)")
-_SLOW_LINES = 3
+# What a pattern may take in all: a few lines at the limit, and this much for each of the rest.
+_SLOW_LINES = 8
+_SECONDS_A_LINE = 0.002
+_GLANCE_BYTES = 4096
 
 
 def read(lines: list[bytes], out: Collector, line_pattern: str = "") -> None:
     """A line that names no number is the trainer's chatter: not a row, and not a bad one."""
     pattern = compile_pattern(line_pattern) if line_pattern else None
-    rows, slow = [], 0
+    rows = []
+    started = time.thread_time()
     for number, line in enumerate(lines):
-        text = _text(line)
         try:
-            row = _matched(pattern, text) if pattern else _pairs(text)
+            row = _matched(pattern, _text(line)) if pattern else _pairs(_text(line))
         except TimeoutError:
             out.bad_line(number, "The pattern took too long on this line.")
-            if (slow := slow + 1) >= _SLOW_LINES:
-                raise Unreadable("takes too long to search with this pattern") from None
-            continue
-        if row:
+            row = {}
+        if len(row) > limits.COLUMNS:
+            out.bad_line(number, f"The line has more than {limits.COLUMNS:,} values.")
+        elif row:
             rows.append(row)
             out.row_lines.append(number)
+        allowed_seconds = _SLOW_LINES * limits.PATTERN_SECONDS + number * _SECONDS_A_LINE
+        if pattern and time.thread_time() - started > allowed_seconds:
+            raise TooSlow("takes too long to search with this pattern: simplify it")
     out.add_rows(rows)
 
 
 def is_row(line: bytes) -> bool:
-    return bool(_pairs(_text(line)))
+    return bool(_pairs(_text(line[:_GLANCE_BYTES])))
 
 
 def count_rows(lines: list[bytes]) -> int:
@@ -62,7 +70,7 @@ def count_rows(lines: list[bytes]) -> int:
     count = 0
     seen: set[str] = set()
     for line in lines:
-        names = _pairs(_text(line[:4096])).keys() - {"timestamp"}
+        names = _pairs(_text(line[:_GLANCE_BYTES])).keys() - {"timestamp"}
         count += bool(names & seen) or (len(names) > 1 and any(map(could_be_step, names)))
         seen |= names
     return count
@@ -87,7 +95,8 @@ def _pairs(text: str) -> dict[str, str]:
     date = _DATE.match(text)
     text = _GROUPED.sub(lambda match: match[0].replace(",", ""), text)
     taken: dict[str, int] = {}
-    row = {unused(name, taken): value for name, value in _PAIR.findall(text)}
+    pairs = islice(_PAIR.finditer(text), limits.COLUMNS + 1)
+    row = {unused(pair[1], taken): pair[2] for pair in pairs}
     if row:
         for name, value in _COUNTER.findall(text):
             row.setdefault(name, value)
@@ -100,7 +109,9 @@ def _matched(pattern: regex.Pattern[str], text: str) -> dict[str, str]:
     """Each named group is a metric, but for `key` and `value`, which give one between them."""
     row: dict[str, str] = {}
     taken: dict[str, int] = {}
-    for match in pattern.finditer(text, timeout=limits.PATTERN_SECONDS):
+    # The timeout counts the whole process's time, so no other thread may run meanwhile.
+    matches = pattern.finditer(text, timeout=limits.PATTERN_SECONDS, concurrent=False)
+    for match in islice(matches, limits.COLUMNS + 1):
         groups = {name: value for name, value in match.groupdict().items() if value}
         if "key" in groups and "value" in groups:
             key, value = groups.pop("key"), groups.pop("value")

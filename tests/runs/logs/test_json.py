@@ -130,6 +130,14 @@ def test_names_beyond_the_limits_are_refused_alone(read):
     assert log.skipped == [(1, 2), (1, 5)]
 
 
+def test_a_vast_object_or_line_of_objects_is_refused_alone(read, monkeypatch):
+    monkeypatch.setattr(limits, "COLUMNS", 3)
+
+    log = read(b'{"loss":1,"x":{"a":1,"b":1,"c":1,"d":1}}\n{}{}{}{}\n{"loss":2}\n')
+
+    assert (log.rows, log.skipped) == ([{"loss": 1}, {"loss": 2}], [(1, 4), (2, 0)])
+
+
 ROWS = [{"loss": 0.5, "step": 1}, {"loss": 0.25, "step": 2}]
 
 

@@ -44,6 +44,21 @@ def test_each_refresh_of_a_progress_bar_is_a_line(read):
     assert log.rows == [{"loss": 0.9}, {"loss": 0.8}]
 
 
+def test_a_config_printed_as_json_does_not_decide_the_format(read):
+    data = b'{\n  "model": {\n    "name": "small"\n  }\n}\nstep=1 loss=2\n'
+
+    assert read(data, cuts=range(len(data))).rows == [{"step": 1, "loss": 2}]
+
+
+@pytest.mark.parametrize(("first", "cell"), [(b"a=1 b=2\n", b"a=1 "), (b"a,b\n1,2\n", b"1,")])
+def test_a_line_with_too_many_values_is_refused_alone(read, monkeypatch, first, cell):
+    monkeypatch.setattr(limits, "COLUMNS", 50)
+
+    log = read(first + cell * 60 + b"\n" + first)
+
+    assert (log.rows, len(log.problems)) == ([{"a": 1, "b": 2}] * 2, 1)
+
+
 def test_a_patterns_named_groups_are_the_metrics(read):
     pattern = r"iter (?P<step>\d+): loss (?P<loss>[^,]+)(?:, mfu (?P<mfu>[\d.]+))?"
 

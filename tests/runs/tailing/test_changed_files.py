@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import time
 
 import pytest
 
@@ -45,6 +47,18 @@ def test_several_rotations_between_polls_lose_nothing(followed):
     beside(followed, "metrics.log.1").write_bytes(json_rows([4]))
 
     assert followed.write(json_rows([5])).settle().steps() == [1, 2, 3, 4, 5]
+
+
+def test_files_numbered_upwards_are_not_read_twice_even_within_one_second(followed):
+    second = int(time.time())
+    for step in range(1, 5):
+        followed.write(json_rows([step]))
+        os.utime(followed.path, (second, second))
+        followed.settle().path.rename(beside(followed, f"metrics.log.{step}"))
+    beside(followed, "metrics.log.5").write_bytes(json_rows([5]))
+    os.utime(beside(followed, "metrics.log.5"), (second + 1, second + 1))
+
+    assert followed.write(json_rows([6])).settle().steps() == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_copy_and_truncate_rotation_keeps_the_last_rows(followed):

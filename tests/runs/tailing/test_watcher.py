@@ -8,9 +8,10 @@ from django.test.utils import CaptureQueriesContext
 from runs.hosts.following import refresh
 from runs.logs import limits
 from runs.series import catalog, rows
-from runs.tailing import progress
+from runs.tailing import progress, rereading
 from runs.tailing.logs import add_log
 from runs.tailing.watcher import LogWatcher
+from tests.factories import make_user
 from tests.followed import OpenFence, json_rows, poll
 
 
@@ -54,6 +55,27 @@ def test_the_last_line_of_a_day_old_table_needs_no_line_end(followed):
     os.utime(followed.path, (time.time() - 90_000,) * 2)
 
     assert followed.poll().steps() == [1, 2]
+
+
+def test_a_growing_table_is_not_taken_for_ended_when_its_hosts_clock_is_days_behind(followed):
+    for age, data in enumerate([b"step,loss\n1,0.5\n", b"2,0.2", b"5\n"]):
+        followed.append(data)
+        os.utime(followed.path, (time.time() - 90_000 + age,) * 2)
+        followed.poll()
+
+    assert followed.rows()[1:] == [{"step": 2, "loss": 0.25}]
+
+
+def test_a_slow_pattern_stops_its_log_until_it_is_changed(followed, monkeypatch):
+    monkeypatch.setattr(limits, "PATTERN_SECONDS", 0.01)
+    admin = make_user()
+    rereading.reread(followed.log, line_pattern=r"^(a|aa)+(?P<n>\d)$", actor=admin)
+
+    followed.write((b"a" * 80 + b"1!\n") * 100).poll().append(b"a2\n").poll()
+    assert "takes too long" in followed.log.error
+
+    rereading.reread(followed.log, line_pattern=r"(?P<n>\d)$", actor=admin)
+    assert (followed.poll().rows(), followed.log.error) == ([{"n": 2}], "")
 
 
 @pytest.mark.parametrize("later", [b"", json_rows([3])])
