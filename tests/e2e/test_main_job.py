@@ -119,13 +119,13 @@ def test_from_an_empty_instance_to_a_confirmed_push(
         page.goto(link)
         for row in (r"max_turns\s+30\s+70.*Hot", r"province_supply\s+1\s+3.*Hot"):
             expect(page.get_by_role("row").filter(has_text=re.compile(row, re.S))).to_have_count(1)
-    expect(viewer.get_by_role("button", name="Push the repo's values")).to_have_count(0)
+    expect(viewer.get_by_role("button", name="Request a push")).to_have_count(0)
     assert instance.api_as("viewer").post("/runs/selfplay/pushes", json={}).status_code == 403
     assert instance.cli("status", "selfplay", check=False).returncode == 1
     viewer.close()
 
     inode = (pod / "config.yaml").stat().st_ino
-    operator.get_by_role("button", name="Push the repo's values").click()
+    operator.get_by_role("button", name="Request a push").click()
     [asked] = until(lambda: mail("awaits your approval"))
     push = instance.api.get("/pushes/1").json()
     expect(operator.get_by_role("button", name="Approve")).to_have_count(0)

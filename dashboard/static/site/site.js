@@ -40,3 +40,8 @@ document.addEventListener("pointerover", (event) => {
   const time = event.target.closest("time[datetime]");
   if (time) time.title = new Date(time.dateTime).toLocaleString();
 });
+
+// On a phone, the current tab may lie beyond the edge.
+for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
+  tab.parentNode.scrollLeft = tab.offsetLeft + tab.offsetWidth * 1.6 - innerWidth;
+}
