@@ -72,7 +72,7 @@ def copy(source: Run, into: Run, actor: User | None) -> None:
     for each in source.configs.all():
         into.configs.create(path=each.path, layers=each.layers, sealed_repo=each.sealed_repo)
     judge(watch)
-    following.refresh(into.host_id)
+    following.refresh(into.host_id, into.pk)
 
 
 def settle(watch: Watch, actor: User | None, *, pin: str = "") -> None:
@@ -85,7 +85,7 @@ def settle(watch: Watch, actor: User | None, *, pin: str = "") -> None:
         configs = list(watch.run.configs.all())
         adopt(watch, configs, _checked_look(watch, configs, reader, actor))
     judge(watch)
-    following.refresh(watch.run.host_id)
+    following.refresh(watch.run.host_id, watch.run.pk)
 
 
 def known_repo(location: Location, actor: User | None) -> Repo:

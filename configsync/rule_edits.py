@@ -97,9 +97,8 @@ def clear_secret(run: Run, pattern: str, *, actor: User) -> None:
         if watch.run_id == run.pk and pattern not in watch.kept_secrets:
             raise TailboardError(f"{pattern!r} is not one of the run's secret patterns.")
         watch.kept_secrets = [each for each in watch.kept_secrets if each != pattern]
-        judge(watch)
+        _apply(watch)
     events.record("rules.secret_cleared", actor=actor, run=run.name, detail=pattern)
-    following.refresh(run.host_id)
 
 
 @transaction.atomic
@@ -115,12 +114,16 @@ def _edit(run: Run, edit: Callable[[Watch], str], actor: User) -> None:
     for watch in watches:
         watch.sealed_browser_rules, watch.use_repo_rules = keys.encrypt(data), own.use_repo_rules
         rulebook.keep_secrets(watch)
-        judge(watch)
+        _apply(watch)
     detail = _audit_lines(before[0], text)
     if own.use_repo_rules != before[1]:
         detail.append(f"The repo's rules are {'used' if own.use_repo_rules else 'left out'}.")
     events.record("rules.edited", actor=actor, run=run.name, detail="\n".join(detail))
-    following.refresh(run.host_id)
+
+
+def _apply(watch: Watch) -> None:
+    judge(watch)
+    following.refresh(watch.run.host_id, watch.run_id)
 
 
 def _sharing(run: Run) -> list[Watch]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from configsync.drift import recording
-from configsync.drift.judging import judge, lock
-from configsync.drift.moments import Moment, live_moment
+from configsync.drift.judging import judge_live_side, lock
+from configsync.drift.moments import Moment, live_moment, place
 from configsync.models import Condition, ConfigFile, Place, Snapshot
 from configsync.repos.copies import unseal_tree
 from runs import keys
@@ -27,25 +27,30 @@ class LiveFile:
 def record_live(config: ConfigFile, data: bytes) -> Snapshot:
     """For valid content that Tailboard has just read or written. Returns the snapshot of it."""
     store(config, LiveFile(Condition.VALID, data), live_moment(config.run))
-    following.refresh(config.run.host_id)
+    following.refresh(config.run.host_id, config.run.pk)
     if (snapshot := recording.latest(config, Place.LIVE)) is None:
         raise NotFound(f"{config.path} is no longer watched.")
     return snapshot
 
 
-@transaction.atomic
 def store(config: ConfigFile, live: LiveFile, seen: Moment) -> None:
+    """Inside a transaction."""
     watch = lock(config.run_id)
-    stored = ConfigFile.objects.filter(pk=config.pk).first()
+    configs = list(watch.run.configs.all()) if watch else []
+    stored = next((each for each in configs if each.pk == config.pk), None)
     if watch is None or stored is None or not is_followed(stored, frozen=watch.run.frozen):
         return
+    is_first = stored.live_condition == Condition.UNREAD
     stored.live_condition, stored.live_error = live.condition, live.error
     if live.condition == Condition.VALID:
         stored.sealed_live = keys.encrypt(live.data)
     if live.launch is not None:
         stored.sealed_launch = keys.encrypt(live.launch)
-    stored.save()
-    judge(watch, seen)
+    stored.save(update_fields=["live_condition", "live_error", "sealed_live", "sealed_launch"])
+    if is_first:
+        # The repo's first snapshot was taken before any of the log had been read.
+        place(watch.run)
+    judge_live_side(watch, configs, stored, seen)
 
 
 def is_followed(config: ConfigFile, *, frozen: bool) -> bool:

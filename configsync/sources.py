@@ -73,7 +73,7 @@ def remove_config(config: ConfigFile, *, actor: User) -> None:
     events.record("config.removed", actor=actor, run=config.run.name, detail=config.name)
     config.delete()
     judge(watch)
-    following.refresh(config.run.host_id)
+    following.refresh(config.run.host_id, config.run.pk)
 
 
 def config_numbered(run: Run, config_id: int) -> ConfigFile:

@@ -1,6 +1,5 @@
 """Opens and resolves the incidents that follow from a verdict."""
 
-from django.conf import settings
 from django.urls import reverse
 
 from configsync.drift import observed
@@ -136,4 +135,4 @@ def _report_fault(run: Run, key: str, title: str, lines: list[str], delay_second
 
 
 def _link(run: Run) -> str:
-    return settings.PUBLIC_URL + reverse("run_drift", args=[run.name])
+    return reverse("run_drift", args=[run.name])

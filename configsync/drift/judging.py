@@ -12,6 +12,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from configsync import rulebook
+from configsync.comparison import hydra
 from configsync.comparison.drift import compare
 from configsync.comparison.rules import Rules
 from configsync.comparison.sides import Side
@@ -48,17 +49,15 @@ def alone(run_id: int) -> Iterator[None]:
         logger.exception("The configs of run %d could not be judged", run_id)
 
 
-def judge(watch: Watch, seen: moments.Moment | None = None) -> None:
-    """With the lock, after any change. It saves the watch. `seen` dates a live file's change."""
+def judge(watch: Watch) -> None:
+    """With the lock, after a change to the rules or to what is watched. It saves the watch."""
     rules = rulebook.rules_for(watch)
     configs, lives = list(watch.run.configs.all()), []
     for config in configs:
         lives.append(live := read_live(config, rules))
         recording.record_repo_side(watch, config, repo := read_repo(watch, config, rules), rules)
-        recording.record_live_side(config, live, rules, seen)
+        recording.record_live_side(config, live, rules, None)
         _judge_file(config, repo, live, rules)
-    if seen is not None:
-        moments.place(watch.run)
     _keep_budget(watch, [live.side for live in lives if live.side])
     _sum_up(watch, configs)
     _report(watch)
@@ -72,7 +71,22 @@ def judge_repo_side(watch: Watch, configs: list[ConfigFile]) -> None:
         recording.record_repo_side(watch, config, repo := read_repo(watch, config, rules), rules)
         _judge_file(config, repo, read_live(config, rules), rules)
     _sum_up(watch, configs)
-    watch.due_at = watch.judged_at
+    watch.save()
+
+
+def judge_live_side(
+    watch: Watch, configs: list[ConfigFile], changed: ConfigFile, seen: moments.Moment
+) -> None:
+    """It runs in a follower, which has other runs to poll, so incidents are left to the sweep."""
+    rules = rulebook.rules_for(watch)
+    repo, live = read_repo(watch, changed, rules), read_live(changed, rules)
+    if hydra.is_dump(changed.path):
+        recording.record_repo_side(watch, changed, repo, rules)
+    recording.record_live_side(changed, live, rules, seen)
+    _judge_file(changed, repo, live, rules)
+    lives = (live if each is changed else read_live(each, rules) for each in configs)
+    _keep_budget(watch, [each.side for each in lives if each.side])
+    _sum_up(watch, configs)
     watch.save()
 
 
@@ -95,7 +109,7 @@ def _sum_up(watch: Watch, configs: list[ConfigFile]) -> None:
     states = (config.state for config in configs)
     watch.state = min(states, key=State.values.index, default=State.UNWATCHED)
     watch.drifted_keys = [each["key"] for config in configs for each in config.verdict["changes"]]
-    watch.judged_at = timezone.now()
+    watch.judged_at = watch.due_at = timezone.now()
 
 
 def _report(watch: Watch) -> None:
@@ -152,4 +166,5 @@ def _keep_budget(watch: Watch, lives: list[Side]) -> None:
     watch.step_key = watch.run.logs.values_list("step_key", flat=True).first() or ""
     if lives and not watch.run.frozen:
         budgets = (step_budget(live.for_expressions(), watch.step_key) for live in lives)
-        Run.objects.filter(pk=watch.run_id).update(step_budget=next(filter(None, budgets), None))
+        if (budget := next(filter(None, budgets), None)) != watch.run.step_budget:
+            Run.objects.filter(pk=watch.run_id).update(step_budget=budget)

@@ -118,7 +118,7 @@ def _store(read: Watch, seen: Look) -> None:
     changed = adopt(watch, configs, seen)
     if _rules(watch) != rules_before:
         judge(watch)
-        following.refresh(watch.run.host_id)
+        following.refresh(watch.run.host_id, watch.run.pk)
     elif changed:
         judge_repo_side(watch, configs)
     else:
