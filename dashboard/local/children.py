@@ -44,7 +44,8 @@ class Child:
     def start(self) -> None:
         self.program.prepare()
         with contextlib.ExitStack() as files:
-            log = self.program.log and files.enter_context(self.program.log.open("ab"))
+            path = self.program.log
+            log = files.enter_context(path.open("ab")) if path else None
             self.process = subprocess.Popen(
                 self.program.command,
                 stdin=subprocess.DEVNULL,
