@@ -86,7 +86,8 @@ def settle(head: bytes, *, ended: bool) -> str | None:
         return found
     data = _text_of(head).lstrip(b"\0")
     is_long = lines.line_end(data, _UNDECIDED_BYTES) is not None
-    return TEXT if is_long or (ended and any(map(text.is_row, _sample(data, ended=True)))) else None
+    printed = (line for line in _sample(data, ended=True) if not line.startswith(b"#"))
+    return TEXT if is_long or (ended and any(map(text.is_row, printed))) else None
 
 
 def refuse_binary(head: bytes) -> None:

@@ -21,7 +21,8 @@ _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[,.]\d{3}")
 
 def is_value(cell: str) -> bool:
     """Whether the cell is a number in any spelling, and so no column's name."""
-    return is_number(_respelled(cell.strip(), decimal_comma=True) or "0")
+    text = _respelled(cell.strip(), decimal_comma=True)
+    return text is None or is_number(text)
 
 
 def is_blank(cell: str) -> bool:

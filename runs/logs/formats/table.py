@@ -15,7 +15,8 @@ from runs.logs.values import is_number
 
 _WORD = re.compile(r"[^\W\d][^\s=:]*")
 _LETTER = re.compile(r"[^\W\d]")
-_NO_RECORD = re.compile(r"\s*+(?:$|#|```|sep=.\s*$)")
+# Blank, or a comment, which a spreadsheet's `#N/A` or `#DIV/0!` is not.
+_NO_RECORD = re.compile(r"\s*+(?:$|#(?!N/A|[A-Z/0]+[!?])|```|sep=.\s*$)")
 _TITLE_LINES = 500
 
 

@@ -23,6 +23,7 @@ ROWS = [{"step": 1, "loss": 0.9}, {"step": 2, "loss": 0.75}]
         '#{"t_start": 1.5, "env_id": "a"}\nstep,loss\n1,0.9\n# resumed\n2,0.75\n',
         "Report of the run, by day\n\nstep,loss\n1,0.9\n2,0.75\n",
         "Run 7,\n,\nstep,loss\n1,0.9\n,\n2,0.75\n",
+        "# a, b\nValues,,\nstep,loss,\n1,0.9,\n2,0.75,\n",
         "# step,loss\n1,0.9\n2,0.75\n",
         "step,loss,\n1,0.9,\n2,0.75\n",
         ",step,loss\n0,1,0.9\n1,2,0.75\n",
@@ -87,6 +88,12 @@ def test_a_stray_quote_does_not_hold_up_a_live_table(read):
 @pytest.mark.parametrize("cell", ["#DIV/0!", "about 3", "1_000", "9" * 400, '"1,234"'])
 def test_a_cell_that_is_no_clear_number_is_a_bad_value(read, cell):
     log = read(f"step,loss\n1,0.9\n2,{cell}\n".encode())
+
+    assert (log.rows[1], log.skipped) == ({"step": 2}, [(3, 1)])
+
+
+def test_a_spreadsheets_error_in_the_first_cell_is_no_comment(read):
+    log = read(b"loss,step\n0.9,1\n#DIV/0!,2\n")
 
     assert (log.rows[1], log.skipped) == ({"step": 2}, [(3, 1)])
 
