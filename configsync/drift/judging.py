@@ -166,5 +166,6 @@ def _keep_budget(watch: Watch, lives: list[Side]) -> None:
     watch.step_key = watch.run.logs.values_list("step_key", flat=True).first() or ""
     if lives and not watch.run.frozen:
         budgets = (step_budget(live.for_expressions(), watch.step_key) for live in lives)
-        if (budget := next(filter(None, budgets), None)) != watch.run.step_budget:
+        # Where the config names none, one that somebody set by hand stays.
+        if (budget := next(filter(None, budgets), None)) and budget != watch.run.step_budget:
             Run.objects.filter(pk=watch.run_id).update(step_budget=budget)

@@ -225,6 +225,15 @@ def test_the_step_budget_follows_the_live_config_once_the_log_names_its_unit(sce
     assert scene.run.step_budget == 2000
 
 
+def test_a_budget_set_by_hand_stays_while_the_config_names_none(scene):
+    scene.start()
+    Run.objects.update(step_budget=500)
+
+    scene.edit("70", "30")
+
+    assert scene.run.step_budget == 500
+
+
 def test_a_hydra_dump_is_compared_with_the_composed_config(scene):
     primary = "defaults:\n  - optim: adam\n  - _self_\nseed: 1\n"
     groups = {"conf/optim/adam.yaml": "lr: 0.001\n", "conf/optim/sgd.yaml": "lr: 0.1\n"}
