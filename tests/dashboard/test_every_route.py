@@ -104,17 +104,19 @@ class World:
         """Yields (method, route, response) where the method is allowed. Nothing stays changed."""
         user = self.users.get(role)
         headers = {"Authorization": f"Bearer {tokens.create(user, 'walk')}"} if user else {}
-        signed_in = Client()
+        client = Client()
         if user:
-            signed_in.force_login(user)
+            client.force_login(user)
+        session = {name: cookie.value for name, cookie in client.cookies.items()}
         for route in routes():
             # Pages tell only GET from POST.
             for method in methods if route.startswith("api/") else methods[:2]:
-                client = Client(headers=headers if route.startswith("api/") else {})
-                client.cookies.load({name: c.value for name, c in signed_in.cookies.items()})
-                body = "{}" if route.startswith("api/") else ""
+                client.cookies.load(session)
+                sent = {"data": "{}", "headers": headers} if route.startswith("api/") else {}
                 with transaction.atomic():
-                    response = client.generic(method, self.url(route), body, "application/json")
+                    response = client.generic(
+                        method, self.url(route), content_type="application/json", **sent
+                    )
                     response.body = response.getvalue().decode()
                     transaction.set_rollback(True)
                 if response.status_code != 405:

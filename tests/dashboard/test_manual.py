@@ -24,7 +24,7 @@ def commands(group=tailboard, line="tailboard"):
 
 
 @pytest.mark.parametrize(
-    ("line", "command"), commands(), ids=lambda value: getattr(value, "name", "")
+    ("line", "command"), list(commands()), ids=lambda value: getattr(value, "name", "")
 )
 def test_every_command_is_in_the_manual_with_its_options_and_has_an_example(line, command):
     told = "\n".join(text for text in MANUAL.splitlines() if line in text)
