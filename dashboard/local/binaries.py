@@ -34,27 +34,27 @@ def postgres_folder(major: int | None) -> Path:
             return folder
     major = major or FETCHED_POSTGRES_MAJOR
     remedy = f"install Postgres {major}, or set TAILBOARD_DATABASE_URL"
-    return _fetch(f"postgresql {major}.*", f"postgresql-{major}", remedy) / "bin"
+    return fetch(f"postgresql {major}.*", f"postgresql-{major}", remedy) / "bin"
 
 
 def redis_server() -> Path:
     if installed := shutil.which("valkey-server") or shutil.which("redis-server"):
         return Path(installed)
     remedy = "install Valkey or Redis, or set TAILBOARD_REDIS_URL"
-    return _fetch("valkey-server", "valkey", remedy) / "bin" / "valkey-server"
+    return fetch("valkey-server", "valkey", remedy) / "bin" / "valkey-server"
 
 
 def openssh(program: str) -> Path:
     search = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/usr/local/sbin"])
     if installed := shutil.which(program, path=search):
         return Path(installed).absolute()
-    return _fetch("openssh", "openssh", "install the OpenSSH server") / "bin" / program
+    return fetch("openssh", "openssh", "install the OpenSSH server") / "bin" / program
 
 
 def nss_wrapper() -> Path:
     """A library that gives one process a list of accounts of its own."""
     remedy = "install the OpenSSH server, which adds the `sshd` account"
-    return _fetch("nss_wrapper", "nss_wrapper", remedy) / "lib" / "libnss_wrapper.so"
+    return fetch("nss_wrapper", "nss_wrapper", remedy) / "lib" / "libnss_wrapper.so"
 
 
 def _installed_postgres_folders() -> Iterator[Path]:
@@ -74,7 +74,8 @@ def _postgres_major(folder: Path) -> int:
     return int(version[1]) if version and (folder / "initdb").exists() else 0
 
 
-def _fetch(spec: str, name: str, remedy: str) -> Path:
+def fetch(spec: str, name: str, remedy: str) -> Path:
+    """The folder, in the user's cache, that holds conda-forge's package `spec`."""
     cache = platformdirs.user_cache_path("tailboard")
     prefix = cache / name
     complete = prefix / ".complete"

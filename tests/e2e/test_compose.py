@@ -3,14 +3,15 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+from dashboard.local import binaries
 from dashboard.local.children import Program, stop_together
+from runs.errors import TailboardError
 from tests.conftest import CHECKOUT
 from tests.stack import external
 from tests.stack.instance import TAILBOARD
@@ -23,10 +24,15 @@ OURS = {name: service for name, service in SERVICES.items() if "build" in servic
 SECRETS = ["POSTGRES_PASSWORD", "REDIS_PASSWORD", "TAILBOARD_SECRET_KEY"]
 
 
-def test_compose_accepts_the_file_only_with_every_secret():
-    if not (compose := shutil.which("docker-compose")):
-        pytest.skip("docker-compose is not installed")
+@pytest.fixture
+def compose():
+    try:
+        return binaries.fetch("docker-compose", "compose", "try again") / "bin" / "docker-compose"
+    except TailboardError as error:
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
+
+def test_compose_accepts_the_file_only_with_every_secret(compose):
     def config(names):
         command = [compose, "--env-file", os.devnull, "config", "--quiet"]
         given = dict.fromkeys(names, "value")
