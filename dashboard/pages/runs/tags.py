@@ -13,7 +13,7 @@ from django.urls import resolve, reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import mark_safe
 
-from dashboard.pages.tags import duration, number
+from dashboard.pages.tags import duration, number, state
 from dashboard.standing import standing_of
 from runs.accounts import grants
 from runs.models import Run
@@ -43,6 +43,12 @@ def sparkline(values: Sequence[float]) -> str:
     )
     opening = '<svg class="sparkline" viewBox="0 0 {} {}" aria-hidden="true">'
     return format_html(opening + '<polyline points="{}"/></svg>', _WIDTH, _HEIGHT, points)
+
+
+@register.simple_tag
+def labelled_state(subject: str, name: str) -> str:
+    """With no column heading above it, "Unknown" has to say what is."""
+    return state(name, f"{subject} unknown" if name == "unknown" else "")
 
 
 @register.filter
