@@ -84,10 +84,9 @@ def _live(instance: Instance, page: Page, folder: Path, minutes: float) -> dict[
             time.sleep(len(delays) % 10 / 10)
             delays.append(_row_to_screen(page, log, 6000 + 100 * len(delays)))
         heaps.append(_heap(page))
+    usual, slowest = statistics.median(delays), max(delays)
     return {
-        "An appended row on screen": (
-            f"median {statistics.median(delays):.2f} s, slowest of {len(delays)} {max(delays):.2f} s"
-        ),
+        f"An appended row on screen, of {len(delays)}": f"{usual:.2f} s; slowest {slowest:.2f} s",
         f"A live tab's memory, {minutes:g} minutes apart": ", then ".join(heaps),
     }
 

@@ -13,7 +13,7 @@ from configsync.models import Condition, ConfigFile, Repo, Watch
 from configsync.repos import looks
 from configsync.repos.cache import open_repo
 from configsync.repos.git import RepoError
-from configsync.repos.locations import Location, locate, path_in, printable
+from configsync.repos.locations import Location, checked_line, locate, path_in
 from configsync.repos.reader import Reader
 from configsync.repos.syncing import adopt
 from runs import keys
@@ -81,7 +81,7 @@ def settle(watch: Watch, actor: User | None, *, pin: str = "") -> None:
         max_age_seconds = _GROUP_FETCH_SECONDS if pin and watch.run.group_id else 0
         reader = open_repo(watch.repo, max_age_seconds=max_age_seconds)
         if pin:
-            watch.pinned = reader.commit(printable(pin, "commit"))
+            watch.pinned = reader.commit(checked_line(pin, "commit"))
         configs = list(watch.run.configs.all())
         adopt(watch, configs, _checked_look(watch, configs, reader, actor))
     judge(watch)
@@ -107,7 +107,7 @@ def new_config(run: Run, location: Location | None, path: str, layers: list[str]
     if layers and location is None:
         raise TailboardError("A config in the repo needs a repo: give one with --repo.")
     in_repo = [path_in(location, layer) for layer in layers] if location else []
-    for name in filter(None, [printable(path, "config's path"), *in_repo]):
+    for name in filter(None, [checked_line(path, "config's path"), *in_repo]):
         check_filename(name)
     if len(set(in_repo)) < len(in_repo):
         raise TailboardError("The same file in the repo is given twice.")
@@ -121,7 +121,7 @@ def new_config(run: Run, location: Location | None, path: str, layers: list[str]
 def set_source(watch: Watch, location: Location, *, ref: str, worktree: bool, rules: str) -> None:
     if ref and worktree:
         raise TailboardError("Follow a ref or the working tree, not both.")
-    watch.ref, watch.worktree, watch.pinned = printable(ref, "ref") or "HEAD", worktree, ""
+    watch.ref, watch.worktree, watch.pinned = checked_line(ref, "ref") or "HEAD", worktree, ""
     watch.rules_path = path_in(location, rules) if rules else ""
 
 

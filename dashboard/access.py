@@ -10,6 +10,7 @@ from ninja.decorators import decorate_view
 from runs.accounts.models import Role, User
 from runs.errors import Forbidden, NotFound
 from runs.models import Run
+from runs.text import storable
 
 REQUIRED_ROLE = "tailboard.required_role"
 
@@ -57,7 +58,7 @@ def _announce(role: Role, route: Callable[..., Result]) -> Callable[..., Result]
 
 
 def run_named(name: str) -> Run:
-    named = Run.objects.filter(name=name.replace("\0", ""))
+    named = Run.objects.filter(name=storable(name))
     if (run := named.first()) is None:
         raise NotFound(f"There is no run named {name!r}.")
     return run

@@ -9,11 +9,11 @@ from configsync import annotations as config_annotations
 from configsync.drift.stories import brief
 from configsync.evidence import effects
 from configsync.pushes import queries as pushes
-from dashboard.pages.tags import number
 from runs.errors import NotFound
 from runs.models import Run
 from runs.series import charts
 from runs.series.rows import Position
+from runs.text import figure
 
 _MOST_MARKERS = 200
 
@@ -39,7 +39,7 @@ def markers(run: Run) -> list[Marker]:
         if e.snapshot_id not in explained
     ]
     for push in pushed:
-        title = "Push" if push.step is None else f"Push at step {number(push.step)}"
+        title = "Push" if push.step is None else f"Push at step {figure(push.step)}"
         lines = [f"{c['key']} {brief(c['old'])} → {brief(c['new'])}" for c in push.changes]
         found.append(Marker(f"push-{push.push_id}", "push", title, push.url, lines, push.position))
     return sorted(found, key=lambda marker: sum(marker.position.rows.values()))[-_MOST_MARKERS:]

@@ -15,6 +15,7 @@ from runs.hosts.connections import connect
 from runs.hosts.models import Host
 from runs.logs import detect, survey
 from runs.remote.files import Files
+from runs.text import storable
 
 _LISTED = 300
 _SUGGESTED_OF_A_KIND = 4
@@ -59,7 +60,7 @@ def look(host: Host, path: str, *, actor: User) -> Place:
     if not path and not actor.is_admin:
         return Place("", entries=[Item(f, f, True, 0) for f in grants.folders(actor, host)])
     with connect(host) as files:
-        path = files.resolve(path.replace("\0", "") or "~")
+        path = files.resolve(storable(path) or "~")
         grants.check(actor, host, [path])
         parent = posixpath.dirname(path) if path != "/" else ""
         if not files.stat(path).is_dir:

@@ -8,6 +8,7 @@ from runs.errors import NotFound, TailboardError
 from runs.models import Run
 from runs.series import catalog, export
 from runs.tailing.models import Log
+from runs.text import storable
 
 MAX_RUNS = 21
 # Okabe and Ito's palette, with grey for its black and without its yellow, to suit both themes.
@@ -31,7 +32,7 @@ class Stroke:
 
 
 def runs_named(names: Sequence[str]) -> list[Run]:
-    names = list(dict.fromkeys(name.strip().replace("\0", "") for name in names if name.strip()))
+    names = list(dict.fromkeys(storable(name.strip()) for name in names if name.strip()))
     if len(names) > MAX_RUNS:
         raise TailboardError(f"Compare at most {MAX_RUNS} runs at once, not {len(names)}.")
     found = Run.objects.select_related("host").in_bulk(names, field_name="name")
@@ -56,7 +57,7 @@ def strokes(runs: Sequence[Run]) -> list[Stroke]:
 
 def version(names: Sequence[str]) -> str:
     """Changes whenever these runs' charts would."""
-    logs = Log.objects.filter(run__name__in=[name.replace("\0", "") for name in names])
+    logs = Log.objects.filter(run__name__in=[storable(name) for name in names])
     state = logs.order_by("pk").values_list("pk", "rows", "step_key", "time_key", "last_row_at")
     return hashlib.sha256(repr(list(state)).encode()).hexdigest()[:16]
 

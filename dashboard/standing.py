@@ -10,6 +10,7 @@ from runs.alerts import incidents
 from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
 from runs.tailing import splitting
+from runs.text import storable
 
 SORTS = {
     "attention": "Needs attention",
@@ -89,12 +90,12 @@ class Standing:
 
 def _search(*, text: str, tag: str, group: str, archived: bool) -> QuerySet[Run]:
     runs = Run.objects.select_related("host", "group", "owner").filter(archived=archived)
-    for word in text.replace("\0", " ").split():
+    for word in storable(text).split():
         fields = ("name", "notes", "tags", "host__name", "group__name")
         runs = runs.filter(Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR))
     if tag:
-        runs = runs.filter(tags__contains=[tag.replace("\0", "")])
-    return runs.filter(group__name=group.replace("\0", "")) if group else runs
+        runs = runs.filter(tags__contains=[storable(tag)])
+    return runs.filter(group__name=storable(group)) if group else runs
 
 
 def standings(runs: Sequence[Run]) -> list[Standing]:

@@ -21,6 +21,7 @@ from runs.hosts.models import Connection, Host
 from runs.models import Group, Run
 from runs.remote.files import Files
 from runs.spec import WatchSpec
+from runs.text import storable
 from runs.watch import add_spec_log, check_spec, host_paths, watch
 
 MAX_RUNS = 2000
@@ -31,7 +32,7 @@ _SETTLED_INTERVAL = timedelta(seconds=60)
 
 
 def named(name: str) -> Group:
-    if (group := Group.objects.filter(name=name.replace("\0", "")).first()) is None:
+    if (group := Group.objects.filter(name=storable(name)).first()) is None:
         raise NotFound(f"There is no group named {name!r}.")
     return group
 

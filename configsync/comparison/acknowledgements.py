@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from configsync.formats import Value, value_of
-from configsync.formats.values import printable
+from runs.text import printable
 
 _MARK = "tailboard-ack "
 

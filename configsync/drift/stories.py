@@ -10,6 +10,7 @@ from configsync.models import ConfigFile, Drift, Mover, Override, Snapshot
 from configsync.repos.reader import Commit
 from runs.models import Run
 from runs.series.rows import Position, position, rows_after
+from runs.text import figure
 
 _VALUE_CHARACTERS = 120
 _LABELS = {
@@ -77,13 +78,13 @@ class Story:
             return f"Began {when(opened)}."
         if opened.step is None:
             return "It was there before the log's first row."
-        return f"It has been so since at least step {count(opened.step)}, when it was first seen."
+        return f"It has been so since at least step {figure(opened.step)}, when it was first seen."
 
     @property
     def cost(self) -> str:
         if not self.steps:
             return self.began
-        steps = "1 step has" if self.steps == 1 else f"{count(self.steps)} steps have"
+        steps = "1 step has" if self.steps == 1 else f"{figure(self.steps)} steps have"
         return f"{self.began} {'At least ' if self.at_least else ''}{steps} trained since."
 
     def to_json(self) -> dict[str, Any]:
@@ -156,14 +157,10 @@ def when(snapshot: Snapshot) -> str:
     if snapshot.step is None:
         return "before the log's first row"
     if not is_vague(snapshot):
-        return f"at step {count(snapshot.step)}"
+        return f"at step {figure(snapshot.step)}"
     if snapshot.earliest_step is None:
-        return f"by step {count(snapshot.step)}"
-    return f"between steps {count(snapshot.earliest_step)} and {count(snapshot.step)}"
-
-
-def count(steps: float) -> str:
-    return f"{steps:,.0f}" if float(steps).is_integer() else f"{steps:,.2f}"
+        return f"by step {figure(snapshot.step)}"
+    return f"between steps {figure(snapshot.earliest_step)} and {figure(snapshot.step)}"
 
 
 def brief(value: str | None) -> str:

@@ -9,7 +9,8 @@ from unicodedata import normalize
 
 from configsync.formats.errors import MAX_DEPTH, MAX_KEY_LENGTH, TOO_DEEP, Malformed
 from configsync.formats.tree import Kind, Member, Node
-from configsync.formats.values import Value, printable
+from configsync.formats.values import Value
+from runs.text import printable
 
 _MAX_LABEL_LENGTH = 100
 _PART = re.compile(r"\[([^\]]*)\]|([^.\[]+)")

@@ -5,8 +5,9 @@ from dataclasses import replace
 from configsync.formats.errors import Malformed
 from configsync.formats.scalars import untyped
 from configsync.formats.tree import Style, value_at
-from configsync.formats.values import Format, Value, printable, scalar
+from configsync.formats.values import Format, Value, scalar
 from configsync.formats.yaml_reading import read_yaml
+from runs.text import printable
 
 _BRACKETS = ("[]", "()", "{}")
 

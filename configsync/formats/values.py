@@ -9,6 +9,8 @@ from enum import StrEnum
 from typing import Any
 from unicodedata import normalize
 
+from runs.text import printable
+
 
 class Format(StrEnum):
     YAML = "YAML"
@@ -116,13 +118,6 @@ def value_of(data: Any) -> Value:
     if isinstance(data, date | time):
         return scalar(data.isoformat(), data, None)
     return scalar(printable(json.dumps(data, ensure_ascii=False)), data, None)
-
-
-def printable(text: str) -> str:
-    """The text with escapes for what a database or a terminal cannot take."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def _meaning(data: Any) -> str:

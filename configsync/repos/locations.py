@@ -23,7 +23,7 @@ class Location:
 
 
 def locate(given: str) -> Location:
-    given = printable(given.strip(), "repo")
+    given = checked_line(given.strip(), "repo")
     if match := _URL.fullmatch(given):
         return Location(_without_credentials(match), given)
     if _SCP_STYLE.fullmatch(given):
@@ -33,7 +33,7 @@ def locate(given: str) -> Location:
     return _folder(given)
 
 
-def printable(given: str, what: str) -> str:
+def checked_line(given: str, what: str) -> str:
     if not given.isprintable() or len(given) > 1000:
         raise RepoError(f"The {what} is too long, or has a line break or control character in it.")
     return given
@@ -41,7 +41,7 @@ def printable(given: str, what: str) -> str:
 
 def path_in(location: Location, given: str) -> str:
     """The path from the repo's top, for one that is absolute or starts at the given folder."""
-    path = printable(given, "path")
+    path = checked_line(given, "path")
     if path.startswith("/") and not location.url:
         real = Path(path).parent.resolve() / Path(path).name
         path = posixpath.relpath(real, location.shown)

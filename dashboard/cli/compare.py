@@ -15,8 +15,8 @@ from configsync.comparison.rules import Rules, parse_rules
 from configsync.comparison.sides import Side, live_side, repo_side
 from configsync.comparison.validation import validate
 from configsync.formats import MAX_BYTES, Format, check_filename, parse
-from configsync.formats.values import printable
 from runs.errors import TailboardError
+from runs.text import printable
 
 _MAX_CELL_LENGTH = 70
 

@@ -20,6 +20,7 @@ from runs.logs.survey import Survey
 from runs.logs.window import Window, windows
 from runs.remote.local import LocalFiles
 from runs.series import axis
+from runs.text import printable
 
 _SLICE_BYTES = 4 * limits.MIB
 
@@ -105,14 +106,14 @@ def _describe(report: dict[str, Any]) -> str:
         "Format": FORMATS.get(report["format"], "unknown"),
         "Rows": f"{report['rows']:,}",
         "Skipped": f"{report['bad_rows']:,} lines, {report['bad_values']:,} values",
-        "Step": _printable(report["step_key"] or "the row number"),
-        "Time": _printable(report["time_key"] or "none"),
+        "Step": printable(report["step_key"] or "the row number"),
+        "Time": printable(report["time_key"] or "none"),
         "Resumes": report["resumes"],
     }
     lines = [f"{label:<8} {value}" for label, value in facts.items()]
     table = [["Metric", "Count", "Non-finite", "First", "Last", "Min", "Max"]]
     for name, figures in report["metrics"].items():
-        table.append([_printable(name), *map(_figure, figures.values())])
+        table.append([printable(name), *map(_figure, figures.values())])
     if len(table) > 1:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines.append("")
@@ -125,14 +126,10 @@ def _figure(value: float | None) -> str:
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
 
 
-def _printable(name: str) -> str:
-    return name if name.isprintable() else repr(name)
-
-
 def _warnings(survey: Survey, size: int) -> Iterator[str]:
     for problem in survey.problems:
         more = f" ({problem.values:,} values from here on)" if problem.values > 1 else ""
-        yield f"line {problem.line}: {_printable(problem.reason)}{more}"
+        yield f"line {problem.line}: {printable(problem.reason)}{more}"
     if (step := survey.cursor.keys.step) and step not in survey.columns:
         yield f"No row has a number under {step!r}."
     if not survey.metrics:

@@ -1,14 +1,18 @@
 import json
 import sys
+import time
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
 
 from dashboard.cli.client import Client, run_path
 from runs.errors import TailboardError
+from runs.text import printable
 
 IN_SYNC, WRONG, UNKNOWN = 0, 1, 2
+_FIRST_READ_SECONDS = 15
 
 
 def exit_status(run: dict[str, Any]) -> int:
@@ -31,8 +35,19 @@ def _with_latest_commit(client: Client, name: str) -> dict[str, Any]:
     """A commit made a moment ago must not pass the gate. A viewer gets the last poll's word."""
     with suppress(TailboardError):
         client.post(f"{run_path(name)}/drift/refresh")
+    deadline = time.monotonic() + _FIRST_READ_SECONDS
     run: dict[str, Any] = client.get(run_path(name))
+    while _is_about_to_be_read(run) and time.monotonic() < deadline:
+        time.sleep(0.3)
+        run = client.get(run_path(name))
     return run
+
+
+def _is_about_to_be_read(run: dict[str, Any]) -> bool:
+    """As when a launch script asks straight after `watch`."""
+    age = datetime.now(UTC) - datetime.fromisoformat(run["created_at"])
+    answers = run["connection"] in ("connecting", "connected")
+    return run["drift"]["state"] == "unknown" and answers and age < timedelta(minutes=1)
 
 
 def _every_run(client: Client) -> list[dict[str, Any]]:
@@ -65,11 +80,6 @@ def _lines(run: dict[str, Any]) -> list[str]:
     return [f"{run['name']}: {', '.join(facts)}", *(f"  {detail}" for detail in details)]
 
 
-def _printable(line: str) -> str:
-    """Values come from hosts and repos, and must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-
-
 @click.command()
 @click.argument("run", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the API's reply; a list without RUN.")
@@ -91,7 +101,7 @@ def status(run: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(runs[0] if run else runs, indent=2))
     elif runs:
-        click.echo("\n".join(_printable(line) for one in runs for line in _lines(one)))
+        click.echo("\n".join(printable(line) for one in runs for line in _lines(one)))
     else:
         click.echo("No runs are watched; add one with `tailboard watch`.", err=True)
     code = exit_status(runs[0]) if run else _overall(runs)

@@ -10,6 +10,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from dashboard.pages.icons import ICONS
+from runs import text
 
 register = template.Library()
 
@@ -78,12 +79,7 @@ def code(sentence: str) -> SafeString:
 
 @register.filter
 def duration(seconds: float | None) -> str:
-    if seconds is None or not math.isfinite(seconds):
-        return "–"
-    for unit, size, up_to in (("s", 1, 60), ("min", 60, 90), ("h", 3600, 48)):
-        if round(seconds / size) < up_to:
-            return f"{max(round(seconds / size), 0)} {unit}"
-    return f"{seconds / 86400:,.0f} days"
+    return text.duration(seconds) if seconds is not None and math.isfinite(seconds) else "–"
 
 
 @register.filter

@@ -11,7 +11,6 @@ from django.utils import timezone
 from runs.accounts import grants
 from runs.accounts.models import User
 from runs.alerts import incidents
-from runs.alerts.letters import duration, step_text
 from runs.alerts.liveness import Pace, Signs, Verdict, judge
 from runs.alerts.models import Event, Kind, Notice, Pulse
 from runs.audit.events import record
@@ -19,6 +18,7 @@ from runs.errors import Conflict, Forbidden
 from runs.hosts import following
 from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
+from runs.text import duration, figure
 
 _SWEPT_FIELDS = ["rows", "alive_at", "pauses", "longest_pause_seconds"]
 
@@ -154,7 +154,7 @@ def _has_news_on_its_way(run: Run) -> bool:
 def _stall_lines(run: Run, signs: Signs, verdict: Verdict) -> list[str]:
     lines = [f"{verdict.reason} Its host, {run.host.name}, still answers."]
     if signs.step is not None:
-        lines.append(f"Its last step was {step_text(signs.step)}.")
+        lines.append(f"Its last step was {figure(signs.step)}.")
     if signs.pace.pauses >= 2:
         longest = duration(signs.pace.longest_pause_seconds)
         lines.append(f"Its longest recent pause before this was about {longest}.")

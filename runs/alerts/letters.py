@@ -32,18 +32,3 @@ def tidy_lines(lines: Sequence[str]) -> list[str]:
     if len(lines) > _MAX_LINES:
         kept.append(f"… and {len(lines) - _MAX_LINES:,} more lines.")
     return kept
-
-
-def duration(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    if seconds < 60:
-        return f"{max(0, round(seconds))} s"
-    if minutes < 60:
-        return f"{minutes} min"
-    if minutes < 48 * 60:
-        return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
-    return f"{round(minutes / (24 * 60))} days"
-
-
-def step_text(step: float) -> str:
-    return f"{step:,.0f}" if step == int(step) else f"{step:,g}"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from runs.alerts.letters import duration, step_text
 from runs.models import Activity
+from runs.text import duration, figure
 
 LEAST_SILENCE = timedelta(minutes=5)
 SILENCE_AT_UNKNOWN_PACE = timedelta(minutes=30)
@@ -73,7 +73,7 @@ def judge(signs: Signs, now: datetime) -> Verdict | None:
     starts = (signs.alive_at, signs.watched_since, signs.slurm_changed_at, signs.reopened_at)
     silence = now - max(filter(None, starts)) if signs.watched_since else timedelta()
     if _used_its_budget(signs, silence):
-        budget = step_text(signs.step_budget or 0)
+        budget = figure(signs.step_budget or 0)
         return Verdict(Activity.FINISHED, f"It reached its budget of {budget} steps.")
     if signs.activity == Activity.STALLED:
         return None if now - signs.alive_at >= LEAST_SILENCE else Verdict(Activity.ACTIVE)

@@ -6,11 +6,12 @@ from django.db import transaction
 
 from runs.alerts import incidents
 from runs.alerts.activity import pulse_of
-from runs.alerts.letters import one_line, step_text
+from runs.alerts.letters import one_line
 from runs.alerts.models import Kind, Pulse
 from runs.models import Run
 from runs.series import catalog, glance, rows
 from runs.series.catalog import Turn
+from runs.text import figure
 
 _WORDS = {"nan": "NaN", "inf": "infinite", "-inf": "negative infinite"}
 
@@ -69,7 +70,7 @@ def _report(run: Run, turns: Sequence[Turn]) -> None:
         Kind.NON_FINITE,
         run=run,
         title=f"{one_line(turns[0].name, 100)}{others} turned NaN or infinite",
-        lines=[f"{t.name} was {_WORDS[t.kind]} at step {step_text(t.step)}." for t in turns],
+        lines=[f"{t.name} was {_WORDS[t.kind]} at step {figure(t.step)}." for t in turns],
         link=run.get_absolute_url(),
         since_step=min(turn.step for turn in turns),
     )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from runs.alerts.incidents import FLAP_HOLD, FLAP_REPEATS
-from runs.alerts.letters import Section, duration, step_text, tidy_lines
+from runs.alerts.letters import Section, tidy_lines
 from runs.alerts.models import Event, Incident, Kind
+from runs.text import duration, figure
 
 _MAX_SECTIONS = 25
 
@@ -91,10 +92,10 @@ def _cost(item: News, now: datetime) -> str:
     incident = item.incident
     start = _moment(incident.since)
     if incident.since_step is not None:
-        start += f" (step {step_text(incident.since_step)})"
+        start += f" (step {figure(incident.since_step)})"
     length = duration(((incident.resolved_at or now) - incident.since).total_seconds())
     if lost := steps_lost(incident, item.step):
-        length += f" and {step_text(lost)} step{'' if lost == 1 else 's'}"
+        length += f" and {figure(lost)} step{'' if lost == 1 else 's'}"
     if incident.resolved_at:
         return f"It was known from {start}, and lasted {length}."
     return f"Known since {start}: {length} so far."

@@ -2,6 +2,7 @@
 
 from runs.accounts.models import User
 from runs.audit.models import AuditEvent
+from runs.text import storable
 
 
 def record(
@@ -16,5 +17,5 @@ def record(
         actor=actor.name if actor else "",
         run=run,
         subject=subject[:200],
-        detail=detail.replace("\0", "\ufffd"),
+        detail=storable(detail),
     )

@@ -14,7 +14,7 @@ from tests.stack.wait import until
 
 pytestmark = pytest.mark.e2e
 
-LIVE = b"# Curriculum\r\nprovince_supply: 3   # to buy\r\nmax_turns: 70\r\nhf_token: planted\r\nseed: 42"
+LIVE = b"# Phase 0\r\nprovince_supply: 3 # to buy\r\nmax_turns: 70\r\nhf_token: planted\r\nseed: 42"
 PUSHED = LIVE.replace(b": 3 ", b": 1 ").replace(b"70", b"30")
 RULES = """hot = ["max_turns", "province_supply"]
 

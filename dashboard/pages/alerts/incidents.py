@@ -18,6 +18,7 @@ from runs.accounts.models import Role
 from runs.alerts import delivery, handling, subscriptions, wording
 from runs.alerts.models import Incident, Kind
 from runs.series.summary import summaries
+from runs.text import storable
 
 _PAGE_SIZE = 50
 _PANEL_SIZE = 30
@@ -39,7 +40,7 @@ def _table(request: HttpRequest) -> dict[str, Any]:
         found = found.filter(resolved_at__isnull=state == "open")
     if kind in Kind.values:
         found = found.filter(kind=kind)
-    if place := request.GET.get("place", "").replace("\0", "").strip():
+    if place := storable(request.GET.get("place", "")).strip():
         found = found.filter(Q(run__name__icontains=place) | Q(host__name__icontains=place))
     page = Paginator(found, _PAGE_SIZE).get_page(request.GET.get("page"))
     return {"page": page, "rows": _rows(request, page), "filtered": bool(state or kind or place)}

@@ -12,6 +12,7 @@ from runs import groups
 from runs.accounts.models import Role
 from runs.hosts.models import Host
 from runs.models import Group, Run
+from runs.text import storable
 
 _PAGE_SIZE = 50
 
@@ -27,7 +28,7 @@ def _table(request: HttpRequest) -> dict[str, Any]:
     )
     page = Paginator(found, _PAGE_SIZE).get_page(query.get("page"))
     standing.with_summaries(page)
-    shown_group = Group.objects.filter(name=query.get("group", "").replace("\0", ""))
+    shown_group = Group.objects.filter(name=storable(query.get("group", "")))
     quiet_groups = Group.objects.filter(scan_after__isnull=False, matched={})
     empty = not found and not Run.objects.exists()
     return {

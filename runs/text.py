@@ -1,0 +1,30 @@
+"""How values from hosts and repos are written for a database, a terminal or a reader."""
+
+
+def storable(text: str) -> str:
+    """Postgres holds no NUL, and no half of a surrogate pair."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def printable(text: str) -> str:
+    """With escapes for what could steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def figure(value: float) -> str:
+    """A whole number in full, and any other to six digits."""
+    is_whole = float(value).is_integer() and abs(value) < 1e16
+    return f"{value:,.0f}" if is_whole else f"{value:,.6g}"
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 60:
+        return f"{max(0, round(seconds))} s"
+    if minutes < 60:
+        return f"{minutes} min"
+    if minutes < 48 * 60:
+        return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
+    return f"{round(minutes / (24 * 60)):,} days"
