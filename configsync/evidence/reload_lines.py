@@ -23,17 +23,23 @@ _BUILT_IN = regex.compile(
     """,
     regex.VERBOSE,
 )
+# `width 64 → 128 needs a restart` reports a change that was seen, and not one that was made.
+_NOT_APPLIED = re.compile(
+    r"\b(?:(?:needs?|requires?|after|until|on) (?:a |the |next )*restart"
+    r"|(?<!no )restart (?:is )?(?:required|needed)"
+    r"|ignor(?:ed|ing)|not (?:applied|reloaded)|cannot|rejected|failed)\b",
+    re.IGNORECASE,
+)
 _SEPARATORS = re.compile(r"[./]")
 
 
 def reloads_in(line: str) -> list[tuple[str, str]]:
     """Each name that `line` reports, with its new value as printed."""
-    if "→" not in line and "->" not in line:
+    line = line[:MAX_LINE_CHARACTERS]
+    if ("→" not in line and "->" not in line) or _NOT_APPLIED.search(line):
         return []
     # Overlapped, since in `reloaded lr=1->2` the first word also reads as a name.
-    matches = _BUILT_IN.finditer(
-        line[:MAX_LINE_CHARACTERS], overlapped=True, timeout=_PATTERN_TIMEOUT_SECONDS
-    )
+    matches = _BUILT_IN.finditer(line, overlapped=True, timeout=_PATTERN_TIMEOUT_SECONDS)
     found = []
     with suppress(TimeoutError):
         for match in matches:

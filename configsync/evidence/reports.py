@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from django.utils import timezone
 
@@ -32,6 +33,7 @@ def gather(run: Run, review: Review, rules: Rules, versions: Versions) -> dict[s
     # Until the config has been read, no name in a line can be matched to a key.
     lines = lines_after(run, review.output_line) if run.output_path and versions.keys else []
     pattern = rules.reload_line
+    key_for = cache(lambda name: reload_lines.key_named(rules.current_name(name), versions.keys))
     if lines:
         review.output_error = ""
     for line in lines:
@@ -43,7 +45,7 @@ def gather(run: Run, review: Review, rules: Rules, versions: Versions) -> dict[s
             review.output_error, pattern = str(too_slow), None
             claims = list(_claims(line.text, None))
         for claim in claims:
-            if key := reload_lines.key_named(rules.current_name(claim.name), versions.keys):
+            if key := key_for(claim.name):
                 report = reports.setdefault(key, Report(run=run, key=key))
                 report.value = None if MASK in (claim.value or "") else claim.value
                 report.acknowledged, report.pending = claim.acknowledged, claim.pending

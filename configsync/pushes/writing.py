@@ -15,7 +15,7 @@ from configsync import formats, overrides, sides, snapshots
 from configsync.comparison.sides import Side, live_side
 from configsync.evidence.wording import at_step
 from configsync.models import ConfigFile
-from configsync.pushes import atomic, staleness
+from configsync.pushes import atomic, catching_up, staleness
 from configsync.pushes.atomic import TargetChanged
 from configsync.pushes.models import Kind, Push, Reload
 from configsync.pushes.staleness import Stale
@@ -105,19 +105,19 @@ def _write_claimed(push: Push, files: Files) -> None:
 
 
 def _replace_patiently(push: Push, files: Files) -> None:
-    for _ in range(_ATTEMPTS - 1):
+    for attempt in range(1, _ATTEMPTS):
         with suppress(TargetChanged):
-            return _replace(push, files, last=False)
+            return _replace(push, files, attempt)
         atomic.discard(files, push.temporary)
         time.sleep(_PAUSE_SECONDS)
-    return _replace(push, files, last=True)
+    return _replace(push, files, _ATTEMPTS)
 
 
-def _replace(push: Push, files: Files, *, last: bool) -> None:
+def _replace(push: Push, files: Files, attempt: int) -> None:
     config = staleness.check_terms(push)
     old = atomic.read_if_present(files, push.target, formats.MAX_BYTES + 1)
     now = sides.fresh(config, files)
-    if now.live is None and push.based_on_id and not last:
+    if now.live is None and push.based_on_id and attempt < _ATTEMPTS:
         raise TargetChanged("The file may be halfway through another writer's save.")
     if now.live is not None and now.live_data != old:
         raise TargetChanged(f"{push.path} keeps changing.")
@@ -127,9 +127,13 @@ def _replace(push: Push, files: Files, *, last: bool) -> None:
     _hold(push, outcome=_outcome(push, plan.result))
     if push.kind == Kind.OVERRIDE:
         overrides.declare(config, push.keys, plan.data, actor=push.requested_by, reason=push.reason)
-    atomic.replace(
-        files, push.target, push.temporary, old=old, new=plan.data, fence=lambda: _hold(push)
-    )
+
+    def fence() -> None:
+        if attempt == 1:
+            catching_up.wait_for_rows(push.run, files)
+        _hold(push)
+
+    atomic.replace(files, push.target, push.temporary, old=old, new=plan.data, fence=fence)
 
 
 def _hold(push: Push, *, outcome: str = "") -> None:

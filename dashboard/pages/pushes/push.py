@@ -5,8 +5,10 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_POST
 
+from configsync.evidence import effects
 from configsync.evidence.results import Standing
 from configsync.pushes import approvals, queries, staleness
 from configsync.pushes.models import Push
@@ -15,6 +17,7 @@ from configsync.pushes.states import State
 from configsync.pushes.tasks import REQUEST_LIFE
 from dashboard.access import role_required, user_of
 from runs.accounts.models import Role
+from runs.audit.models import AuditEvent
 from runs.errors import TailboardError
 
 # By audit action: the words on the timeline, and their tone.
@@ -81,10 +84,15 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
     push, user = queries.push_numbered(number), user_of(request)
     verdicts = {key: push.verdicts.get(key, {}) for key in push.keys}
     unproven = [key for key, each in verdicts.items() if each.get("state") != Standing.CONFIRMED]
+    said = effects.sentences(push.run) if push.state == State.REQUESTED else {}
     return {
         "push": push,
+        "gone_quiet": push.busy_until is not None and push.busy_until < timezone.now(),
         "run": push.run,
-        "changes": [change | {"verdict": verdicts[change["key"]]} for change in push.changes],
+        "changes": [
+            change | {"verdict": verdicts[change["key"]], "evidence": said.get(change["key"])}
+            for change in push.changes
+        ],
         "unproven": unproven,
         "overdue": any(verdict.get("overdue") for verdict in verdicts.values()),
         "timeline": [_step(event) for event in queries.timeline(push)],
@@ -98,7 +106,7 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
     }
 
 
-def _step(event: Any) -> dict[str, Any]:
+def _step(event: AuditEvent) -> dict[str, Any]:
     action = event.action.removeprefix("push.")
     words, tone = _STEPS.get(action, (action.capitalize(), "quiet"))
     return {"event": event, "action": action, "words": words, "tone": tone}

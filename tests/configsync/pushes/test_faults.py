@@ -7,12 +7,13 @@ import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from django import db
 from django.utils import timezone
 
-from configsync.pushes import atomic, tasks, writing
+from configsync.pushes import atomic, catching_up, tasks, writing
 from configsync.pushes.models import Push
 from runs.hosts.connections import connect
 from runs.hosts.models import Host
@@ -238,6 +239,19 @@ def test_a_writer_that_was_only_slow_cannot_land_after_its_recovery(trainer, mon
         assert_true_to_the_file(again(push), trainer)
         assert again(push).has_landed == (step > calls.index("replace"))
         trainer.edit(LIVE)
+
+
+def test_rows_logged_before_the_write_count_as_before_it(trainer, monkeypatch):
+    push = trainer.request("admin")
+    trainer.log.write_text("".join(f'{{"step": {step}, "avg_turns": 54}}\n' for step in range(50)))
+    monkeypatch.setattr(
+        catching_up, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: trainer.look())
+    )
+
+    push = written(push)
+    trainer.look()
+
+    assert (push.snapshot.step, again(push).state) == (49, "written")
 
 
 def test_an_edit_during_the_write_is_kept(trainer, monkeypatch):
