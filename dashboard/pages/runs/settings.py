@@ -9,6 +9,7 @@ from dashboard.pages.watch.forms import path_field
 from runs import editing
 from runs.accounts.models import Role, User
 from runs.errors import TailboardError
+from runs.series.rows import whole
 
 
 class RunForm(forms.Form):
@@ -31,7 +32,11 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
     run, user = run_named(name), user_of(request)
     editing.require_manager(run, user)
     initial = {field: getattr(run, field) for field in RunForm.base_fields}
-    form = RunForm(request.POST or None, initial=initial | {"tags": ", ".join(run.tags)})
+    initial |= {
+        "tags": ", ".join(run.tags),
+        "step_budget": run.step_budget and whole(run.step_budget),
+    }
+    form = RunForm(request.POST or None, initial=initial)
     if not user.is_admin:
         del form.fields["owner"]
     if form.is_valid():

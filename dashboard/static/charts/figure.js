@@ -64,7 +64,8 @@ function traces(line, { axis, palette }, alone) {
   };
   const smoothed = line.smoothed && {
     x: place(line.smoothed.x), y: line.smoothed.y, name: "smoothed", mode: "lines", connectgaps: true,
-    line: { color: colour, width: 1.8, dash: line.dash }, hoverinfo: "skip",
+    line: { color: colour, width: 1.8, dash: line.dash },
+    ...(alone ? { hovertemplate: "smoothed: %{y:.6~g}<extra></extra>" } : { hoverinfo: "skip" }),
   };
   return [
     ...band(x, line, colour),

@@ -56,7 +56,7 @@ function boundMarks(lines, { log, palette }) {
       },
       annotation: {
         ...label(`${shortened(text, 40)} ${number(value)}`, color),
-        xref: "paper", x: 0, xanchor: "left", y: log ? Math.log10(value) : value, yanchor: "bottom", yshift: -2,
+        xref: "paper", x: 0, xanchor: "left", xshift: 3, y: log ? Math.log10(value) : value, yanchor: "bottom", yshift: -2,
       },
     };
   });
