@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 
 from configsync import attach
-from configsync.drift import moments
+from configsync.drift import judging, moments
 from configsync.evidence import effects, review
 from configsync.pushes import approvals, tasks
 from configsync.pushes.proposals import Intent
@@ -95,6 +95,7 @@ class Trainer:
             follower.poll()
         moments.place_waiting()
         review.review_run(self._id)
+        judging.update_due()
 
     def train(self, count=1, **values):
         self.write_rows([values] * count)

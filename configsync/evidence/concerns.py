@@ -10,6 +10,9 @@ from runs.alerts import incidents
 from runs.alerts.incidents import Kind
 from runs.models import Run
 
+# After an edit by hand, a fast trainer's rows are read a poll or two before the edit counts.
+_SETTLING_SECONDS = 8
+
 
 def settle(
     run: Run,
@@ -37,6 +40,7 @@ def settle(
             lines=concern.lines,
             link=concern.link,
             since_step=concern.since_step,
+            delay_seconds=_SETTLING_SECONDS if concern.kind == Kind.EVIDENCE else 0,
         )
     is_open = {(concern.kind, concern.key) for concern in lasting}
     for kind, key in (was_open | {(each.kind, each.key) for each in passing}) - is_open:

@@ -13,7 +13,7 @@ class Review(models.Model):
     # How far the logs and the trainer's output have been read.
     position = models.JSONField(null=True)
     output_line = models.BigIntegerField(default=0)
-    # Why the rules' own `reload_line` was given up on those lines.
+    # The latest trouble in that output: the helper's own, or a `reload_line` that is too slow.
     output_error = models.TextField(blank=True)
 
     # `Finding`s, `Streak`s and `Effect`s by key, as dictionaries.

@@ -55,7 +55,7 @@ def set_pattern(run: Run, pattern: str, *, actor: User) -> None:
         raise TailboardError("The process pattern matches every process; name the trainer in it.")
     if pattern == pattern_of(run):
         return
-    refresh(run.host_id)
+    refresh(run.host_id, run.pk)
     ProcessWatch.objects.filter(run=run).delete()
     if pattern:
         ProcessWatch.objects.create(run=run, pattern=pattern)

@@ -1,6 +1,5 @@
 """Keep the trainer's latest word on each key, from its reload lines and acknowledgements."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -24,6 +23,7 @@ class _Claim:
     value: str | None
     acknowledged: bool = False
     pending: bool = False
+    reloaded: bool = True
 
 
 def gather(run: Run, review: Review, rules: Rules, versions: Versions) -> dict[str, Report]:
@@ -34,22 +34,21 @@ def gather(run: Run, review: Review, rules: Rules, versions: Versions) -> dict[s
     lines = lines_after(run, review.output_line) if run.output_path and versions.keys else []
     pattern = rules.reload_line
     key_for = cache(lambda name: reload_lines.key_named(rules.current_name(name), versions.keys))
-    if lines:
-        review.output_error = ""
     for line in lines:
         review.output_line = line.pk
         try:
-            claims = list(_claims(line.text, pattern))
+            claims, problem = _read(line.text, pattern)
         except TailboardError as too_slow:
             # It would cost as much on each of the other lines.
-            review.output_error, pattern = str(too_slow), None
-            claims = list(_claims(line.text, None))
+            claims, problem, pattern = _read(line.text, None)[0], str(too_slow), None
+        if claims or problem:
+            review.output_error = problem
         for claim in claims:
             if key := key_for(claim.name):
                 report = reports.setdefault(key, Report(run=run, key=key))
                 report.value = None if MASK in (claim.value or "") else claim.value
                 report.acknowledged, report.pending = claim.acknowledged, claim.pending
-                report.reloaded |= not claim.acknowledged
+                report.reloaded |= claim.reloaded
                 report.at = timezone.now() if line.live else None
                 report.position, report.step = line.position, line.step
                 touched.add(key)
@@ -63,14 +62,15 @@ def gather(run: Run, review: Review, rules: Rules, versions: Versions) -> dict[s
     return reports
 
 
-def _claims(line: str, pattern: ReloadPattern | None) -> Iterator[_Claim]:
-    if acknowledgement := acknowledgements.read(line):
-        for name, value in acknowledgement.applied.items():
-            if name not in acknowledgement.pending:
-                yield _Claim(name, value.text, acknowledged=True)
-        for name in acknowledgement.pending:
-            yield _Claim(name, None, acknowledged=True, pending=True)
-        return
-    found = pattern.find(line) if pattern else []
-    for name, text in found or reload_lines.reloads_in(line):
-        yield _Claim(name, text)
+def _read(line: str, pattern: ReloadPattern | None) -> tuple[list[_Claim], str]:
+    """What the line claims, and any trouble that the trainer tells of."""
+    if (said := acknowledgements.read(line)) is None:
+        found = pattern.find(line) if pattern else []
+        return [_Claim(name, text) for name, text in found or reload_lines.reloads_in(line)], ""
+    # A secret key is listed as reloaded, with no value.
+    values = dict.fromkeys(said.reloaded) | {name: each.text for name, each in said.applied.items()}
+    claims = [
+        _Claim(name, value, True, pending=name in said.pending, reloaded=name in said.reloaded)
+        for name, value in (values | dict.fromkeys(said.pending)).items()
+    ]
+    return claims, said.error and f"The trainer keeps its old values, and says: {said.error}"

@@ -2,11 +2,12 @@
 
 import logging
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import CharField, Count, Exists, F, OuterRef, QuerySet, Subquery, Sum, Value
-from django.db.models.functions import Concat
+from django.db.models.functions import Concat, Now
 from django.utils import timezone
 
 from configsync import rulebook
@@ -19,6 +20,7 @@ from configsync.evidence.versions import Versions
 from configsync.models import Snapshot
 from configsync.pushes import scrubbing, verdicts
 from configsync.pushes.models import Push
+from configsync.pushes.states import State
 from runs.models import OutputLine, Run
 from runs.series.rows import Position
 from runs.tailing.models import Log
@@ -26,18 +28,31 @@ from runs.tailing.models import Log
 logger = logging.getLogger(__name__)
 
 
-def due() -> QuerySet[Run]:
-    """Runs of which something new is known, the longest unjudged first. One query finds them."""
-    return (
-        _judgeable()
-        .exclude(review__basis=F("basis"))
-        .order_by(F("review__reviewed_at").asc(nulls_first=True))
-    )
+def due() -> list[int]:
+    """The ids of runs of which something new is known, the longest unjudged first."""
+    with connection.cursor() as cursor:
+        cursor.execute(*_due_query())
+        return [run_id for (run_id,) in cursor]
+
+
+def _is_due(run_id: int) -> bool:
+    query, parameters = _due_query()
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT 1 FROM ({query}) due (id) WHERE id = %s", [*parameters, run_id])
+        return cursor.fetchone() is not None
+
+
+@cache
+def _due_query() -> tuple[str, tuple[Any, ...]]:
+    """Building it costs far more than running it, and an idle instance runs it all day."""
+    changed = _judgeable().exclude(review__basis=F("basis"))
+    in_turn = changed.order_by(F("review__reviewed_at").asc(nulls_first=True))
+    return in_turn.values("pk").query.sql_with_params()
 
 
 def review_run(run_id: int) -> None:
     """Does nothing unless the run is due."""
-    if not due().filter(pk=run_id).exists():
+    if not _is_due(run_id):
         return
     Review.objects.get_or_create(run_id=run_id)
     with transaction.atomic():
@@ -100,6 +115,8 @@ def _judgeable() -> QuerySet[Run]:
     logs = Log.objects.filter(run=OuterRef("pk"))
     snapshots = Snapshot.objects.filter(config__run=OuterRef("pk"))
     behind = logs.filter(closed=False, caught_up=False, error="", read_bytes__lt=F("size_bytes"))
+    # Rows trained on a push's values may be read before the push has its snapshot.
+    writing = Push.objects.filter(run=OuterRef("pk"), state=State.WRITING, busy_until__gt=Now())
     landed = Push.objects.filter(run=OuterRef("pk"), written_at__isnull=False)
     parts = [
         Subquery(logs.values("run").annotate(total=Sum("rows")).values("total")),
@@ -118,6 +135,7 @@ def _judgeable() -> QuerySet[Run]:
     return (
         Run.objects.filter(watch__isnull=False)
         .exclude(Exists(behind))
+        .exclude(Exists(writing))
         .exclude(Exists(snapshots.filter(placed=False)))
         .annotate(basis=joined)
     )

@@ -11,7 +11,7 @@ _BUDGET_SECONDS = 1.0
 @shared_task
 def sweep() -> None:
     deadline = time.monotonic() + _BUDGET_SECONDS
-    for run_id in review.due().values_list("pk", flat=True):
+    for run_id in review.due():
         review.try_review(run_id)
         if time.monotonic() > deadline:
             break

@@ -7,7 +7,8 @@ from configsync.evidence.samples import past_grace
 from runs.alerts.models import Incident
 from runs.hosts.models import Host
 from runs.series.rows import Position, Row
-from tests.pushing import CAP, LABELS, LIVE, PUSHED, REPO, Trainer
+from tests.alerting import later, text_of
+from tests.pushing import CAP, LABELS, LIVE, PUSHED, REPO, Trainer, user
 
 pytestmark = pytest.mark.django_db
 
@@ -162,13 +163,26 @@ def test_an_invalid_file_or_an_unread_host_makes_the_verdict_unknown(tmp_path):
 def test_only_a_run_with_news_is_due(tmp_path, django_assert_num_queries):
     trainer = Trainer(tmp_path, rows=LONG)
     with django_assert_num_queries(1):
-        assert not list(review.due())
+        assert not review.due()
 
     trainer.run.logs.update(rows=2)
-    assert list(review.due()) == [trainer.run]
+    assert review.due() == [trainer.run.pk]
 
     trainer.run.logs.update(caught_up=False, size_bytes=10**9)
-    assert not list(review.due())
+    assert not review.due()
+
+
+def test_rows_that_come_a_poll_before_their_edit_mail_nobody(tmp_path):
+    user("admin")
+    trainer = Trainer(tmp_path, live=REPO, repo=LIVE, rows=SHORT)
+    later(minutes=1)
+    trainer.write_rows(LONG * 5)
+    early = later(seconds=4)
+
+    trainer.edit(LIVE)
+
+    assert not [each for each in early + later(minutes=1) if "contradicts" in text_of(each)]
+    assert Incident.objects.filter(kind="evidence").exists()
 
 
 def test_an_alert_rule_counts_its_streak_and_opens_one_incident(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from django import db
 from django.utils import timezone
 
+from configsync.evidence import review
 from configsync.pushes import atomic, catching_up, tasks, writing
 from configsync.pushes.models import Push
 from runs.hosts.connections import connect
@@ -252,6 +253,17 @@ def test_rows_logged_before_the_write_count_as_before_it(trainer, monkeypatch):
     trainer.look()
 
     assert (push.snapshot.step, again(push).state) == (49, "written")
+
+
+def test_a_run_is_not_judged_between_a_rename_and_its_snapshot(trainer, monkeypatch):
+    trainer.train(avg_turns=54)
+    trainer.run.review.delete()
+    due = []
+
+    with tripping(monkeypatch, "remove", lambda: due.append(review.due())):
+        trainer.push()
+
+    assert due == [[]]
 
 
 def test_an_edit_during_the_write_is_kept(trainer, monkeypatch):

@@ -222,6 +222,15 @@ def test_an_acknowledgement_confirms_what_was_applied_and_names_what_was_not(tmp
     assert standings(push) == {"max_turns": "confirmed", "supply": "confirmed"}
 
 
+def test_only_what_the_helper_reloads_is_hot_and_its_trouble_is_shown(tmp_path):
+    trainer = Trainer(tmp_path, rules="", output=acknowledgement(max_turns=70, width=64) + "\n")
+    trainer.say('tailboard-ack {"applied": {"max_turns": 70}, "reloaded": ["max_turns"]}')
+    trainer.say('tailboard-ack {"error": "cannot read the config"}', "loss 1")
+
+    assert effects.reloaded_keys(trainer.run) == ["max_turns"]
+    assert "cannot read the config" in effects.output_error(trainer.run)
+
+
 def test_a_trainer_that_acknowledges_other_values_than_its_file_opens_an_incident(tmp_path):
     trainer = Trainer(tmp_path, live=REPO, rules="", output=acknowledgement(max_turns=70) + "\n")
 
