@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from configsync.evidence.results import Verdict
+from runs.text import figure
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,16 +16,12 @@ class Testimony:
     verdict: str
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
-
-
 def at_step(step: float | None) -> str:
-    return "" if step is None else f" at step {number(float(step))}"
+    return "" if step is None else f" at step {figure(step)}"
 
 
 def observed(metrics: Mapping[str, float]) -> str:
-    return " and ".join(f"`{name}` is {number(value)}" for name, value in metrics.items())
+    return " and ".join(f"`{name}` is {figure(value)}" for name, value in metrics.items())
 
 
 def settings(values: Mapping[str, str]) -> str:

@@ -11,11 +11,12 @@ from configsync.pushes import policies, tasks
 from configsync.pushes.models import Kind, Push
 from configsync.pushes.proposals import Intent, Proposal, propose
 from configsync.pushes.states import State
-from configsync.pushes.transitions import audit, move, plain, summary, tell
+from configsync.pushes.transitions import audit, move, summary, tell
 from configsync.secrets import masker
 from runs.accounts.models import Role, User
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.models import Run
+from runs.text import storable
 
 MAX_REASON_CHARACTERS = 1000
 # How soon the sweep may queue an approved push again.
@@ -138,7 +139,7 @@ def _said(run: Run, reason: str, proposal: Proposal | None = None) -> str:
     """A reason is mailed and audited, so a secret pasted into it is masked."""
     if len(reason) > MAX_REASON_CHARACTERS:
         raise TailboardError(f"Keep the reason to {MAX_REASON_CHARACTERS} characters.")
-    reason = " ".join(plain(reason).split())
+    reason = " ".join(storable(reason).split())
     if reason and proposal:
         reason = text_masker(proposal.plan.result.secret_texts)(reason)
     return masker(run)(reason) if reason else ""

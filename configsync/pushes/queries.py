@@ -14,6 +14,7 @@ from runs.audit.models import AuditEvent
 from runs.errors import NotFound, TailboardError
 from runs.models import Run
 from runs.series.rows import Position
+from runs.text import storable
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ def detailed() -> QuerySet[Push]:
 def listed(*, run: str = "", state: str = "") -> QuerySet[Push]:
     """Newest first."""
     wanted = {"run__name": run, "state": state}
-    given = {name: text.replace("\0", "\ufffd") for name, text in wanted.items() if text}
+    given = {name: storable(text) for name, text in wanted.items() if text}
     return detailed().filter(**given).defer("lines", "reload_output", "sealed_intent")
 
 
@@ -52,7 +53,7 @@ def waiting_count() -> int:
 
 def under_way(digest: str, requested_by: User) -> Push | None:
     """The same request by the same person, as a second tap on the button would make it."""
-    same = Push.objects.filter(digest=digest.replace("\0", ""), requested_by=requested_by)
+    same = Push.objects.filter(digest=storable(digest), requested_by=requested_by)
     return same.filter(state__in=UNDER_WAY).first()
 
 

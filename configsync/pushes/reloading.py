@@ -9,11 +9,12 @@ from configsync.evidence import proc
 from configsync.evidence.models import ProcessWatch
 from configsync.pushes import policies
 from configsync.pushes.models import Policy, Push, Reload
-from configsync.pushes.transitions import audit, plain, tell
+from configsync.pushes.transitions import audit, tell
 from configsync.secrets import masker
 from runs.errors import TailboardError
 from runs.hosts.connections import connect
 from runs.remote.files import CommandResult, Files, HostError
+from runs.text import storable
 
 _TIMEOUT_SECONDS = 60
 _LEASE = timedelta(seconds=_TIMEOUT_SECONDS + 30)
@@ -78,12 +79,12 @@ def _pid(files: Files, policy: Policy) -> int:
 @transaction.atomic
 def _finish(push: Push, source: Reload, problem: str, output: str = "") -> None:
     outcome = Reload.FAILED if problem else Reload.DONE
-    kept = masker(push.run)(plain(output))[-_KEPT_CHARACTERS:]
+    kept = masker(push.run)(storable(output))[-_KEPT_CHARACTERS:]
     if not Push.objects.filter(pk=push.pk, reload=source).update(
         reload=outcome, reload_output=kept
     ):
         return
-    detail = plain(f"{push.reload_step}. {problem}".strip())
+    detail = storable(f"{push.reload_step}. {problem}".strip())
     audit(push, "reload_failed" if problem else "reloaded", detail)
     if problem:
         people = {push.requested_by, push.approved_by}

@@ -10,6 +10,7 @@ from configsync.pushes.states import SOURCES, State
 from runs.accounts.models import User
 from runs.alerts.notices import notify
 from runs.audit.events import record
+from runs.text import storable
 
 _ENDINGS = {
     State.REJECTED: "was rejected",
@@ -32,7 +33,7 @@ def move(
     **fields: Any,
 ) -> bool:
     """False if the push has meanwhile gone where `state` cannot be reached from."""
-    note = plain(note)
+    note = storable(note)
     movable = Push.objects.filter(pk=push.pk, state__in=SOURCES[state])
     if only_from:
         movable = movable.filter(state=only_from)
@@ -78,8 +79,3 @@ def summary(push: Push) -> list[str]:
 
 def shown(value: str | None) -> str:
     return "absent" if value is None else value
-
-
-def plain(text: str) -> str:
-    """Text that Postgres can hold."""
-    return text.replace("\0", "\ufffd").encode(errors="replace").decode()

@@ -20,11 +20,12 @@ from configsync.pushes.atomic import TargetChanged
 from configsync.pushes.models import Kind, Push, Reload
 from configsync.pushes.staleness import Stale
 from configsync.pushes.states import State
-from configsync.pushes.transitions import audit, move, plain
+from configsync.pushes.transitions import audit, move
 from runs import keys
 from runs.errors import TailboardError
 from runs.hosts.connections import connect
 from runs.remote.files import FileError, Files, HostError
+from runs.text import storable
 
 APPROVAL_LIFE = timedelta(minutes=15)
 LEASE = timedelta(seconds=20)
@@ -54,7 +55,7 @@ def write(push: Push) -> None:
             _give_up_claim(push, error)
         else:
             waiting = Push.objects.filter(pk=push.pk, state=State.APPROVED)
-            waiting.update(note=plain(f"Waiting for the host: {error}"))
+            waiting.update(note=storable(f"Waiting for the host: {error}"))
 
 
 def recover(push: Push) -> None:
@@ -144,7 +145,7 @@ def _hold(push: Push, *, outcome: str = "") -> None:
 
 
 def _give_up_claim(push: Push, error: TailboardError) -> None:
-    note = plain(f"The outcome is unknown until the host answers: {error}")
+    note = storable(f"The outcome is unknown until the host answers: {error}")
     cut_off = Push.objects.filter(pk=push.pk, state=State.WRITING)
     with transaction.atomic():
         if cut_off.filter(note="").update(note=note):

@@ -8,6 +8,7 @@ import click
 
 from dashboard.cli.client import Client, run_path
 from runs.errors import TailboardError
+from runs.text import printable
 
 _WAIT_SECONDS = 60
 _MARKS = {"removed": ("-", "red"), "added": ("+", "green")}
@@ -43,7 +44,7 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
         raise TailboardError("Nothing was requested.")
     tied = {"reason": reason, "digest": preview["digest"]}
     made = _awaited(client, client.post(f"{run_path(run)}/pushes", body | tied))
-    state, note = made["state"].replace("_", " "), _printable(made["note"])
+    state, note = made["state"].replace("_", " "), printable(made["note"])
     if made["state"] in ("stale", "failed", "rejected", "cancelled", "expired"):
         raise TailboardError(f"Push {made['id']} is {state}: {note}")
     waits = "It waits for an admin's approval." if state == "requested" else note
@@ -73,20 +74,20 @@ def _body(
 
 
 def _show(preview: dict[str, Any]) -> None:
-    click.secho(_printable(f"{preview['host']}:{preview['path']}"), bold=True)
+    click.secho(printable(f"{preview['host']}:{preview['path']}"), bold=True)
     for change in preview["changes"]:
         old, new = ("absent" if change[side] is None else change[side] for side in ("old", "new"))
-        click.echo(_printable(f"  {change['key']}: {old} → {new}  ({change['reload']})"))
+        click.echo(printable(f"  {change['key']}: {old} → {new}  ({change['reload']})"))
     click.echo()
     for line in preview["lines"]:
         mark, colour = _MARKS.get(line["kind"], (" ", None))
         text = line["text"] or "…" if line["kind"] == "gap" else line["text"]
-        click.secho(f"{mark} {_printable(text)}", fg=colour)
+        click.secho(f"{mark} {printable(text)}", fg=colour)
     click.echo()
     if preview["reload_step"]:
-        click.echo(_printable(f"Then: {preview['reload_step']}."))
+        click.echo(printable(f"Then: {preview['reload_step']}."))
     for warning in preview["warnings"]:
-        click.echo(f"Warning: {_printable(warning)}", err=True)
+        click.echo(f"Warning: {printable(warning)}", err=True)
 
 
 def _awaited(client: Client, made: dict[str, Any]) -> dict[str, Any]:
@@ -95,8 +96,3 @@ def _awaited(client: Client, made: dict[str, Any]) -> dict[str, Any]:
         time.sleep(0.25)
         made = client.get(f"/pushes/{made['id']}")
     return made
-
-
-def _printable(text: str) -> str:
-    """A value from a host must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\t" else repr(c)[1:-1] for c in text)

@@ -10,6 +10,7 @@ from django.db.models import Q, QuerySet
 
 from runs.audit.models import AuditEvent
 from runs.series.export import safe_cell
+from runs.text import storable
 
 _COLUMNS = ("at", "actor", "action", "run", "subject", "detail")
 _ROWS_A_QUERY = 2000
@@ -30,8 +31,7 @@ class Filter:
 def matching(wanted: Filter) -> QuerySet[AuditEvent]:
     """Newest first."""
     action, actor, run, text = (
-        words.replace("\0", "\ufffd").strip()
-        for words in (wanted.action, wanted.actor, wanted.run, wanted.text)
+        storable(words).strip() for words in (wanted.action, wanted.actor, wanted.run, wanted.text)
     )
     conditions = [
         (action, Q(action=action) | Q(action__startswith=f"{action}.")),

@@ -15,10 +15,10 @@ from configsync.models import ConfigFile
 from configsync.pushes import approvals, queries, siblings
 from configsync.pushes.models import Kind
 from configsync.pushes.proposals import Intent, offer
-from configsync.pushes.transitions import plain
 from dashboard.access import role_required, run_named, user_of
 from runs.accounts.models import Role
 from runs.errors import TailboardError
+from runs.text import storable
 
 _LISTED_KEYS = 2000
 
@@ -88,7 +88,7 @@ def override(request: HttpRequest, name: str) -> HttpResponse:
         context["sealed_intent"] = base64.b64encode(intent.seal()).decode()
     settings = list(live.settings.values())[:_LISTED_KEYS] if live else []
     context |= {
-        "form": OverrideForm(initial={"key": plain(key)}),
+        "form": OverrideForm(initial={"key": storable(key)}),
         "errors": typed.errors,
         "settings": [setting for setting in settings if not setting.ignored],
     }
