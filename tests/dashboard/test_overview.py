@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -53,7 +55,8 @@ def test_search_takes_every_word_literally_from_names_tags_and_notes(admin):
 
 def test_a_run_on_a_host_that_is_no_longer_read_is_unknown_not_active(admin):
     make_run(activity="active")
-    Host.objects.update(polled_at=timezone.now() - timezone.timedelta(minutes=5))
+    earlier = timezone.now() - timedelta(minutes=5)
+    Host.objects.update(polled_at=earlier, connection_since=earlier)
 
     told = admin.get("/api/v1/runs/run").json()
 

@@ -19,7 +19,11 @@ class Watched:
 
     def __init__(self, instance, log):
         self.instance, self.log, self.rows = instance, log, 0
-        self.browser = httpx.Client(base_url=instance.url, trust_env=False, timeout=60)
+        # A connection kept from a killed web server would break a later request.
+        fresh = httpx.Limits(max_keepalive_connections=0)
+        self.browser = httpx.Client(
+            base_url=instance.url, trust_env=False, timeout=60, limits=fresh
+        )
         self.browser.get(instance.sign_in_link("admin"))
         self.append()
         instance.cli("watch", "run", "--host", "local", "--log", log)
