@@ -3,7 +3,7 @@ import threading
 from celery import shared_task
 
 from configsync.drift import judging, moments
-from configsync.models import Repo
+from configsync.models import Repo, Watch
 from configsync.repos import syncing
 
 _sweeping = threading.Lock()
@@ -20,10 +20,12 @@ def sweep() -> None:
 
 
 def _sweep() -> None:
+    moments.place_waiting()
+    if not Watch.objects.unfrozen().exists():
+        return
     for repo_id in syncing.poll_folders():
         if syncing.claim_fetch(repo_id):
             fetch.apply_async([repo_id], expires=syncing.REMOTE_POLL.total_seconds())
-    moments.place_waiting()
     judging.update_due()
 
 

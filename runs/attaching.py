@@ -22,6 +22,8 @@ def attach(name: str, host: Host, spec: WatchSpec, *, actor: User) -> Attached:
     check_spec(spec)
     if not any(map(patterns.is_pattern, spec.logs)):
         warnings = check_paths(host, host_paths(spec), actor=actor)
+        if spec.config and not spec.repo_configs:
+            warnings.append("No config in a repo is named, so edits are shown, but not drift.")
         return Attached([watch(name, host, spec, actor=actor)], None, warnings)
 
     warnings = check_paths(host, spec.logs[:1], actor=actor)

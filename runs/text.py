@@ -19,6 +19,10 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if is_whole else f"{value:,.6g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if seconds < 60:

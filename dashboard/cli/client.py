@@ -15,6 +15,8 @@ _ERRORS = {403: Forbidden, 404: NotFound, 409: Conflict}
 
 
 def run_path(name: str) -> str:
+    if "/" in name or not name.strip("."):
+        raise NotFound(f"There is no run named {name!r}.")
     return f"/runs/{quote(name, safe='')}"
 
 
@@ -23,6 +25,8 @@ def _connection() -> tuple[str, str]:
     if not url:
         own_url, own_token = owner_connection()
         return own_url, token or own_token
+    if not url.startswith(("http://", "https://")):
+        raise TailboardError(f"TAILBOARD_URL must start with http:// or https://, unlike {url!r}.")
     if not token:
         # The owner's token must not go to whatever address is set.
         raise TailboardError("TAILBOARD_URL is set, so set TAILBOARD_TOKEN too.")

@@ -47,6 +47,10 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
     state, note = made["state"].replace("_", " "), printable(made["note"])
     if made["state"] in ("stale", "failed", "rejected", "cancelled", "expired"):
         raise TailboardError(f"Push {made['id']} is {state}: {note}")
+    if made["state"] in ("approved", "writing"):
+        raise TailboardError(
+            f"Push {made['id']} is still {state}, and not yet written. {note}".strip()
+        )
     waits = "It waits for an admin's approval." if state == "requested" else note
     click.echo(f"Push {made['id']} is {state}. {waits}".strip())
     click.echo(f"{client.url}/pushes/{made['id']}/")

@@ -9,7 +9,7 @@ import click
 
 from dashboard.cli.client import Client, run_path
 from runs.errors import TailboardError
-from runs.text import printable
+from runs.text import counted, printable
 
 IN_SYNC, WRONG, UNKNOWN = 0, 1, 2
 _FIRST_READ_SECONDS = 15
@@ -59,11 +59,11 @@ def _every_run(client: Client) -> list[dict[str, Any]]:
 
 def _lines(run: dict[str, Any]) -> list[str]:
     drift = run["drift"]
-    facts = [drift["state"].replace("_", " "), run["activity"], f"{run['rows']:,} rows"]
+    facts = [drift["state"].replace("_", " "), run["activity"], counted(run["rows"], "row")]
     if run["step"] is not None:
         facts.append(f"step {run['step']:,}")
     if run["bad_rows"]:
-        facts.append(f"{run['bad_rows']:,} bad rows")
+        facts.append(counted(run["bad_rows"], "bad row"))
     if run["backfill"] is not None:
         facts.append(f"reading history: {run['backfill']:.0%}")
     details = [
@@ -76,7 +76,7 @@ def _lines(run: dict[str, Any]) -> list[str]:
         *drift["notes"],
     ]
     if drift["compared"]:
-        details.append(f"{drift['compared']} keys compared, {drift['skipped']} skipped")
+        details.append(f"{counted(drift['compared'], 'key')} compared, {drift['skipped']} skipped")
     return [f"{run['name']}: {', '.join(facts)}", *(f"  {detail}" for detail in details)]
 
 
@@ -107,7 +107,7 @@ def status(run: str | None, as_json: bool) -> None:
     code = exit_status(runs[0]) if run else _overall(runs)
     if code == UNKNOWN:
         cause = (
-            "no config is watched"
+            "no config is compared with a repo"
             if run and runs[0]["drift"]["state"] == "unwatched"
             else "a side of the config cannot be read now"
         )

@@ -124,6 +124,8 @@ def _load_views() -> None:
 def _freeze_loaded_code() -> None:
     """The collector then never walks it, which saves time and keeps it shared after a fork."""
     gc.freeze()
+    # A parsed slice is many short-lived objects, and none is part of a cycle.
+    gc.set_threshold(50_000)
 
 
 class _Scheduler(beat.Scheduler):

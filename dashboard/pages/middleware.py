@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.deprecation import MiddlewareMixin
@@ -53,6 +53,13 @@ class SignInRequired(LoginRequiredMiddleware):
 
 class NamedErrors(MiddlewareMixin):
     """Show a named error: after a button, on the page it was on; otherwise on its own."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        # Ninja words this one refusal as plain text.
+        if response.status_code == 405 and request.path.startswith("/api/"):
+            detail = {"detail": f"This route does not take {request.method}."}
+            return JsonResponse(detail, status=405, headers={"Allow": response.get("Allow", "")})
+        return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponseBase | None:
         if not isinstance(error, TailboardError):

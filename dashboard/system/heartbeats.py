@@ -14,7 +14,7 @@ from dashboard.system import broker
 
 QUEUES = ("follow", "backfill", "default")
 SERVICES = (*QUEUES, "beat")
-EVERY_SECONDS = 3
+EVERY_SECONDS = 5
 _SILENT_SECONDS = 20
 _KEY = "tailboard:heartbeats"
 

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import timedelta
+from typing import TypeVar
 
 from celery import current_app
 from django.db import transaction
@@ -30,6 +31,8 @@ TURN_SECONDS = 30
 
 _LEASE = timedelta(seconds=10)
 _EXPIRES_SECONDS = 120
+
+Item = TypeVar("Item")
 
 
 def request(log_id: int) -> None:
@@ -80,8 +83,12 @@ def _read(log: Log, files: Files) -> Log:
     with suppress(FileError, Unreadable):
         # Nothing can be parsed until the first slice is in, so it is a small one.
         first = Window.read(files, path, cursor.offset, SLICE_BYTES // 4)
-        with closing(_read_ahead(windows(files, path, first, SLICE_BYTES))) as slices:
-            for advance in reader.read_on(cursor, slices):
+        # One slice is fetched while the one before is parsed, and the one before that stored.
+        with (
+            closing(_ahead(windows(files, path, first, SLICE_BYTES))) as slices,
+            closing(_ahead(reader.read_on(cursor, slices))) as advances,
+        ):
+            for advance in advances:
                 log = progress.commit(log, advance, live=False)
                 Log.objects.filter(pk=log.pk).update(backfill_until=Now() + _LEASE)
                 at_end = path == log.path and log.read_bytes == advance.rest.size
@@ -90,10 +97,10 @@ def _read(log: Log, files: Files) -> Log:
     return progress.change(log, backfill_until=None, backfill_path="", caught_up=at_end)
 
 
-def _read_ahead(slices: Iterator[Window]) -> Generator[Window, None, None]:
-    """Fetch each slice while the one before is parsed and stored."""
+def _ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """Make each item in another thread, while the caller works on the one before."""
     with ThreadPoolExecutor(1, "read-ahead") as thread:
-        coming = thread.submit(next, slices, None)
-        while window := coming.result():
-            coming = thread.submit(next, slices, None)
-            yield window
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

@@ -108,6 +108,7 @@ def test_the_api_changes_only_the_fields_that_it_is_sent(admin):
 
     assert (told["tags"], told["notes"], told["activity"]) == (["x"], "keep", "finished")
     assert patch(nots="typo").status_code == patch(step_budget=-1).status_code == 422
+    assert admin.put("/api/v1/runs/run").json() == {"detail": "This route does not take PUT."}
     assert admin.delete("/api/v1/runs/run").status_code == 422
     assert admin.delete("/api/v1/runs/run?confirm=run").status_code == 204
     assert admin.get("/api/v1/runs/run").status_code == 404
