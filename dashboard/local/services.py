@@ -108,7 +108,12 @@ def _run_worker(queue: str) -> None:
         without_mingle=True,
         without_heartbeat=True,
     )
-    if queue != "backfill":
+    if queue == "backfill":
+        # Live rows and pages come before history.
+        os.nice(10)
+        # A parsed slice is many short-lived objects, and none is part of a cycle.
+        gc.set_threshold(50_000)
+    else:
         _load_views()
     _freeze_loaded_code()
     worker.start()
@@ -124,8 +129,6 @@ def _load_views() -> None:
 def _freeze_loaded_code() -> None:
     """The collector then never walks it, which saves time and keeps it shared after a fork."""
     gc.freeze()
-    # A parsed slice is many short-lived objects, and none is part of a cycle.
-    gc.set_threshold(50_000)
 
 
 class _Scheduler(beat.Scheduler):
