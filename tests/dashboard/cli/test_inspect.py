@@ -74,7 +74,7 @@ def test_the_table_goes_to_standard_output_and_skipped_lines_to_standard_error(l
     done = run(log)
 
     assert "Resumes  1" in done.stdout
-    assert done.stdout.splitlines()[-1].split() == ["'a\\x1b[2J'", "2", "0", "1.5", "2", "1.5", "2"]
+    assert done.stdout.splitlines()[-1].split() == ["a\\x1b[2J", "2", "0", "1.5", "2", "1.5", "2"]
     assert done.stderr.splitlines() == [
         f"{log}: line 2: The line is not a JSON object.",
         f"{log}: The last 8 bytes are no whole row yet.",
