@@ -73,7 +73,8 @@ def add_host(page, sshd):
 def pick_files(page, pod, repo):
     page.get_by_label("Folder or file on the host").fill(str(pod))
     page.get_by_role("button", name="Open", exact=True).click()
-    page.get_by_role("button", name="Use as the config").click()
+    # Until this folder is shown, the home folder's own suggestions are.
+    page.locator(f'button[data-use="config"][value="{pod}/config.yaml"]').click()
     page.get_by_role("button", name="losses.jsonl").first.click()
     expect(page.get_by_text("JSON lines: 2 metrics by iteration")).to_be_visible()
     page.get_by_role("button", name="Use as the log").click()
