@@ -29,11 +29,15 @@ def fits_hot(head: Head, table: Table) -> bool:
     return table.stop - head.sealed_rows <= BLOCK_ROWS and size <= HOT_BYTES
 
 
-def write_hot(head: Head, table: Table) -> None:
+def pack_hot(head: Head, table: Table) -> bytes:
     data = packing.pack_hot(table, head.sealed_rows)
-    statement = "INSERT INTO series_hotrows (log_id, last_row, points) VALUES (%s, %s, %s)"
-    sql.execute(statement, [head.pk, table.stop - 1, data])
     head.hot_bytes += len(data)
+    return data
+
+
+def write_hot(head: Head, table: Table) -> None:
+    statement = "INSERT INTO series_hotrows (log_id, last_row, points) VALUES (%s, %s, %s)"
+    sql.execute(statement, [head.pk, table.stop - 1, pack_hot(head, table)])
 
 
 def take_hot(head: Head) -> Table:

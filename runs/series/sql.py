@@ -6,6 +6,7 @@ from typing import Any
 import psycopg
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
+from psycopg.types.json import Jsonb
 
 from runs.series.models import Head
 from runs.tailing.models import Log
@@ -49,15 +50,21 @@ def heads_of(run_ids: Iterable[int], fields: Collection[str]) -> list[Head]:
     return heads
 
 
-def locked_head(log_id: int) -> Head | None:
+def head_of(log_id: int, *, lock: bool) -> Head | None:
     """All but the figures, which are large, and are loaded if they are used."""
     own = [name for name in HEAD_FIELDS if name != "figures"]
-    statement = f"SELECT {', '.join(own)} FROM series_head WHERE log_id = %s FOR UPDATE"
-    found = fetch(statement, [log_id])
+    statement = f"SELECT {', '.join(own)} FROM series_head WHERE log_id = %s"
+    found = fetch(f"{statement} FOR UPDATE" if lock else statement, [log_id])
     return Head.from_db(connection.alias, own, found[0]) if found else None
 
 
 def update_head(log_id: int, changes: dict[str, Any]) -> None:
     if changes:
-        assigned = ", ".join(f"{name} = %s" for name in changes)
-        execute(f"UPDATE series_head SET {assigned} WHERE log_id = %s", [*changes.values(), log_id])
+        assigned, values = assignments(changes)
+        execute(f"UPDATE series_head SET {assigned} WHERE log_id = %s", [*values, log_id])
+
+
+def assignments(changes: dict[str, Any]) -> tuple[str, list[Any]]:
+    """What follows `SET`, and its values."""
+    values = [Jsonb(value) if isinstance(value, dict) else value for value in changes.values()]
+    return ", ".join(f'"{name}" = %s' for name in changes), values

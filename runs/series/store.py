@@ -1,7 +1,10 @@
 """Every change to a log's stored rows. `Log.rows` is the caller's to keep."""
 
+from copy import copy
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from django.db import transaction
@@ -22,21 +25,39 @@ IDLE_WITH_FEW_ROWS = timedelta(hours=6)
 FEW_ROWS = 64
 
 
+@dataclass(frozen=True, slots=True)
+class PlannedAppend:
+    """The head as it would then be, the fields in which it differs, and the new hot row."""
+
+    head: Head
+    changes: dict[str, Any]
+    points: bytes
+
+
 @transaction.atomic(savepoint=False)
 def append(log: Log, batch: Batch, *, arrived_at: datetime | None) -> None:
     """Store the rows that follow `log.rows`. Backfilled rows have no arrival time."""
     if not batch.rows:
         return
-    writer = Writer(log)
+    writer = Writer.locking(log)
     if writer.head.rows != log.rows:
         raise ValueError(f"Log {log.pk} has {writer.head.rows} stored rows, not {log.rows}.")
     writer.add(batch, np.full(batch.rows, arrived_at.timestamp() if arrived_at else np.nan))
     writer.save()
 
 
+def plan_append(
+    head: Head, log: Log, batch: Batch, *, arrived_at: datetime
+) -> PlannedAppend | None:
+    """What `append` would write, worked out with no query. None if one hot row is not all."""
+    writer = Writer(copy(head), log)
+    points = writer.add_packed(batch, np.full(batch.rows, arrived_at.timestamp()))
+    return PlannedAppend(writer.head, writer.changes(), points) if points else None
+
+
 @transaction.atomic(savepoint=False)
 def compact(log: Log) -> None:
-    writer = Writer(log)
+    writer = Writer.locking(log)
     writer.seal()
     writer.save()
 
@@ -51,7 +72,7 @@ def compact_idle(limit: int = 200) -> None:
 
 @transaction.atomic(savepoint=False)
 def clear(log: Log) -> None:
-    writer = Writer(log)
+    writer = Writer.locking(log)
     Chunk.objects.filter(log=log).delete()
     HotRows.objects.filter(log=log).delete()
     writer.start_over()
@@ -70,7 +91,7 @@ def split(log: Log, at_row: int, into_log: Log) -> None:
 
 @transaction.atomic(savepoint=False)
 def choose_main_metric(log: Log, metric: str) -> Head:
-    writer = Writer(log)
+    writer = Writer.locking(log)
     writer.want(metric)
     writer.save()
     return writer.head
@@ -79,12 +100,12 @@ def choose_main_metric(log: Log, metric: str) -> Head:
 @transaction.atomic(savepoint=False)
 def _replay(log: Log, at_row: int | None, into_log: Log | None) -> None:
     """Take each block out and add its rows again, so that memory stays at one block."""
-    kept = Writer(log)
+    kept = Writer.locking(log)
     kept.seal()
     kept.save()
     old = Reader(kept.head)
     cut = old.rows if at_row is None else at_row
-    moved = Writer(into_log) if into_log else None
+    moved = Writer.locking(into_log) if into_log else None
     kept.start_over()
 
     def add(writer: Writer, table: Table) -> None:

@@ -1,5 +1,7 @@
 """Adds rows to one log, and keeps its head true to them."""
 
+from typing import Any, Self
+
 import numpy as np
 from django.utils import timezone
 
@@ -14,25 +16,30 @@ from runs.tailing.models import Log
 
 
 class Writer:
-    """Holds the head's lock until the caller's transaction ends. Nothing counts until `save`."""
+    """Nothing counts until `save`."""
 
-    def __init__(self, log: Log) -> None:
-        head = sql.locked_head(log.pk)
-        self.head = head or Head.objects.create(log=log, wanted_metric=log.run.main_metric)
-        self.head.log = log
+    def __init__(self, head: Head, log: Log) -> None:
+        self.head, head.log = head, log
         self.keys = Keys(log.step_key, log.epoch_key, log.time_key)
-        self._saved = dict(vars(self.head))
+        self._saved = dict(vars(head))
         self._moved = False
 
+    @classmethod
+    def locking(cls, log: Log) -> Self:
+        """Holds the head's lock until the caller's transaction ends."""
+        head = sql.head_of(log.pk, lock=True)
+        return cls(head or Head.objects.create(log=log, wanted_metric=log.run.main_metric), log)
+
+    def changes(self) -> dict[str, Any]:
+        """Only these fields are written, so that the large ones cost a live append nothing."""
+        fields, saved = vars(self.head), self._saved
+        loaded = {name: fields[name] for name in sql.HEAD_FIELDS if name in fields}
+        return {k: v for k, v in loaded.items() if k not in saved or v != saved[k]}
+
     def save(self) -> None:
-        """Write the fields that changed, so that the large ones cost a live append nothing."""
-        head = self.head
-        head.revision += self._moved
-        loaded = {name: vars(head)[name] for name in sql.HEAD_FIELDS if name in vars(head)}
-        saved = self._saved
-        changes = {k: v for k, v in loaded.items() if k not in saved or v != saved[k]}
-        sql.update_head(head.pk, changes)
-        self._saved, self._moved = dict(vars(head)), False
+        self.head.revision += self._moved
+        sql.update_head(self.head.pk, self.changes())
+        self._saved, self._moved = dict(vars(self.head)), False
 
     def start_over(self) -> None:
         """Forget the rows; deleting them is left to the caller."""
@@ -42,28 +49,28 @@ class Writer:
 
     def add(self, batch: Batch, arrived: Floats) -> None:
         """`arrived` has each row's arrival in epoch seconds, or NaN."""
-        head = self.head
-        names = Names(head.names)
-        table = Table.of_batch(batch, head.rows, names)
-        x, resumes = self._place(table, names)
-        live = np.isfinite(arrived).nonzero()[0]
-        own = [(X, Column(np.arange(batch.rows), x)), (ARRIVED, Column(live, arrived[live]))]
-        table = Table.joined([Table.of_columns(table.start, table.stop, own), table])
-
-        if len(names.columns) > len(head.names):
-            head.names = list(names.columns)
-            self.want(head.wanted_metric)
-        health = tally.add_health(unpack_records(head.health, tally.HEALTH), table, names.width)
-        head.health, head.turned_non_finite = pack_records(health), bool(health["turned"].any())
-        self._glance(table, names, resumes)
-
+        head, table = self.head, self._take_in(batch, arrived)
         if not blocks.is_small(batch.rows, len(table.rows)):
             self.seal(table)
         else:
             if not blocks.fits_hot(head, table):
                 self.seal()
             blocks.write_hot(head, table)
-        head.rows, head.appended_at = table.stop, timezone.now()
+        head.rows = table.stop
+
+    def add_packed(self, batch: Batch, arrived: Floats) -> bytes | None:
+        """As `add`, with no query: the caller stores the hot row that this returns.
+
+        None where the rows need more than that, and the writer is then of no further use.
+        """
+        head = self.head
+        if not set(head.names).issuperset(batch.columns):
+            return None
+        table = self._take_in(batch, arrived)
+        if not (blocks.is_small(batch.rows, len(table.rows)) and blocks.fits_hot(head, table)):
+            return None
+        head.rows = table.stop
+        return blocks.pack_hot(head, table)
 
     def seal(self, new: Table | None = None) -> None:
         """Move the hot rows into chunks, along with any that follow them."""
@@ -91,6 +98,25 @@ class Writer:
             reader, spark = Reader(head), glance.Spark()
             spark.add(reader.points(reader.names.column(chosen)))
             head.spark_metric, head.spark = chosen, spark.packed()
+
+    def _take_in(self, batch: Batch, arrived: Floats) -> Table:
+        """Bring all that the head says of the rows up to date, but for their number."""
+        head = self.head
+        names = Names(head.names)
+        table = Table.of_batch(batch, head.rows, names)
+        x, resumes = self._place(table, names)
+        live = np.isfinite(arrived).nonzero()[0]
+        own = [(X, Column(np.arange(batch.rows), x)), (ARRIVED, Column(live, arrived[live]))]
+        table = Table.joined([Table.of_columns(table.start, table.stop, own), table])
+
+        if len(names.columns) > len(head.names):
+            head.names = list(names.columns)
+            self.want(head.wanted_metric)
+        health = tally.add_health(unpack_records(head.health, tally.HEALTH), table, names.width)
+        head.health, head.turned_non_finite = pack_records(health), bool(health["turned"].any())
+        self._glance(table, names, resumes)
+        head.appended_at = timezone.now()
+        return table
 
     def _place(self, table: Table, names: Names) -> tuple[Floats, Integers]:
         head = self.head

@@ -24,7 +24,6 @@ from runs.remote.files import FileError, Files, HostError
 from runs.tailing import progress
 from runs.tailing.models import Log
 
-QUEUE = "backfill"
 SLICE_BYTES = 8 * limits.MIB
 # After this long, the other logs in the queue get their turn.
 TURN_SECONDS = 30
@@ -40,11 +39,7 @@ def request(log_id: int) -> None:
 
     def send() -> None:
         current_app.send_task(
-            "runs.tailing.tasks.backfill_log",
-            [log_id],
-            queue=QUEUE,
-            expires=_EXPIRES_SECONDS,
-            retry=False,
+            "runs.tailing.tasks.backfill_log", [log_id], expires=_EXPIRES_SECONDS, retry=False
         )
 
     if _unclaimed(log_id).exists():

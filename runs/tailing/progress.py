@@ -6,7 +6,6 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from psycopg.types.json import Jsonb
 
 from runs.errors import Conflict
 from runs.logs.cursor import Cursor
@@ -48,12 +47,14 @@ def file_time(mtime: float) -> datetime:
 def change(log: Log, **fields: Any) -> Log:
     """The log with these fields stored, unless it has changed since it was read."""
     fields["version"] = log.version + 1
-    # Every live row comes through here, and the ORM would take several times as long.
-    assigned = ", ".join(f'"{name}" = %s' for name in fields)
-    values = [Jsonb(value) if isinstance(value, dict) else value for value in fields.values()]
+    assigned, values = sql.assignments(fields)
     statement = f"UPDATE tailing_log SET {assigned} WHERE id = %s AND version = %s RETURNING id"
     if not sql.fetch(statement, [*values, log.pk, log.version]):
         raise Overtaken("The log was read on in the meantime. Try again.")
+    return with_fields(log, fields)
+
+
+def with_fields(log: Log, fields: dict[str, Any]) -> Log:
     changed = copy(log)
     for name, value in fields.items():
         setattr(changed, name, value)
@@ -63,21 +64,34 @@ def change(log: Log, **fields: Any) -> Log:
 @transaction.atomic
 def commit(log: Log, advance: Advance, *, live: bool, **fields: Any) -> Log:
     """Store what was read from `log`'s cursor, and return the log as it then stands."""
-    now, batch = timezone.now(), advance.batch
-    fields |= _fields(log, advance) | ({"last_row_at": now} if batch.rows else {})
-    # Only what differs is sent, since each field costs time in a live append.
-    after = change(log, **{k: value for k, value in fields.items() if value != getattr(log, k)})
-
-    before = copy(after)
-    before.rows = log.rows
-    if log.rows and any(getattr(log, key) != getattr(after, key) for key in _KEY_FIELDS):
+    now = timezone.now()
+    changes = changes_of(log, advance, now, fields)
+    after = change(log, **changes)
+    before = with_fields(after, {"rows": log.rows})
+    if log.rows and _has_new_keys(changes):
         store.rebuild(before)
-    store.append(before, batch, arrived_at=now if live else None)
+    store.append(before, advance.batch, arrived_at=now if live else None)
     if advance.new_segment or not log.read_bytes:
         Segment.objects.create(log=log, first_row=log.rows, cause=advance.new_segment)
     if advance.problems:
         _keep_problems(log, advance)
     return after
+
+
+def changes_of(log: Log, advance: Advance, now: datetime, more: dict[str, Any]) -> dict[str, Any]:
+    """Only what differs is sent, since each field costs time in a live append."""
+    fields = more | _fields(log, advance) | ({"last_row_at": now} if advance.batch.rows else {})
+    return {name: value for name, value in fields.items() if value != getattr(log, name)}
+
+
+def only_appends(log: Log, advance: Advance, changes: dict[str, Any]) -> bool:
+    """Whether `commit` would do nothing but add rows to those that the log has."""
+    has_news = advance.new_segment or advance.problems or _has_new_keys(changes)
+    return bool(log.rows and advance.batch.rows and not has_news)
+
+
+def _has_new_keys(changes: dict[str, Any]) -> bool:
+    return not changes.keys().isdisjoint(_KEY_FIELDS)
 
 
 def _fields(log: Log, advance: Advance) -> dict[str, Any]:

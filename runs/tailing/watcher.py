@@ -13,6 +13,7 @@ from runs.logs.tail import Tail
 from runs.models import Run
 from runs.remote.files import Contents, FileError, Files, Read
 from runs.tailing import backfill, progress
+from runs.tailing.live import Committer
 from runs.tailing.models import Log
 from runs.watchers import Fence
 
@@ -44,6 +45,7 @@ class _Watched:
     def _start(self, log: Log, names: Names) -> None:
         self.log = log
         self.tail = Tail(progress.reader_of(log, names), progress.cursor_of(log))
+        self._committer = Committer()
         self._asked_at = -math.inf
         self._refusal: tuple[Contents | FileError, str] | None = None
         # Trying a slow pattern at every poll would hold up the host's other runs.
@@ -67,7 +69,7 @@ class _Watched:
         try:
             for advance in self.tail.poll(result, files, time.time()):
                 backlog = self.tail.backlog
-                self.log = progress.commit(
+                self.log = self._committer.commit(
                     self.log,
                     advance,
                     live=self._is_live() and not backlog,
