@@ -9,8 +9,10 @@ class Review(models.Model):
     run = models.OneToOneField("runs.Run", models.CASCADE, related_name="review")
     # Names all that the judgement was made from. The run is due when that differs.
     basis = models.TextField(blank=True)
+    # The same for its logs' rows. Null where no further row could change the judgement.
+    rows = models.BigIntegerField(null=True)
     reviewed_at = models.DateTimeField(null=True)
-    # How far the logs and the trainer's output have been read.
+    # How far the alert rules, if any, have read the logs, and how far the output has been read.
     position = models.JSONField(null=True)
     output_line = models.BigIntegerField(default=0)
     # The latest trouble in that output: the helper's own, or a `reload_line` that is too slow.

@@ -6,8 +6,20 @@ from functools import cache
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection, transaction
-from django.db.models import CharField, Count, Exists, F, OuterRef, QuerySet, Subquery, Sum, Value
-from django.db.models.functions import Concat, Now
+from django.db.models import (
+    BigIntegerField,
+    CharField,
+    Count,
+    Exists,
+    F,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Sum,
+    Value,
+)
+from django.db.models.functions import Coalesce, Concat, Now
 from django.utils import timezone
 
 from configsync import rulebook
@@ -45,7 +57,8 @@ def _is_due(run_id: int) -> bool:
 @cache
 def _due_query() -> tuple[str, tuple[Any, ...]]:
     """Building it costs far more than running it, and an idle instance runs it all day."""
-    changed = _judgeable().exclude(review__basis=F("basis"))
+    new_rows = Q(review__rows__isnull=False) & ~Q(review__rows=F("rows"))
+    changed = _judgeable().filter(Q(review=None) | ~Q(review__basis=F("basis")) | new_rows)
     in_turn = changed.order_by(F("review__reviewed_at").asc(nulls_first=True))
     return in_turn.values("pk").query.sql_with_params()
 
@@ -59,9 +72,11 @@ def review_run(run_id: int) -> None:
         review = Review.objects.select_for_update().filter(run_id=run_id).first()
         # Read under the lock and before all else, so that what changes meanwhile is due again.
         run: Any = _judgeable().select_related("watch").filter(pk=run_id).first()
-        if run is None or review is None or run.basis == review.basis:
+        if run is None or review is None:
             return
-        review.basis, review.reviewed_at = run.basis, timezone.now()
+        if run.basis == review.basis and review.rows in (None, run.rows):
+            return
+        review.basis, review.rows, review.reviewed_at = run.basis, run.rows, timezone.now()
         _judge(run, review)
         review.save()
 
@@ -104,7 +119,10 @@ def _judge(run: Run, review: Review) -> None:
     found = [case.finding for case in cases]
     unmet = verdicts.follow(run, effects, versions.newest_id)
     concerns.settle(run, review, unmet, found, effects, streaks)
-    review.position = reader.position.to_json()
+    awaited = not all(effect.decided for effect in effects.values())
+    if not (rules.evidence or rules.alerts or said or awaited):
+        review.rows = None
+    review.position = reader.position.to_json() if rules.alerts else None
     review.findings = [asdict(finding) for finding in found]
     review.streaks = [asdict(streak) for streak in streaks]
     review.effects = {key: asdict(effect) for key, effect in effects.items()}
@@ -119,7 +137,6 @@ def _judgeable() -> QuerySet[Run]:
     writing = Push.objects.filter(run=OuterRef("pk"), state=State.WRITING, busy_until__gt=Now())
     landed = Push.objects.filter(run=OuterRef("pk"), written_at__isnull=False)
     parts = [
-        Subquery(logs.values("run").annotate(total=Sum("rows")).values("total")),
         Subquery(landed.order_by().values("run").annotate(total=Count("pk")).values("total")),
         _newest(snapshots),
         _newest(OutputLine.objects.filter(run=OuterRef("pk"))),
@@ -132,12 +149,13 @@ def _judgeable() -> QuerySet[Run]:
     joined = Concat(
         *(piece for part in parts for piece in (part, Value("/"))), output_field=CharField()
     )
+    rows = Subquery(logs.values("run").annotate(total=Sum("rows")).values("total"))
     return (
         Run.objects.filter(watch__isnull=False)
         .exclude(Exists(behind))
         .exclude(Exists(writing))
         .exclude(Exists(snapshots.filter(placed=False)))
-        .annotate(basis=joined)
+        .annotate(basis=joined, rows=Coalesce(rows, 0, output_field=BigIntegerField()))
     )
 
 

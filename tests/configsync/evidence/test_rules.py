@@ -1,6 +1,7 @@
 """`[[evidence]]` and `[[alert]]` rules, judged against real logs."""
 
 import pytest
+from django.db.models import F
 
 from configsync.evidence import effects, review
 from configsync.evidence.samples import past_grace
@@ -170,6 +171,24 @@ def test_only_a_run_with_news_is_due(tmp_path, django_assert_num_queries):
 
     trainer.run.logs.update(caught_up=False, size_bytes=10**9)
     assert not review.due()
+
+
+def test_rows_make_a_run_without_rules_due_only_while_a_change_awaits_them(tmp_path):
+    def is_due_after_a_row():
+        trainer.run.logs.update(rows=F("rows") + 1)
+        due = bool(review.due())
+        trainer.run.logs.update(rows=F("rows") - 1)
+        return due
+
+    trainer = Trainer(tmp_path, rules="", rows=LONG)
+    assert not is_due_after_a_row()
+
+    trainer.edit(REPO)
+    assert is_due_after_a_row()
+
+    trainer.write_rows(SHORT * 6)
+    assert not is_due_after_a_row()
+    assert effects.in_effect(trainer.run)["max_turns"].decided
 
 
 def test_rows_that_come_a_poll_before_their_edit_mail_nobody(tmp_path):
