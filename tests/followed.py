@@ -2,13 +2,13 @@
 
 import json
 
-from runs.hosts.following import Follower
 from runs.logs.tail import PATIENCE_POLLS
 from runs.remote.local import LocalFiles
 from runs.series import export
 from runs.tailing.backfill import backfill
 from runs.tailing.logs import add_log
 from tests.factories import make_run
+from tests.polling import Poller
 
 
 def json_rows(steps, **values):
@@ -38,7 +38,7 @@ class Followed:
         self.path = path
         self.run = make_run(path.stem, host=host)
         self._log = add_log(self.run, str(path), **options)
-        self.follower = Follower(self.run.host)
+        self.follower = Poller(self.run.host)
 
     @property
     def log(self):
@@ -68,7 +68,7 @@ class Followed:
 
     def restart(self):
         self.follower.close()
-        self.follower = Follower(self.run.host)
+        self.follower = Poller(self.run.host)
         return self
 
     def rows(self):

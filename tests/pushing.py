@@ -11,12 +11,12 @@ from configsync.pushes.proposals import Intent
 from configsync.repos import syncing
 from runs.accounts.models import User
 from runs.alerts.models import Incident
-from runs.hosts.following import Follower
 from runs.hosts.models import Host
 from runs.models import Run
 from runs.spec import WatchSpec
 from runs.tailing.logs import add_log
 from tests.factories import make_run, make_user
+from tests.polling import Poller
 from tests.repos import GitRepo
 
 LIVE = "# tuned by hand\nsupply: 3   # keep low\n\nmax_turns: 70\nwidth: 64\nsaved_at: 1\n"
@@ -88,7 +88,7 @@ class Trainer:
         return sorted(path.name for path in self.folder.rglob(".*"))
 
     def look(self, new_rows=()):
-        with closing(Follower(self.run.host)) as follower:
+        with closing(Poller(self.run.host)) as follower:
             follower.poll()
             # Rows count as live only between two polls, and a config once two reads agree.
             self._append(new_rows)

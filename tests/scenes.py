@@ -7,11 +7,11 @@ import pytest
 from configsync import tasks, verdicts
 from configsync.attach import attach
 from runs.alerts.models import Incident
-from runs.hosts.following import Follower
 from runs.hosts.models import Host
 from runs.models import Run
 from runs.spec import WatchSpec
 from tests.factories import make_run, make_user
+from tests.polling import Poller
 from tests.repos import GitRepo
 
 CONFIG = "# Self-play\nmax_turns: 70\nprovince_supply: 3\nlr: 0.001\n"
@@ -63,7 +63,7 @@ class Scene:
         return list(Incident.objects.filter(kind=kind, resolved_at=None))
 
     def poll(self, times=1):
-        self.follower = self.follower or Follower(Host.objects.local())
+        self.follower = self.follower or Poller(Host.objects.local())
         for _ in range(times):
             self.follower.poll()
 

@@ -39,7 +39,7 @@ def _append_until_compacted(path: Path) -> Appends:
     run = make_run()
     log = add_log(run, str(path))
     lease = Lease(run.host_id)
-    lease.claim(by_force=True)
+    lease.claim()
     watcher, files, random = LogWatcher(run, lease), LocalFiles(), np.random.default_rng(0)
     names = [f"train/metric_{index:03}" for index in range(METRICS)]
     rows, seconds, wal_before = 0, 0.0, _wal_position()

@@ -6,7 +6,9 @@ import socket
 import sys
 import time
 import warnings
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from celery import Celery, beat, bootsteps
@@ -19,6 +21,7 @@ from dashboard.system import errors, heartbeats
 
 # Queue: its pool, and how many tasks it runs at once. A follower's thread mostly sleeps.
 _WORKERS = {"follow": ("threads", 256), "backfill": ("prefork", 2), "default": ("threads", 8)}
+_NICENESS = 10
 
 
 def run(name: str, listener: int | None = None) -> None:
@@ -72,11 +75,14 @@ class _Web(BaseApplication):
 
 def _run_worker(queue: str) -> None:
     from dashboard.celery import app
+    from runs.hosts.keeping import keeper
 
     pool, capacity = _WORKERS[queue]
 
     def report() -> None:
         heartbeats.report(queue, busy=len(state.active_requests), capacity=capacity)
+        if queue == "follow":
+            keeper.share_among(heartbeats.punctual(queue))
 
     class Heartbeat(bootsteps.StartStopStep):
         """Part of the consumer, so it runs only while the worker takes tasks."""
@@ -109,14 +115,23 @@ def _run_worker(queue: str) -> None:
         without_heartbeat=True,
     )
     if queue == "backfill":
-        # Live rows and pages come before history.
-        os.nice(10)
+        _yield_to_others()
         # A parsed slice is many short-lived objects, and none is part of a cycle.
         gc.set_threshold(50_000)
     else:
         _load_views()
     _freeze_loaded_code()
     worker.start()
+
+
+def _yield_to_others() -> None:
+    """Live rows and pages come before history."""
+    os.nice(_NICENESS)
+    # Linux may share the processor between sessions first, and then only a session's own
+    # niceness counts. A session that this process does not lead is somebody's terminal.
+    if os.getsid(0) == os.getpid():
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
 def _load_views() -> None:

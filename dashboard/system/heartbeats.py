@@ -15,6 +15,7 @@ from dashboard.system import broker
 QUEUES = ("follow", "backfill", "default")
 SERVICES = (*QUEUES, "beat")
 EVERY_SECONDS = 5
+_PUNCTUAL_SECONDS = 8
 _SILENT_SECONDS = 20
 _KEY = "tailboard:heartbeats"
 
@@ -55,6 +56,15 @@ def alive() -> list[Heartbeat]:
         broker.client().hdel(_KEY, *silent)
     living = [beat for beat in beats.values() if beat.seen_at >= oldest]
     return sorted(living, key=lambda beat: (SERVICES.index(beat.service), beat.machine, beat.pid))
+
+
+def punctual(service: str) -> int:
+    """How many of the service's workers have made their latest report. 0 without Redis."""
+    try:
+        oldest = _now() - _PUNCTUAL_SECONDS
+        return sum(beat.service == service and beat.seen_at >= oldest for beat in alive())
+    except RedisError:
+        return 0
 
 
 def _field(pid: int) -> str:

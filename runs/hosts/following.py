@@ -17,6 +17,7 @@ from runs.errors import TailboardError
 from runs.hosts import attendance, leases, pace
 from runs.hosts.connections import open_files, release_database
 from runs.hosts.crew import Crew
+from runs.hosts.keeping import keeper
 from runs.hosts.leases import Lease, LeaseLost
 from runs.hosts.models import Connection, Host
 from runs.remote.faults import Cause, ConnectError
@@ -24,9 +25,9 @@ from runs.remote.files import Contents, FileError, Files
 
 logger = logging.getLogger(__name__)
 
-QUEUE = "follow"
 # With nothing to read, the host is still asked this often whether it is there.
 _PING_SECONDS = 5
+_PASSES = 10
 _REVISE = """
     UPDATE hosts_host
     SET revision = revision + 1, revised_runs = jsonb_insert(revised_runs - 199, '{0}', %s::jsonb)
@@ -46,32 +47,32 @@ def refresh(host_id: int, run_id: int | None = None) -> None:
     transaction.on_commit(start_if_unfollowed, robust=True)
 
 
-def start(host_id: int) -> None:
-    current_app.send_task("runs.hosts.tasks.follow", [host_id], queue=QUEUE, retry=False)
+def start(host_id: int, shunned: str = "", passes: int = 0) -> None:
+    current_app.send_task("runs.hosts.tasks.follow", [host_id, shunned, passes], retry=False)
 
 
-def follow(host_id: int) -> None:
-    """Follow the host until its lease is lost or the worker stops. Returns at once if held."""
+def follow(host_id: int, shunned: str = "", passes: int = 0) -> None:
+    """Follow the host until its lease is lost or the worker stops. Returns at once if held.
+
+    `shunned` is the worker that handed the host over. It passes the request on, a few times.
+    """
+    if passes and shunned == leases.this_worker():
+        start(host_id, shunned, passes - 1)
+        return
     lease = Lease(host_id)
-    if leases.keeper.stopping or not lease.claim():
+    if keeper.stopping or not lease.claim():
         return
     follower = Follower(Host.objects.get(pk=host_id), lease)
-    with leases.keeper.keeping(lease), closing(follower), suppress(LeaseLost):
+    with keeper.keeping(lease), closing(follower), suppress(LeaseLost):
         follower.run()
-
-
-def poll_once(host: Host) -> None:
-    with closing(Follower(host)) as follower:
-        follower.poll()
+    if lease.is_surplus:
+        start(host_id, leases.this_worker(), _PASSES)
 
 
 class Follower:
-    def __init__(self, host: Host, lease: Lease | None = None) -> None:
-        """Without a lease, it takes the host's, whoever holds it."""
+    def __init__(self, host: Host, lease: Lease) -> None:
         self._host = copy(host)
-        self._lease = lease or Lease(host.pk)
-        if lease is None:
-            self._lease.claim(by_force=True)
+        self._lease = lease
         self._revision: int | None = None
         self._files: Files | None = None
         self._crews: dict[int, Crew] = {}
@@ -79,18 +80,12 @@ class Follower:
         self._failures = 0
         self._pause_seconds = host.interval_seconds
 
-    def poll(self) -> None:
-        """One poll of every run, now, with its times written before it returns."""
-        leases.renew([self._lease])
-        self._step(everything=True)
-        leases.renew([self._lease])
-
     def run(self) -> None:
-        while not leases.keeper.stopping:
+        while not (keeper.stopping or self._lease.is_surplus):
             started = time.monotonic()
             self._lease.news.clear()
             try:
-                self._step(everything=False)
+                self.step()
             except (db.OperationalError, db.InterfaceError) as error:
                 if self._revision is not None:
                     logger.warning("Following %s waits for Postgres: %s", self._host.name, error)
@@ -108,7 +103,8 @@ class Follower:
         with suppress(db.Error):
             self._lease.release()
 
-    def _step(self, *, everything: bool) -> None:
+    def step(self, *, everything: bool = False) -> None:
+        """One poll, of the runs that are due one or of all."""
         if self._lease.lost:
             raise LeaseLost
         if self._revision is None or self._revision < self._lease.revision:

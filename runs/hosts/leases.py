@@ -1,28 +1,20 @@
 """Who follows a host: whoever holds its lease, by the database's clock."""
 
-import logging
 import os
 import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django import db
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
-from runs.hosts.connections import release_database
 from runs.hosts.models import Connection, Host
 
-logger = logging.getLogger(__name__)
-
 TERM = timedelta(seconds=15)
-_RENEW_SECONDS = 1
-# Far longer than any deadline. A follower this late is stuck, and another should take over.
-STUCK_SECONDS = 300
 # A row that another transaction is changing is skipped, so that it holds up no other host.
 _RENEW = """
     WITH held AS (
@@ -60,16 +52,13 @@ class Lease:
         self.revision = -1
         self.lost = False
         self.news = threading.Event()
+        # Set when this worker has more than its share, and another should have the host.
+        self.is_surplus = False
 
-    def claim(self, *, by_force: bool = False) -> bool:
-        hosts = Host.objects.exclude(connection=Connection.PAUSED) if by_force else unfollowed()
-        return bool(
-            hosts.filter(pk=self.host_id).update(
-                lease_token=self.token,
-                lease_until=Now() + TERM,
-                follower=f"{socket.gethostname()}:{os.getpid()}",
-            )
-        )
+    def claim(self) -> bool:
+        free = unfollowed().filter(pk=self.host_id)
+        until = Now() + TERM
+        return bool(free.update(lease_token=self.token, lease_until=until, follower=this_worker()))
 
     def hold(self) -> None:
         """Inside a transaction: raise unless this is still the host's lease, and keep it so.
@@ -90,6 +79,10 @@ class Lease:
     def release(self) -> None:
         renew([self])
         revoke(Host.objects.filter(lease_token=self.token))
+
+
+def this_worker() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
 
 
 def unfollowed() -> QuerySet[Host]:
@@ -114,60 +107,3 @@ def renew(leases: Sequence[Lease]) -> None:
             lease.lost = revision is None
             lease.revision = lease.revision if revision is None else revision
             lease.news.set()
-
-
-class _Keeper:
-    """Renews this process's leases, even while their followers wait on frozen hosts."""
-
-    def __init__(self) -> None:
-        self.stopping = False
-        self._leases: set[Lease] = set()
-        self._lock = threading.Lock()
-        self._running = False
-
-    @contextmanager
-    def keeping(self, lease: Lease) -> Iterator[None]:
-        with self._lock:
-            self._leases.add(lease)
-            if not self._running:
-                self._running = True
-                threading.Thread(target=self._keep, name="leases", daemon=True).start()
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._leases.discard(lease)
-
-    def stop(self) -> None:
-        """Tell every follower in this process to end. Safe in a signal handler."""
-        self.stopping = True
-
-    def _keep(self) -> None:
-        failing = False
-        while leases := self._current():
-            try:
-                renew(leases)
-                failing = False
-            except db.Error as error:
-                if not failing:
-                    logger.warning("Cannot renew the hosts' leases: %s", error)
-                failing = True
-            finally:
-                release_database()
-            if self.stopping:
-                for lease in leases:
-                    lease.news.set()
-            time.sleep(_RENEW_SECONDS)
-
-    def _current(self) -> list[Lease]:
-        with self._lock:
-            late = time.monotonic() - STUCK_SECONDS
-            for lease in [lease for lease in self._leases if lease.expected_at < late]:
-                logger.error("The follower of host %d is stuck, and is replaced.", lease.host_id)
-                lease.lost = True
-                self._leases.remove(lease)
-            self._running = bool(self._leases)
-            return list(self._leases)
-
-
-keeper = _Keeper()

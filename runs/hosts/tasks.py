@@ -3,11 +3,12 @@ from typing import Any
 from celery import current_app, shared_task, signals
 
 from runs.hosts import following, leases
+from runs.hosts.keeping import keeper
 
 
 @shared_task(acks_late=True)
-def follow(host_id: int) -> None:
-    following.follow(host_id)
+def follow(host_id: int, shunned: str = "", passes: int = 0) -> None:
+    following.follow(host_id, shunned, passes)
 
 
 @shared_task
@@ -21,11 +22,12 @@ def sweep() -> None:
 
 
 def waiting_requests() -> int:
+    queue = current_app.conf.task_routes[follow.name]["queue"]
     with current_app.connection_or_acquire() as broker:
-        return broker.default_channel.queue_declare(following.QUEUE).message_count
+        return broker.default_channel.queue_declare(queue).message_count
 
 
 @signals.worker_shutting_down.connect
 def _stop_following(**_: Any) -> None:
     # A follower never ends by itself, and would keep the worker alive.
-    leases.keeper.stop()
+    keeper.stop()

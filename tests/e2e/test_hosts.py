@@ -82,35 +82,36 @@ def test_a_restarted_pod_is_fixed_in_the_browser_and_its_run_goes_on(
     instance.api.post("/hosts/restarted/pause")
 
 
-def test_a_killed_workers_hosts_move_to_the_other_with_each_row_once(
+def test_a_new_worker_takes_a_share_and_a_killed_one_s_moves_back_with_each_row_once(
     instance, children, sshd, tmp_path
 ):
     def follower(name):
         host = instance.api.get(f"/hosts/{name}").json()
         return host["connection"] == "connected" and int(host["follower"].rpartition(":")[2] or 0)
 
-    first, second = instance.child("follow"), start_follow_worker(children, instance)
-    names = [f"shared-{number}" for number in range(6)]
-    try:
-        for name in names:
-            append(tmp_path / name, [0])
-            instance.api.post("/hosts", json={"name": name, "line": sshd.line})
-            run = {"name": name, "host": name, "logs": [str(tmp_path / name)]}
-            instance.api.post("/runs", json=run)
-            until(lambda name=name: follower(name))
-        assert {follower(name) for name in names} == {first.pid, second.pid}
-    finally:
-        os.kill(second.pid, signal.SIGKILL)
+    first, names = instance.child("follow"), [f"shared-{number}" for number in range(8)]
+    for name in names:
+        append(tmp_path / name, [0])
+        instance.api.post("/hosts", json={"name": name, "line": sshd.line})
+        run = {"name": name, "host": name, "logs": [str(tmp_path / name)]}
+        instance.api.post("/runs", json=run)
+    until(lambda: all(follower(name) == first.pid for name in names))
     written = 1
 
-    def all_moved():
+    def write_and_count(worker):
         nonlocal written
         for name in names:
             append(tmp_path / name, [written])
         written += 1
-        return all(follower(name) == first.pid for name in names)
+        return sum(follower(name) == worker.pid for name in names)
 
-    until(all_moved)
+    second = start_follow_worker(children, instance)
+    try:
+        until(lambda: write_and_count(second) >= 2)
+    finally:
+        os.kill(second.pid, signal.SIGKILL)
+
+    until(lambda: write_and_count(first) == len(names))
 
     for name in names:
         until(lambda name=name: exported_steps(instance, name) == list(range(written)))

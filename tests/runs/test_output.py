@@ -1,9 +1,9 @@
 import pytest
 
 from runs import output, terminal
-from runs.hosts.following import Follower
 from runs.models import Output
 from tests.factories import make_run
+from tests.polling import Poller
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ class Printer:
     def __init__(self, path):
         self.path = path
         self.run = make_run(output_path=str(path))
-        self.follower = Follower(self.run.host)
+        self.follower = Poller(self.run.host)
 
     def print(self, data):
         with self.path.open("ab") as file:
@@ -46,7 +46,7 @@ def trainer(transactional_db, tmp_path):
 def test_lines_arrive_once_and_only_later_ones_count_as_live(trainer):
     trainer.print(b"old\nhal")
     trainer.print(b"f\n")
-    trainer.follower = Follower(trainer.run.host)
+    trainer.follower = Poller(trainer.run.host)
     trainer.print(b"")
 
     stored = output.lines_after(trainer.run, 0)

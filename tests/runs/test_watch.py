@@ -5,12 +5,12 @@ from runs.accounts import grants
 from runs.attaching import attach
 from runs.audit.models import AuditEvent
 from runs.errors import Conflict, Forbidden, TailboardError
-from runs.hosts.following import poll_once
 from runs.hosts.models import Host
 from runs.models import Run
 from runs.remote.local import LocalFiles
 from runs.spec import WatchSpec
 from tests.factories import make_user
+from tests.polling import poll_once
 
 pytestmark = pytest.mark.django_db(transaction=True)
 ROWS = '{"step": 1, "loss": 2.5}\n{"step": 2, "loss": 1.5}\n'

@@ -3,9 +3,9 @@ from cryptography.hazmat.primitives import serialization
 
 from runs.hosts import registry
 from runs.hosts.connections import connect
-from runs.hosts.following import poll_once
 from runs.hosts.models import Host
 from tests.factories import make_run, make_user
+from tests.polling import poll_once
 from tests.ssh_home import home  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("db", "home")

@@ -11,12 +11,12 @@ from django.utils import timezone
 from runs.alerts import activity, tasks
 from runs.alerts.disks import Disks
 from runs.alerts.models import Incident
-from runs.hosts.following import Follower, poll_once
 from runs.hosts.models import Gap, GapCause, Host
 from runs.models import Run
 from runs.remote.files import DiskSpace
 from tests.alerting import body_of, drift, later, post, sleep, subjects, text_of
 from tests.factories import make_run
+from tests.polling import Poller, poll_once
 
 GIB = 2**30
 
@@ -25,7 +25,7 @@ class Trainer:
     def __init__(self, folder, host=None, **fields):
         self.path = folder / "losses.jsonl"
         self.run = make_run(logs=[self.path], host=host, **fields)
-        self.follower = Follower(self.run.host)
+        self.follower = Poller(self.run.host)
         self.step = 0
 
     def write(self, *losses):

@@ -8,8 +8,7 @@ from django import db as database
 from django.db import transaction
 from django.utils import timezone
 
-from runs.hosts import crew, following, leases, registry, tasks
-from runs.hosts.following import Follower, poll_once
+from runs.hosts import crew, following, keeping, leases, registry, tasks
 from runs.hosts.leases import Lease, LeaseLost
 from runs.hosts.models import Host
 from runs.models import Run
@@ -17,6 +16,7 @@ from runs.remote.files import Read, Span
 from runs.remote.local import LocalFiles
 from runs.series.rows import Position, rows_after
 from tests.factories import make_run
+from tests.polling import Poller, poll_once
 from tests.stack.wait import until
 
 
@@ -95,7 +95,7 @@ def test_each_run_gets_its_own_results_and_archived_runs_none(pod, seen, writing
 def test_a_failing_watcher_is_recorded_and_stops_no_other(db, seen, writing, tmp_path, monkeypatch):
     monkeypatch.setattr(crew, "RETRY_SECONDS", 0)
     bad, good = writing("bad", "a secret"), writing("good", "2")
-    follower = Follower(bad.host)
+    follower = Poller(bad.host)
 
     follower.poll()
 
@@ -120,7 +120,7 @@ class Counted(Reader):
 def test_a_refresh_makes_new_watchers_for_the_runs_that_it_names(db, seen, writing, settings):
     settings.RUN_WATCHERS = [f"{__name__}.Counted"]
     first, second = writing("a", "1"), writing("b", "2")
-    follower = Follower(first.host)
+    follower = Poller(first.host)
 
     def made_after(*run_ids):
         seen.clear()
@@ -139,7 +139,7 @@ def test_a_refresh_makes_new_watchers_for_the_runs_that_it_names(db, seen, writi
 
 
 def test_a_quiet_poll_makes_no_query_but_the_renewals(db, seen, writing, django_assert_num_queries):
-    follower = Follower(writing("a", "1").host)
+    follower = Poller(writing("a", "1").host)
     follower.poll()
 
     with django_assert_num_queries(2):
@@ -151,7 +151,7 @@ def test_a_lost_connection_is_caught_up_with_no_row_doubled(pod, sshd, settings,
     log = tmp_path / "log"
     log.write_text('{"step": 0, "loss": 1}\n')
     run = make_run(logs=[log], host=pod)
-    with closing(Follower(pod)) as follower:
+    with closing(Poller(pod)) as follower:
         follower.poll()
         before = fresh(pod)
 
@@ -188,7 +188,7 @@ def test_a_new_host_key_stops_all_reading_until_it_is_trusted(pod, sshd, seen, w
 
 
 def test_a_sleep_is_tailboards_gap_even_though_it_broke_the_connection(pod, sshd, monkeypatch):
-    with closing(Follower(pod)) as follower:
+    with closing(Poller(pod)) as follower:
         follower.poll()
         asleep_at = fresh(pod).attempted_at
         sshd.drop_connections()
@@ -272,11 +272,12 @@ def in_another_session(call):
 def test_a_fenced_transaction_holds_off_a_takeover_but_no_renewal(transactional_db):
     lease = Lease(Host.objects.local().pk)
     lease.claim()
-    before = Host.objects.get().lease_until
+    before = timezone.now() - timedelta(seconds=1)
+    Host.objects.update(lease_until=before)
 
     with transaction.atomic():
         lease.hold()
-        assert in_another_session(lambda: Lease(lease.host_id).claim(by_force=True)) == "blocked"
+        assert in_another_session(Lease(lease.host_id).claim) == "blocked"
         in_another_session(lambda: leases.renew([lease]))
 
     assert Host.objects.get().lease_until > before
@@ -337,7 +338,7 @@ def test_a_stuck_follower_gives_its_host_up(
     transactional_db, settings, writing, followed, monkeypatch
 ):
     settings.RUN_WATCHERS = [f"{__name__}.Stuck"]
-    monkeypatch.setattr(leases, "STUCK_SECONDS", 0.5)
+    monkeypatch.setattr(keeping, "STUCK_SECONDS", 0.5)
     monkeypatch.setattr(leases, "TERM", timedelta(seconds=2))
     host = writing("a", "1").host
     try:
@@ -351,7 +352,7 @@ def test_a_stuck_follower_gives_its_host_up(
 
 def test_hosts_beyond_the_threads_are_told_and_not_asked_for_again(db):
     with tasks.current_app.connection_or_acquire() as broker:
-        broker.default_channel.queue_purge(following.QUEUE)
+        broker.default_channel.queue_purge("follow")
     for name in ("a", "b"):
         Host.objects.create(name=name, lease_until=timezone.now() - timedelta(seconds=20))
 

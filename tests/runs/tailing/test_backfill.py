@@ -73,4 +73,4 @@ def test_the_follower_asks_again_after_redis_lost_the_request(
     with django_capture_on_commit_callbacks(execute=True):
         followed.poll()
 
-    assert broker.llen(backfill.QUEUE) == 1
+    assert broker.llen("backfill") == 1
