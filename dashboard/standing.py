@@ -90,8 +90,6 @@ class Standing:
 
 def _search(*, text: str, tag: str, group: str, archived: bool) -> QuerySet[Run]:
     runs = Run.objects.select_related("host", "group", "owner").filter(archived=archived)
-    # A group lists all its matches, and would bring that list along with each of its runs.
-    runs = runs.defer("group__matched", "group__spec")
     for word in storable(text).split():
         fields = ("name", "notes", "tags", "host__name", "group__name")
         runs = runs.filter(Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR))

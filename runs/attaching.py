@@ -30,6 +30,6 @@ def attach(name: str, host: Host, spec: WatchSpec, *, actor: User) -> Attached:
     group = groups.start(name, host, spec, actor=actor)
     if group.error:
         warnings.append(group.error)
-    elif not group.matched:
+    elif not group.matches.exists():
         warnings.append(f"Nothing matches {spec.logs[0]} yet, so Tailboard waits for it.")
     return Attached(list(group.runs.order_by("name")), group, warnings)

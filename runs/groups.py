@@ -100,9 +100,9 @@ def scan(group_id: int) -> None:
 def _take_matches(group: Group, files: Files) -> str:
     """Returns the last error: a match that is refused does not hold up the others."""
     template = WatchSpec(**group.spec)
-    error = ""
+    known, error = set(group.matches.values_list("path", flat=True)), ""
     for match in patterns.matches(files, template.logs[0]):
-        if match in group.matched:
+        if match in known:
             continue
         spec = _spec_for(template, match)
         try:
@@ -136,16 +136,17 @@ def _spec_for(template: WatchSpec, match: str) -> WatchSpec:
 def _take(group_id: int, spec: WatchSpec) -> None:
     group = Group.objects.select_for_update(no_key=True).get(pk=group_id)
     match, pattern = spec.logs[0], group.spec["logs"][0]
-    if match in group.matched:
+    folder = posixpath.dirname(match)
+    near = dict(group.matches.filter(path__startswith=folder).values_list("path", "run"))
+    if match in near:
         return
-    if len(group.matched) >= MAX_RUNS:
+    if group.matches.count() >= MAX_RUNS:
         raise TailboardError(f"{pattern} matches over {MAX_RUNS:,} logs; make it narrower.")
     label = patterns.label(pattern, match)
     siblings = [
         run_id
-        for other, run_id in group.matched.items()
-        if posixpath.dirname(other) == posixpath.dirname(match)
-        and patterns.label(pattern, other) == label
+        for other, run_id in near.items()
+        if posixpath.dirname(other) == folder and patterns.label(pattern, other) == label
     ]
     if siblings:
         run_id = siblings[0]
@@ -155,9 +156,9 @@ def _take(group_id: int, spec: WatchSpec) -> None:
     else:
         name = _free_name(group, label)
         run_id = watch(name, group.host, spec, actor=group.owner, group=group).pk
-    group.matched[match] = run_id
+    group.matches.create(path=match, run_id=run_id)
     group.matched_at = timezone.now()
-    group.save(update_fields=["matched", "matched_at"])
+    group.save(update_fields=["matched_at"])
 
 
 def _free_name(group: Group, label: str) -> str:

@@ -21,13 +21,16 @@ class Group(models.Model):
     owner = models.ForeignKey("accounts.User", models.SET_NULL, null=True, related_name="+")
     # The `WatchSpec` that each new run is made from.
     spec = models.JSONField()
-    # Each matched log's path, and its run's id. A deleted run stays here, so it never comes back.
-    matched = models.JSONField(default=dict)
     matched_at = models.DateTimeField(auto_now_add=True)
     # Empty once the pattern is no longer followed.
     scan_after = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def unfrozen(self) -> "RunQuerySet":
+        return self.filter(archived=False).exclude(activity=Activity.FINISHED)
 
 
 class Run(models.Model):
@@ -52,6 +55,8 @@ class Run(models.Model):
     main_metric = models.TextField(blank=True)
     pinned_metrics = models.JSONField(default=list)
 
+    objects = RunQuerySet.as_manager()
+
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.name])
 
@@ -59,6 +64,14 @@ class Run(models.Model):
     def frozen(self) -> bool:
         """Its verdict no longer changes: no incidents, and no pushes."""
         return self.archived or self.activity == Activity.FINISHED
+
+
+class Match(models.Model):
+    """A log that a group's pattern has found. It outlives its run, which so never comes back."""
+
+    group = models.ForeignKey(Group, models.CASCADE, related_name="matches")
+    path = models.TextField()
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
 
 
 class Output(models.Model):

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -11,7 +12,7 @@ from dashboard.access import role_required, user_of
 from runs import groups
 from runs.accounts.models import Role
 from runs.hosts.models import Host
-from runs.models import Group, Run
+from runs.models import Group, Match, Run
 from runs.text import storable
 
 _PAGE_SIZE = 50
@@ -29,13 +30,15 @@ def _table(request: HttpRequest) -> dict[str, Any]:
     page = Paginator(found, _PAGE_SIZE).get_page(query.get("page"))
     standing.with_summaries(page)
     shown_group = Group.objects.filter(name=storable(query.get("group", "")))
-    quiet_groups = Group.objects.filter(scan_after__isnull=False, matched={})
+    quiet_groups = Group.objects.filter(
+        ~Exists(Match.objects.filter(group=OuterRef("pk"))), scan_after__isnull=False
+    )
     empty = not found and not Run.objects.exists()
     return {
         "page": page,
         "attention": sum(one.needs_attention for one in found),
         "active": sum(one.activity == "active" for one in found),
-        "groups": (shown_group | quiet_groups | Group.objects.exclude(error="")).defer("matched"),
+        "groups": shown_group | quiet_groups | Group.objects.exclude(error=""),
         "empty": empty,
         "has_hosts": empty and Host.objects.exclude(name="local").exists(),
     }
