@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from configsync import history
-from configsync.comparison.drift import Change
 from configsync.drift.stories import brief, is_vague
 from configsync.models import Condition, Drift, Place
 from configsync.sides import rules_of
@@ -66,7 +65,7 @@ def drift_spans(run: Run) -> list[DriftSpan]:
 
 def _marker(entry: history.Entry) -> Marker:
     snapshot = entry.snapshot
-    lines = [_line(change) for change in entry.changes[:_NAMED_KEYS]]
+    lines = [change_line(c.key, c.repo, c.live) for c in entry.changes[:_NAMED_KEYS]]
     if (more := len(entry.changes) - _NAMED_KEYS) > 0:
         lines.append(f"and {more:,} more")
     return Marker(
@@ -80,5 +79,5 @@ def _marker(entry: history.Entry) -> Marker:
     )
 
 
-def _line(change: Change) -> str:
-    return f"{change.key} {brief(change.repo)} → {brief(change.live)}"
+def change_line(key: str, old: str | None, new: str | None) -> str:
+    return f"{key} {brief(old)} → {brief(new)}"

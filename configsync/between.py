@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from configsync import rulebook
-from configsync.comparison.masking import MASK
+from configsync.comparison.secrets import MASK
 from configsync.comparison.sides import Setting, Side, same
 from configsync.drift.readings import live_reading, read_repo
 from configsync.models import ConfigFile

@@ -7,13 +7,13 @@ from typing import Any
 
 import tomlkit
 
+from configsync.comparison.editing import OPPOSITES
 from configsync.comparison.rules import Rules, parse_rules
-from configsync.drift import observed
+from configsync.evidence import effects
 from configsync.models import Watch
 from runs import keys
 
 DEFAULT_PATH = "tailboard.toml"
-_OPPOSITES = {"hot": "restart", "restart": "hot"}
 
 
 def repo_text(watch: Watch) -> str:
@@ -34,7 +34,7 @@ def stated_rules(watch: Watch, from_repo: str | None = None) -> Rules:
 
 def rules_for(watch: Watch) -> Rules:
     """A key that the trainer reported reloading is hot, whatever the rules claim."""
-    return stated_rules(watch).with_hot(observed.reloaded_keys(watch.run))
+    return stated_rules(watch).with_hot(effects.reloaded_keys(watch.run))
 
 
 def version(watch: Watch) -> str:
@@ -61,7 +61,7 @@ def _text(sealed: bytes | memoryview) -> str:
 @lru_cache(maxsize=128)
 def _layered(lower: str, upper: str, secrets: tuple[str, ...]) -> Rules:
     table, additions = tomllib.loads(lower), tomllib.loads(upper)
-    for label, opposite in _OPPOSITES.items():
+    for label, opposite in OPPOSITES.items():
         claimed = additions.get(label, [])
         table[opposite] = [each for each in table.get(opposite, []) if each not in claimed]
     text = tomlkit.dumps(_merge(table, additions)) if lower and upper else lower or upper

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from configsync import rulebook
-from configsync.comparison.masking import text_masker
+from configsync.comparison.secrets import text_masker
 from configsync.drift.readings import of_snapshot, read_live
 from configsync.models import Condition, Snapshot, Watch
 from runs.models import Run

@@ -6,14 +6,12 @@ from configsync import rulebook
 from configsync.comparison.rules import Rules
 from configsync.comparison.sides import Side
 from configsync.drift import recording
-from configsync.drift.readings import Reading, live_reading, of_snapshot, read_live, read_repo
+from configsync.drift.readings import Reading, live_reading, read_live, read_repo
 from configsync.formats import MAX_BYTES
 from configsync.models import Condition, ConfigFile, Place, Snapshot, Watch
 from configsync.repos.syncing import sync_repo
 from runs.models import Run
 from runs.remote.files import FileMissing, Files
-
-__all__ = ["Sides", "current", "fresh", "of_snapshot", "rules_of"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from configsync.repos.looks import place
 from runs.accounts import grants
 from runs.accounts.models import User
 from runs.audit import events
-from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+from runs.errors import Conflict, NotFound, TailboardError
 from runs.hosts import following
 from runs.hosts.connections import connect
 from runs.models import Run
@@ -83,8 +83,7 @@ def config_numbered(run: Run, config_id: int) -> ConfigFile:
 
 
 def check_may_change(run: Run, actor: User) -> None:
-    if not grants.may_manage(actor, run):
-        raise Forbidden(f"Only an admin or the owner of {run.name} can change what it watches.")
+    grants.require_manager(actor, run)
     if run.frozen:
         raise TailboardError(f"{run.name} has finished and keeps its verdict. Reopen it first.")
 

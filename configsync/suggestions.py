@@ -1,12 +1,12 @@
 """Rules that Tailboard can see a run would be better with."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import tomlkit
 
 from configsync.comparison import editing
-from configsync.evidence import effects
+from configsync.evidence import suggesting
+from configsync.evidence.suggesting import Suggestion
 from configsync.models import ConfigFile, Place
 from configsync.sides import rules_of
 from runs.models import Run
@@ -18,16 +18,10 @@ _CHURN_CHANGES = 5
 _CHURN_SNAPSHOTS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Suggestion:
-    reason: str
-    toml: str
-
-
 def suggestions(run: Run) -> list[Suggestion]:
     configs = list(run.configs.all())
     found = [each for config in configs for each in from_verdict(config) + _from_churn(config)]
-    found += [Suggestion(each.reason, each.toml) for each in effects.suggestions(run)]
+    found += suggesting.suggestions(run)
     return list(dict.fromkeys(found))
 
 

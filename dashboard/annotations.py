@@ -6,7 +6,6 @@ from typing import Any, Literal
 from django.urls import reverse
 
 from configsync import annotations as config_annotations
-from configsync.drift.stories import brief
 from configsync.evidence import effects
 from configsync.pushes import queries as pushes
 from runs.errors import NotFound
@@ -40,7 +39,7 @@ def markers(run: Run) -> list[Marker]:
     ]
     for push in pushed:
         title = "Push" if push.step is None else f"Push at step {figure(push.step)}"
-        lines = [f"{c['key']} {brief(c['old'])} → {brief(c['new'])}" for c in push.changes]
+        lines = [config_annotations.change_line(c["key"], c["old"], c["new"]) for c in push.changes]
         found.append(Marker(f"push-{push.push_id}", "push", title, push.url, lines, push.position))
     return sorted(found, key=lambda marker: sum(marker.position.rows.values()))[-_MOST_MARKERS:]
 

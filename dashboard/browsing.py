@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from configsync import formats
 from configsync.comparison.rules import Rules
 from configsync.comparison.sides import live_side
-from dashboard.pages.tags import number
 from runs import folders
 from runs.accounts import grants
 from runs.accounts.models import User
@@ -15,7 +14,7 @@ from runs.hosts.connections import connect
 from runs.hosts.models import Host
 from runs.logs import detect, survey
 from runs.remote.files import Files
-from runs.text import storable
+from runs.text import number, storable
 
 _LISTED = 300
 _SUGGESTED_OF_A_KIND = 4

@@ -8,7 +8,7 @@ from runs.errors import NotFound, TailboardError
 from runs.models import Run
 from runs.series import catalog, export
 from runs.tailing.models import Log
-from runs.text import storable
+from runs.text import safe_cell, storable
 
 MAX_RUNS = 21
 # Okabe and Ito's palette, with grey for its black and without its yellow, to suit both themes.
@@ -77,6 +77,6 @@ def _joined_csv(runs: Sequence[Run], metric: str) -> Iterator[bytes]:
         if index == 0:
             yield b"run," + header
         # A run's name holds no quote.
-        cell = f'"{export.safe_cell(run.name)}",'.encode()
+        cell = f'"{safe_cell(run.name)}",'.encode()
         for piece in pieces:
             yield b"".join(cell + line for line in piece.splitlines(keepends=True))

@@ -7,6 +7,7 @@ from django.db.models import F, Max, Q, QuerySet, prefetch_related_objects
 
 from configsync import verdicts
 from runs.alerts import incidents
+from runs.hosts.models import DOWN
 from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
 from runs.tailing import splitting
@@ -47,7 +48,7 @@ class Standing:
             self.open_incidents
             or self.drift in _DRIFT_TROUBLE
             or self.run.activity == Activity.STALLED
-            or self.connection in ("unreachable", "new_key")
+            or self.connection in DOWN
         )
 
     @property

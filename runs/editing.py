@@ -8,7 +8,6 @@ from django.db import IntegrityError, transaction
 from runs import names
 from runs.accounts import grants
 from runs.accounts.models import User
-from runs.alerts import activity
 from runs.audit.events import record
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.hosts import following
@@ -18,11 +17,6 @@ from runs.watch import check_paths
 _PATHS = ("output_path", "heartbeat_path")
 # These are a matter of taste, and would only crowd the audit log.
 _UNAUDITED = {"pinned_metrics", "main_metric"}
-
-
-def require_manager(run: Run, actor: User) -> None:
-    if not grants.may_manage(actor, run):
-        raise Forbidden("Only the run's owner or an admin can change it.")
 
 
 def _checked(run: Run, changes: dict[str, Any], actor: User) -> dict[str, Any]:
@@ -45,7 +39,7 @@ def _checked(run: Run, changes: dict[str, Any], actor: User) -> dict[str, Any]:
 
 
 def edit(run: Run, *, actor: User, **wanted: Any) -> None:
-    require_manager(run, actor)
+    grants.require_manager(actor, run)
     changes = {field: value for field, value in wanted.items() if getattr(run, field) != value}
     changes = _checked(run, changes, actor)
     try:
@@ -67,16 +61,10 @@ def _told(field: str, value: Any) -> str:
     return "notes" if field == "notes" else f"{field.replace('_', ' ')}: {value}"
 
 
-def set_finished(run: Run, finished: bool, *, actor: User) -> None:
-    require_manager(run, actor)
-    (activity.finish if finished else activity.reopen)(run, actor)
-    run.refresh_from_db()
-
-
 @transaction.atomic
 def delete(run: Run, *, actor: User, confirmation: str) -> None:
     """Delete all that Tailboard holds of the run but its audit events. The host is not touched."""
-    require_manager(run, actor)
+    grants.require_manager(actor, run)
     if confirmation.strip() != run.name:
         raise TailboardError(f"Nothing was deleted: confirm with the run's name, {run.name}.")
     following.refresh(run.host_id, run.pk)

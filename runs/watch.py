@@ -15,6 +15,7 @@ from runs.accounts import grants
 from runs.accounts.models import User
 from runs.audit.events import record
 from runs.errors import Conflict, TailboardError
+from runs.hints import did_you_mean
 from runs.hosts import following
 from runs.hosts.connections import connect
 from runs.hosts.models import Host
@@ -73,8 +74,8 @@ def _hint(files: Files, path: str) -> str:
         beside = [entry.name for entry in files.entries(folder or ".")]
     except FileError:
         return f" Its folder {folder} is not there either."
-    nearest = get_close_matches(filename, beside, n=1, cutoff=0.75)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    # Not `nearest`, to which all files with one extension would be the same name.
+    return did_you_mean(next(iter(get_close_matches(filename, beside, cutoff=0.75)), None))
 
 
 def _offer(found: folders.Suggestions) -> str:

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from configsync import attach
 from configsync.drift import judging, moments
-from configsync.evidence import effects, review
+from configsync.evidence import effects, gate, review
 from configsync.pushes import approvals, tasks
 from configsync.pushes.proposals import Intent
 from configsync.repos import syncing
@@ -126,7 +126,7 @@ class Trainer:
         return written(self.request("admin", **intent))
 
     def verdicts(self):
-        return [(each["repo"], each["live"]) for each in effects.evidence_json(self.run)]
+        return [(each["repo"], each["live"]) for each in gate.evidence_json(self.run)]
 
     def effect(self, key):
         return effects.in_effect(self.run)[key]

@@ -9,14 +9,14 @@ from configsync.comparison.rules import parse_rules
 
 PatternSetting = Literal["ignore", "hot", "restart", "secret"]
 
-_OPPOSITE = {"hot": "restart", "restart": "hot"}
+OPPOSITES = {"hot": "restart", "restart": "hot"}
 
 
 def add_pattern(text: str, setting: PatternSetting, key: str) -> str:
     rules = _load(text)
     if key not in rules.setdefault(setting, tomlkit.array()):
         rules[setting].append(key)
-    opposite = rules.get(_OPPOSITE.get(setting, ""), [])
+    opposite = rules.get(OPPOSITES.get(setting, ""), [])
     while key in opposite:
         opposite.remove(key)
     return _dump(rules)

@@ -13,14 +13,11 @@ from configsync.comparison.secrets import (
     any_of,
     secret_parts,
     secret_spans,
-    text_masker,
 )
 from configsync.comparison.sides import within
 from configsync.formats import Document, Value
 from configsync.formats.keys import Place, children
 from configsync.formats.tree import Node, Style, value_at
-
-__all__ = ["MASK", "DiffLine", "line_diff", "masked_text", "text_masker"]
 
 Span = tuple[int, int]
 Opcode = tuple[str, int, int, int, int]

@@ -12,9 +12,7 @@ from configsync.comparison.sides import Setting, Side, live_side, same
 from configsync.comparison.validation import validate
 from configsync.formats import Document, Edit, Path, Refused, Value, check_filename, edit, key_of
 from configsync.formats.keys import path_of, shapes
-from runs.expressions import did_you_mean, nearest
-
-__all__ = ["Moved", "Plan", "Refused", "plan", "plan_file", "plan_values"]
+from runs.hints import did_you_mean, nearest
 
 # Each key's new setting. None removes the key.
 Targets = dict[str, Setting | None]

@@ -10,7 +10,8 @@ from configsync.formats import Document, InvalidConfig, Value, key_of
 from configsync.formats.errors import MAX_KEY_LENGTH
 from configsync.formats.tree import Kind, Member, Style, value_at
 from runs.errors import TailboardError
-from runs.expressions import Expression, did_you_mean, nearest
+from runs.expressions import Expression
+from runs.hints import did_you_mean, nearest
 
 Reload = Literal["hot", "restart", "unknown"]
 T = TypeVar("T")

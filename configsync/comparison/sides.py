@@ -10,7 +10,7 @@ from configsync.comparison.rules import Rules
 from configsync.comparison.secrets import MASK, copies_of, secret_parts
 from configsync.formats import Document, InvalidConfig, Item, Path, Value, key_of, parse_value
 from configsync.formats.keys import Place, path_of, shapes
-from runs.expressions import did_you_mean, nearest
+from runs.hints import did_you_mean, nearest
 
 Origin = Literal["file", "override", "default", "fallback"]
 

@@ -2,12 +2,13 @@
 
 from django.urls import reverse
 
-from configsync.drift import observed
 from configsync.drift.stories import Story, brief, grouped, stories
+from configsync.evidence import effects
 from configsync.models import Condition, ConfigFile, State, Watch
 from runs.alerts import incidents
 from runs.alerts.models import Incident, Kind
 from runs.models import Run
+from runs.text import first_few
 
 # Time for the evidence to come in, and for a file that is being saved to become whole.
 _SETTLE_SECONDS = 6
@@ -46,14 +47,12 @@ def report(watch: Watch) -> bool:
 
 def _report_drift(run: Run, key: str, told: list[Story], *, several_files: bool) -> None:
     oldest = min(told, key=lambda story: story.since).drift.opened
-    names = ", ".join(story.key for story in told[:3])
-    more = f" and {len(told) - 3} more" if len(told) > 3 else ""
     words = "Deployed, not committed" if key else "Config drift"
     incidents.report(
         Kind.DRIFT,
         run=run,
         key=key,
-        title=f"{words}: {names}{more}",
+        title=f"{words}: {first_few([story.key for story in told], 3)}",
         lines=_lines(run, told, several_files=several_files),
         link=_link(run),
         since=oldest.taken_at,
@@ -73,7 +72,7 @@ def _lines(run: Run, told: list[Story], *, several_files: bool) -> list[str]:
         lines.append(f"{first.cause} {cost}")
     if len(told) > len(listed):
         lines.append(f"{len(told) - len(listed):,} more keys differ.")
-    sentences = observed.sentences(run)
+    sentences = effects.sentences(run)
     return lines + list(dict.fromkeys(filter(None, (sentences.get(each.key) for each in listed))))
 
 

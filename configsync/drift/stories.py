@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from configsync.drift import observed
+from configsync.evidence import effects
 from configsync.models import ConfigFile, Drift, Mover, Override, Snapshot
 from configsync.repos.reader import Commit
 from runs.models import Run
@@ -120,7 +120,7 @@ def stories(run: Run, configs: Sequence[ConfigFile]) -> list[Story]:
         (override.config_id, override.key): override
         for override in Override.objects.filter(config__run=run).exclude(against="")
     }
-    now, hot = position(run).step, observed.reloaded_keys(run)
+    now, hot = position(run).step, effects.reloaded_keys(run)
     starts = {drift.opened for drift in by_key.values()}
     steps = {start: _steps_since(run, start, now) for start in starts}
     return [

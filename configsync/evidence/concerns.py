@@ -7,7 +7,7 @@ from django.urls import reverse
 from configsync.evidence.models import Review
 from configsync.evidence.results import Concern, Effect, Finding, Standing, Streak, Verdict
 from runs.alerts import incidents
-from runs.alerts.incidents import Kind
+from runs.alerts.models import Kind
 from runs.models import Run
 
 # After an edit by hand, a fast trainer's rows are read a poll or two before the edit counts.

@@ -10,15 +10,14 @@ from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
-from configsync.comparison.masking import MASK
-from configsync.comparison.secrets import is_secret_name
+from configsync.comparison.secrets import MASK, is_secret_name
 from configsync.evidence import proc
 from configsync.evidence.models import ProcessWatch, Start
 from configsync.evidence.proc import Process
 from configsync.secrets import masker
 from runs.accounts.models import User
 from runs.alerts import incidents
-from runs.alerts.incidents import Kind
+from runs.alerts.models import Kind
 from runs.audit.events import record
 from runs.errors import Forbidden, TailboardError
 from runs.hosts.following import refresh

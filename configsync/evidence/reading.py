@@ -5,7 +5,8 @@ from functools import cached_property
 
 from configsync.evidence.judging import Config
 from configsync.evidence.samples import Sample, is_after, past_grace, samples_of
-from runs.expressions import Expression, ExpressionError, NotEnoughRows, nearest
+from runs.expressions import Expression, ExpressionError, NotEnoughRows
+from runs.hints import nearest
 from runs.models import Run
 from runs.series import catalog, rows
 from runs.series.rows import Position, Row

@@ -6,9 +6,9 @@ from functools import cache
 from django.utils import timezone
 
 from configsync.comparison import acknowledgements
-from configsync.comparison.masking import MASK
 from configsync.comparison.patterns import ReloadPattern
 from configsync.comparison.rules import Rules
+from configsync.comparison.secrets import MASK
 from configsync.evidence import reload_lines
 from configsync.evidence.models import Report, Review
 from configsync.evidence.versions import Versions

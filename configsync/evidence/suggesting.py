@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from configsync import rulebook
 from configsync.comparison import editing
 from configsync.comparison.rules import Rules
+from configsync.evidence import effects
 from configsync.evidence.reload_lines import key_named, last_part
 from configsync.evidence.versions import Versions
 from configsync.models import Watch
@@ -21,11 +22,11 @@ class Suggestion:
     toml: str
 
 
-def suggest(run: Run, reloaded_keys: Sequence[str]) -> list[Suggestion]:
+def suggestions(run: Run) -> list[Suggestion]:
     if (watch := Watch.objects.filter(run=run).first()) is None:
         return []
     rules = rulebook.stated_rules(watch)
-    return [*_hot(rules, reloaded_keys), *_echoes(run, rules)]
+    return [*_hot(rules, effects.reloaded_keys(run)), *_echoes(run, rules)]
 
 
 def _hot(rules: Rules, reloaded_keys: Sequence[str]) -> Iterator[Suggestion]:

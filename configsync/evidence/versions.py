@@ -9,9 +9,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from configsync import sides
 from configsync.comparison.rules import Rules
 from configsync.comparison.sides import Setting, Side
+from configsync.drift.readings import of_snapshot
 from configsync.evidence.judging import Config, Turn
 from configsync.models import Condition, ConfigFile, Place, Snapshot
 from runs.models import Run
@@ -106,7 +106,7 @@ class Versions:
         newest = [history[0] for history in histories if history]
         for snapshot in newest:
             if snapshot.pk not in self._sides:
-                self._sides[snapshot.pk] = sides.of_snapshot(snapshot, self._rules)
+                self._sides[snapshot.pk] = of_snapshot(snapshot, self._rules)
         return [side for snapshot in newest if (side := self._sides[snapshot.pk]) is not None]
 
 

@@ -17,6 +17,7 @@ from configsync.formats.toml_editing import TomlEditor
 from configsync.formats.tree import Kind, value_at
 from configsync.formats.values import Format, Value, list_of, table_of
 from configsync.formats.yaml_editing import YamlEditor
+from runs.text import first_few
 
 _EDITORS: dict[Format, type[Editor]] = {
     Format.YAML: YamlEditor,
@@ -258,4 +259,4 @@ def _reason(document: Document, missed: Sequence[Edit]) -> str:
 
 
 def _listed(keys: Sequence[str]) -> str:
-    return ", ".join(keys[:5]) + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")
+    return first_few(keys, 5)

@@ -5,9 +5,9 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from configsync.comparison.masking import text_masker
+from configsync.comparison.secrets import text_masker
 from configsync.models import ConfigFile
-from configsync.pushes import policies, tasks
+from configsync.pushes import policies, queries, tasks
 from configsync.pushes.models import Kind, Push
 from configsync.pushes.proposals import Intent, Proposal, propose
 from configsync.pushes.states import State
@@ -33,9 +33,14 @@ def request(
     digest: str = "",
     rolls_back: Push | None = None,
 ) -> Push:
-    """An admin's request is also its approval. `digest` ties it to a preview, if one was seen."""
+    """An admin's request is also its approval. `digest` ties it to a preview, if one was seen.
+
+    Repeated with the digest of the actor's own push that is under way, it returns that push.
+    """
     if not actor.is_operator:
         raise Forbidden("Requesting a push takes the operator role.")
+    if digest and (same := queries.under_way(config, digest, actor)):
+        return same
     proposal = propose(config, intent)
     if digest and digest != proposal.digest:
         raise Conflict("The config or its settings changed after the preview. Review it again.")

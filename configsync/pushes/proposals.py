@@ -9,12 +9,14 @@ from configsync.comparison import plan as plans
 from configsync.comparison.masking import line_diff
 from configsync.comparison.plan import Plan
 from configsync.comparison.sides import Side, live_side
+from configsync.drift.readings import of_snapshot
 from configsync.models import Condition, ConfigFile, Watch
 from configsync.pushes import policies
 from configsync.pushes.models import Kind
 from configsync.sides import Sides
 from runs import keys
 from runs.errors import TailboardError
+from runs.text import first_few
 
 _MAX_LINES = 2000
 
@@ -105,9 +107,8 @@ class Proposal:
         return warnings
 
 
-def listed(names: list[str], limit: int = 6) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(f"`{name}`" for name in names[:limit]) + more
+def listed(names: list[str]) -> str:
+    return first_few([f"`{name}`" for name in names], 6)
 
 
 def propose(config: ConfigFile, intent: Intent, now: Sides | None = None) -> Proposal:
@@ -210,7 +211,7 @@ def _last_valid(config: ConfigFile, now: Sides) -> Side:
 
 def _past(config: ConfigFile, intent: Intent, now: Sides) -> Side:
     snapshot = config.snapshots.filter(pk=intent.snapshot_id or 0).first()
-    side = sides.of_snapshot(snapshot, now.rules) if snapshot else None
+    side = of_snapshot(snapshot, now.rules) if snapshot else None
     if side is None:
         raise TailboardError("The file had no valid values before that push, so none can return.")
     return side

@@ -51,9 +51,9 @@ def waiting_count() -> int:
     return Push.objects.filter(state=State.REQUESTED).count()
 
 
-def under_way(digest: str, requested_by: User) -> Push | None:
+def under_way(config: ConfigFile, digest: str, requested_by: User) -> Push | None:
     """The same request by the same person, as a second tap on the button would make it."""
-    same = Push.objects.filter(digest=storable(digest), requested_by=requested_by)
+    same = detailed().filter(config=config, digest=storable(digest), requested_by=requested_by)
     return same.filter(state__in=UNDER_WAY).first()
 
 

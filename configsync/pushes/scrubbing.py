@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from django.db.models import Q
 
-from configsync.comparison.masking import MASK
+from configsync.comparison.secrets import MASK
 from configsync.pushes.models import Push
 from runs.models import Run
 

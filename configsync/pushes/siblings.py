@@ -11,7 +11,7 @@ from configsync.pushes.models import Push
 from configsync.pushes.proposals import Intent, Offer, offer
 from runs.accounts.models import User
 from runs.errors import TailboardError
-from runs.models import Activity
+from runs.models import Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +29,8 @@ def drifted_from_the_same_file(config: ConfigFile) -> list[ConfigFile]:
         return []
     sharing = Q.create([("layers__contains", [layer]) for layer in config.layers], Q.OR)
     return list(
-        ConfigFile.objects.filter(sharing, state=State.DRIFTED, run__archived=False)
+        ConfigFile.objects.filter(sharing, state=State.DRIFTED, run__in=Run.objects.unfrozen())
         .filter(run__watch__repo__watches__run=config.run_id)
-        .exclude(run__activity=Activity.FINISHED)
         .select_related("run__host")
         .order_by("run__name", "id")
     )

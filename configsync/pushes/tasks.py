@@ -1,19 +1,12 @@
-from datetime import timedelta
-
 from celery import shared_task
 from django.db.models import Q
 from django.utils import timezone
 
 from configsync.evidence.review import try_review
-from configsync.pushes import queries, reloading, writing
+from configsync.pushes import expiry, queries, reloading, writing
 from configsync.pushes.models import Push, Reload
 from configsync.pushes.states import UNDER_WAY, State
 from configsync.pushes.transitions import move
-from runs.hosts.models import Connection
-
-REQUEST_LIFE = timedelta(hours=24)
-# A host in one of these states would only hold a worker until its connection timed out.
-_OUT_OF_REACH = (Connection.UNREACHABLE, Connection.NEW_KEY, Connection.PAUSED)
 
 
 @shared_task
@@ -41,24 +34,15 @@ def sweep() -> None:
     now = timezone.now()
     busy = Q(state__in=UNDER_WAY) | Q(reload__in=[Reload.DUE, Reload.RUNNING])
     for push in queries.detailed().filter(busy).defer("lines"):
-        if note := _lapsed(push):
+        if note := expiry.why_lapsed(push, now):
             move(push, State.EXPIRED, note=note, only_from=State(push.state))
         elif push.state == State.REQUESTED or (push.busy_until and push.busy_until > now):
             continue
         elif push.reload == Reload.RUNNING:
             reloading.abandon(push)
-        elif push.host.connection not in _OUT_OF_REACH:
+        # A host out of reach would only hold a worker until its connection timed out.
+        elif not push.host.is_out_of_reach:
             write.apply_async([push.pk], expires=writing.LEASE.total_seconds())
-
-
-def _lapsed(push: Push) -> str:
-    now = timezone.now()
-    if push.state == State.REQUESTED and push.requested_at + REQUEST_LIFE < now:
-        return "Nobody approved it within 24 hours."
-    approved = push.approved_at if push.state == State.APPROVED else None
-    if approved and approved + writing.APPROVAL_LIFE < now:
-        return f"It could not be written within 15 minutes of its approval. {push.note}".strip()
-    return ""
 
 
 def _wake_others(push: Push) -> None:

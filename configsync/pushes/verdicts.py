@@ -9,7 +9,7 @@ from configsync.pushes.models import Push
 from configsync.pushes.proposals import listed
 from configsync.pushes.states import LANDED, State
 from configsync.pushes.transitions import move, summary
-from runs.alerts.incidents import Kind
+from runs.alerts.models import Kind
 from runs.models import Run
 
 

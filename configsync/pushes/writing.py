@@ -17,6 +17,7 @@ from configsync.evidence.wording import at_step
 from configsync.models import ConfigFile
 from configsync.pushes import atomic, catching_up, staleness
 from configsync.pushes.atomic import TargetChanged
+from configsync.pushes.expiry import APPROVAL_LIFE
 from configsync.pushes.models import Kind, Push, Reload
 from configsync.pushes.staleness import Stale
 from configsync.pushes.states import State
@@ -27,7 +28,6 @@ from runs.hosts.connections import connect
 from runs.remote.files import FileError, Files, HostError
 from runs.text import storable
 
-APPROVAL_LIFE = timedelta(minutes=15)
 LEASE = timedelta(seconds=20)
 # A trainer that keeps rewriting an ignored key leaves only short gaps to write in.
 _ATTEMPTS = 8

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from runs.errors import TailboardError
+from runs.text import storable
 
 _SETTINGS = {
     "LC_ALL": "C",
@@ -64,7 +65,7 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", timeout_seconds: floa
 
 
 def text(output: bytes) -> str:
-    return output.decode(errors="replace").replace("\0", "\ufffd")
+    return storable(output.decode(errors="replace"))
 
 
 def _cause(complaint: str) -> str:

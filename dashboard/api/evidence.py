@@ -4,7 +4,7 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Router, Schema, Status
 
-from configsync.evidence import effects, processes
+from configsync.evidence import effects, gate, processes, suggesting
 from configsync.evidence.models import ProcessWatch, Start
 from configsync.evidence.processes import Trainer
 from configsync.evidence.results import Bound, Effect, Streak
@@ -56,12 +56,12 @@ def get_evidence(request: HttpRequest, name: str) -> dict[str, Any]:
     run = run_named(name)
     return {
         "current": effects.is_current(run),
-        "evidence": effects.evidence_json(run),
+        "evidence": gate.evidence_json(run),
         "in_effect": effects.in_effect(run),
         "bounds": effects.bounds(run),
         "alerts": effects.streaks(run),
-        "gate": effects.gate(run),
-        "suggestions": effects.suggestions(run),
+        "gate": gate.problems(run),
+        "suggestions": suggesting.suggestions(run),
         "process": _process(run),
         "start": run.starts.order_by("at").last(),
     }

@@ -6,7 +6,7 @@ from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
 from dashboard.access import role_required, user_of
-from dashboard.pages.hosts.watched import check_host
+from dashboard.host_checks import check_host
 from runs.accounts.models import Role
 from runs.hosts import checkup, connections, registry, trust
 from runs.hosts.models import Gap, Host

@@ -12,7 +12,7 @@ from configsync.pushes.models import Policy, Push
 from configsync.pushes.proposals import Proposal, propose
 from dashboard.access import role_required, run_named, user_of
 from dashboard.api import push_schemas as shapes
-from dashboard.pages.pushes.audit import download
+from dashboard.responses import download
 from runs.accounts.models import Role
 from runs.audit import search
 from runs.audit.models import AuditEvent
@@ -146,4 +146,4 @@ def list_audit_events(request: HttpRequest, wanted: Query[AuditFilter]) -> Query
 @router.get("/audit/export", tags=["audit"])
 def export_audit_events(request: HttpRequest, wanted: Query[AuditFilter]) -> StreamingHttpResponse:
     """As CSV, oldest first."""
-    return download(search.Filter(**wanted.model_dump()))
+    return download(search.as_csv(search.Filter(**wanted.model_dump())), search.FILENAME)

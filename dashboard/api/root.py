@@ -11,7 +11,7 @@ from ninja.responses import NinjaJSONEncoder
 
 from dashboard.access import REQUIRED_ROLE, require_role
 from dashboard.api.auth import AUTH
-from dashboard.pages.middleware import status_of
+from dashboard.responses import status_of
 from runs.accounts.models import Role
 from runs.errors import Forbidden, TailboardError
 

@@ -7,8 +7,9 @@ from ninja import Router, Schema
 from ninja.pagination import paginate
 
 from configsync import rule_edits
+from configsync.evidence.suggesting import Suggestion
 from configsync.rule_edits import ShownRules
-from configsync.suggestions import Suggestion, suggestions
+from configsync.suggestions import suggestions
 from dashboard.access import role_required, run_named, user_of
 from runs.accounts.models import Role
 

@@ -11,12 +11,13 @@ from ninja import Field, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
 from configsync import verdicts
-from configsync.evidence import effects
+from configsync.evidence import gate
 from dashboard import standing
 from dashboard.access import role_required, run_named, user_of
 from runs import attaching, editing, groups
 from runs.accounts import users
 from runs.accounts.models import Role
+from runs.alerts import activity
 from runs.hosts import registry
 from runs.models import Group, Run
 from runs.spec import WatchSpec
@@ -168,8 +169,8 @@ def _detailed(run: Run) -> dict[str, Any]:
     return listed | {
         "pinned_metrics": run.pinned_metrics,
         "drift": verdicts.drift_json(run),
-        "evidence": effects.evidence_json(run),
-        "problems": effects.gate(run),
+        "evidence": gate.evidence_json(run),
+        "problems": gate.problems(run),
         "errors": [error for error in errors if error],
     }
 
@@ -211,7 +212,7 @@ def change_run(request: HttpRequest, name: str, changes: Changes) -> dict[str, A
     finished = wanted.pop("finished", None)
     editing.edit(run, actor=user_of(request), **wanted)
     if finished is not None:
-        editing.set_finished(run, finished, actor=user_of(request))
+        (activity.finish if finished else activity.reopen)(run, user_of(request))
     return _detailed(run)
 
 

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
-from django.utils.http import content_disposition_header
 from ninja import Field, Query, Router, Schema
 
 from dashboard.access import run_named
+from dashboard.responses import download
 from runs.errors import TailboardError
 from runs.series import catalog, charts, export, shift
 from runs.series.rows import Position
@@ -157,9 +157,7 @@ def export_rows(
         content, stem = export.metric_csv(run, metric), f"{run.name}-{_file_name(metric)}"
     else:
         content, stem = (export.csv_rows if format == "csv" else export.json_lines)(run), run.name
-    kind = "text/csv; charset=utf-8" if format == "csv" else "application/jsonl"
-    disposition = content_disposition_header(True, f"{stem}.{format}")
-    return StreamingHttpResponse(content, kind, headers={"Content-Disposition": disposition})
+    return download(content, f"{stem}.{format}")
 
 
 def _few(metrics: list[str]) -> list[str]:

@@ -3,12 +3,12 @@
 from typing import Any
 
 from django.http import HttpRequest, StreamingHttpResponse
-from django.utils.http import content_disposition_header
 from ninja import Field, Query, Router, Schema
 
 from configsync import between
 from dashboard import annotations, browsing, comparing
 from dashboard.access import role_required, run_named, user_of
+from dashboard.responses import download
 from runs import output
 from runs.accounts.models import Role
 from runs.hosts import registry
@@ -87,9 +87,7 @@ def export_compared(
     request: HttpRequest, run: Query[list[str]], metric: str
 ) -> StreamingHttpResponse:
     """One metric's points in all these runs, as CSV."""
-    content = comparing.metric_csv(comparing.runs_named(run), metric)
-    headers = {"Content-Disposition": content_disposition_header(True, "compare.csv")}
-    return StreamingHttpResponse(content, "text/csv; charset=utf-8", headers=headers)
+    return download(comparing.metric_csv(comparing.runs_named(run), metric), "compare.csv")
 
 
 @router.get("/hosts/{name}/files", response=browsing.Place)

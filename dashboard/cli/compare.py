@@ -16,7 +16,7 @@ from configsync.comparison.sides import Side, live_side, repo_side
 from configsync.comparison.validation import validate
 from configsync.formats import MAX_BYTES, Format, check_filename, parse
 from runs.errors import TailboardError
-from runs.text import printable
+from runs.text import counted, printable
 
 _MAX_CELL_LENGTH = 70
 
@@ -131,7 +131,7 @@ def _read(name: str) -> bytes:
 
 def _report(comparison: Comparison) -> str:
     count = len(comparison.changes)
-    verdict = f"Drifted in {count} {'key' if count == 1 else 'keys'}" if count else "In sync"
+    verdict = f"Drifted in {counted(count, 'key')}" if count else "In sync"
     lines = [f"{verdict}: {comparison.compared} compared, {comparison.skipped} skipped."]
     if count:
         rows = [("KEY", "REPO", "LIVE", "RELOAD", ""), *map(_row, comparison.changes)]

@@ -1,7 +1,5 @@
 """A real OpenSSH server on loopback, which lets in the current user with one key."""
 
-import base64
-import hashlib
 import os
 import pwd
 import re
@@ -15,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from dashboard.local import binaries, ports
 from dashboard.local.children import Program
 from dashboard.local.folder import write_private
+from runs.remote import hostkeys
 
 _CONFIG = """\
 ListenAddress 127.0.0.1:{port}
@@ -53,8 +52,7 @@ class SshServer:
 
     @property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(base64.b64decode(self.host_key.split()[1])).digest()
-        return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+        return hostkeys.fingerprint(self.host_key)
 
     def program(self) -> Program:
         command = [str(binaries.openssh("sshd")), "-e", "-f", str(self.folder / "sshd_config")]

@@ -12,7 +12,7 @@ from django.urls import reverse
 from configsync.pushes import queries as pushes
 from dashboard.access import user_of
 from dashboard.demo import mailbox
-from dashboard.pages.system import banners
+from dashboard.system import health
 from runs.alerts import incidents, mail
 
 register = template.Library()
@@ -55,7 +55,7 @@ def _contents(request: HttpRequest, path: str) -> dict[str, Any]:
     links = [
         _link(name, path, *counts.get(name, (0, ""))) for name in _SECTIONS if not hidden.get(name)
     ]
-    return {"user": user, "links": links, "problems": banners.problems(), "mails": mail.is_set_up()}
+    return {"user": user, "links": links, "problems": health.problems(), "mails": mail.is_set_up()}
 
 
 @register.inclusion_tag("site/masthead.html", takes_context=True)

@@ -12,7 +12,8 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRefresh
 
-from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+from dashboard.responses import status_of
+from runs.errors import TailboardError
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -30,11 +31,6 @@ def content_security_policy(get_response: Handler) -> Handler:
         return response
 
     return add_policy
-
-
-def status_of(error: TailboardError) -> int:
-    statuses = {Forbidden: 403, NotFound: 404, Conflict: 409}
-    return next((status for kind, status in statuses.items() if isinstance(error, kind)), 422)
 
 
 class SignInRequired(LoginRequiredMiddleware):

@@ -95,13 +95,4 @@ def ago(moment: datetime | None) -> str:
     )
 
 
-@register.filter
-def number(value: float | str | None) -> str:
-    """Whole numbers in full, and others to four significant digits."""
-    if value is None or isinstance(value, str):
-        return value or "–"
-    if math.isnan(value):
-        return "NaN"
-    if abs(value) < 1e15 and (value == int(value) or abs(value) >= 1000):
-        return f"{value:,.0f}"
-    return f"{value:.4g}"
+register.filter(text.number)

@@ -94,8 +94,6 @@ def log_as(service: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[ServiceLog(service)], force=True)
     # A refused request is no news, and its path can hold a sign-in link.
     logging.getLogger("django").setLevel(logging.ERROR)
-    # paramiko logs a traceback for each failure that it also raises.
-    logging.getLogger("paramiko").setLevel(logging.CRITICAL)
 
 
 def latest() -> list[LoggedError]:

@@ -42,6 +42,11 @@ def may_manage(user: User, run: Run) -> bool:
     return user.is_admin or (user.is_operator and run.owner_id == user.pk)
 
 
+def require_manager(user: User, run: Run) -> None:
+    if not may_manage(user, run):
+        raise Forbidden(f"Only an admin, or the operator who owns {run.name}, can do this.")
+
+
 @transaction.atomic
 def grant(user: User, host: Host, folder: str, *, actor: User) -> Grant:
     if not (folder.startswith("/") and folder.isprintable()):

@@ -14,7 +14,7 @@ from runs.alerts import incidents
 from runs.alerts.liveness import Pace, Signs, Verdict, judge
 from runs.alerts.models import Event, Kind, Notice, Pulse
 from runs.audit.events import record
-from runs.errors import Conflict, Forbidden
+from runs.errors import Conflict
 from runs.hosts import following
 from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
@@ -164,8 +164,7 @@ def _stall_lines(run: Run, signs: Signs, verdict: Verdict) -> list[str]:
 
 
 def _lock_for(actor: User, run: Run) -> None:
-    if not grants.may_manage(actor, run):
-        raise Forbidden("Only an admin, or the operator who owns the run, can finish or reopen it.")
+    grants.require_manager(actor, run)
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
 
 

@@ -15,7 +15,6 @@ from runs.alerts import notices, subscriptions, turns, wording
 from runs.alerts.incidents import GATHER, GROUP_GATHER
 from runs.alerts.models import Channel, Event, Incident, Kind, Message, Notice, Setup, Silence
 from runs.alerts.wording import News
-from runs.hosts.models import Connection
 from runs.series.summary import summaries
 
 # A group gets this many digests in the window. Further news waits for the next.
@@ -115,9 +114,8 @@ def _host_explains(notice: Notice) -> bool:
     host = incident.run.host if incident.run else incident.host
     if host is None or incident.kind in (Kind.UNREACHABLE, Kind.NEW_KEY):
         return False
-    lost = host.connection in (Connection.UNREACHABLE, Connection.NEW_KEY, Connection.PAUSED)
     # A reminder would claim to know that the incident still holds.
-    return lost and (incident.kind in _NEEDS_HOST or notice.event == Event.REMINDER)
+    return host.is_out_of_reach and (incident.kind in _NEEDS_HOST or notice.event == Event.REMINDER)
 
 
 def _worth_saying(notice: Notice) -> bool:

@@ -49,8 +49,7 @@ def silence(incident: Incident, hours: float, *, actor: User) -> None:
 @transaction.atomic
 def silence_run(run: Run, hours: float, *, actor: User) -> None:
     """Silence the run's open and future incidents. Zero hours ends a silence."""
-    if not grants.may_manage(actor, run):
-        raise Forbidden("Only an admin, or the operator who owns the run, can silence it.")
+    grants.require_manager(actor, run)
     if until := _until(hours):
         Silence.objects.update_or_create(run=run, defaults={"until": until})
     else:

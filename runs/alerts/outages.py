@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q
 from django.utils import timezone
 
 from runs.alerts import disks, incidents, turns
 from runs.alerts.models import Incident, Kind
 from runs.hosts.models import Connection, Gap, GapCause, Host
-from runs.models import Activity, Run
+from runs.models import Run
+from runs.text import first_few
 
 # A dropped connection that comes straight back is no outage.
 LEAST_OUTAGE = timedelta(seconds=4)
@@ -56,7 +57,8 @@ def _end_what_is_over() -> set[tuple[int, str]]:
         assert host is not None
         if host.is_paused:
             incidents.close_quietly(this, "The host was paused.")
-        elif not _live_runs(host).exists():
+        # Asked afresh, since an incident can be newer than the sweep's list of runs.
+        elif not host.runs.unfrozen().exists():
             incidents.close_quietly(this, "No run on the host is still going.")
         elif incident.kind in _KINDS and host.connection == Connection.CONNECTED:
             incidents.clear(incident.kind, host=host, note="The host answers again.")
@@ -67,13 +69,9 @@ def _end_what_is_over() -> set[tuple[int, str]]:
     return going_on
 
 
-def _live_runs(host: Host) -> QuerySet[Run]:
-    # Asked afresh, since an incident can be newer than the sweep's list of runs.
-    return host.runs.filter(archived=False).exclude(activity=Activity.FINISHED)
-
-
 def _is_written(folder: str, host: Host) -> bool:
-    return any(folder in disks.folders_of(run) for run in _live_runs(host).prefetch_related("logs"))
+    runs = host.runs.unfrozen().prefetch_related("logs")
+    return any(folder in disks.folders_of(run) for run in runs)
 
 
 @transaction.atomic
@@ -101,5 +99,4 @@ def _report(kind: Kind, host: Host, lines: list[str], since: datetime) -> None:
 
 
 def _names(runs: Sequence[Run]) -> str:
-    names = sorted(run.name for run in runs)
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more runs" if names[5:] else "")
+    return first_few(sorted(run.name for run in runs), 5)

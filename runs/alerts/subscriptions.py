@@ -71,7 +71,7 @@ def audience(incidents: Collection[Incident]) -> dict[User | Channel, list[Incid
 def _runs_concerned(incident: Incident) -> list[Run]:
     if incident.run:
         return [incident.run]
-    return [run for run in Run.objects.filter(host=incident.host_id) if not run.frozen]
+    return list(Run.objects.unfrozen().filter(host=incident.host_id))
 
 
 def _unmuted(incidents: Iterable[Incident], muted: Collection[str]) -> list[Incident]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from runs.alerts.incidents import FLAP_HOLD, FLAP_REPEATS
 from runs.alerts.letters import Section, tidy_lines
 from runs.alerts.models import Event, Incident, Kind
-from runs.text import duration, figure
+from runs.text import duration, figure, first_few
 
 _MAX_SECTIONS = 25
 
@@ -31,7 +31,7 @@ def subject(news: Sequence[News]) -> str:
     if len(places) > 1 and len(groups) == 1 and (group := groups.pop()):
         where = f"{group.name} ({len(places)} runs)"
     else:
-        where = ", ".join(places[:3]) + (f" and {len(places) - 3} more" if places[3:] else "")
+        where = first_few(places, 3)
     still_open = [item.incident for item in news if item.event != Event.RESOLVED]
     if not still_open:
         return f"Resolved: {where}: {len(news)} incidents"

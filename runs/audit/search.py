@@ -9,9 +9,9 @@ from datetime import date
 from django.db.models import Q, QuerySet
 
 from runs.audit.models import AuditEvent
-from runs.series.export import safe_cell
-from runs.text import storable
+from runs.text import safe_cell, storable
 
+FILENAME = "tailboard-audit.csv"
 _COLUMNS = ("at", "actor", "action", "run", "subject", "detail")
 _ROWS_A_QUERY = 2000
 

@@ -1,21 +1,7 @@
 """The language of `[[validate]]`, `[[evidence]]` and `[[alert]]` rules."""
 
-from runs.expressions.errors import (
-    ExpressionError,
-    NotEnoughRows,
-    UnknownName,
-    did_you_mean,
-    nearest,
-)
+from runs.expressions.errors import ExpressionError, NotEnoughRows, UnknownName
 from runs.expressions.expression import Expression
 from runs.expressions.syntax import Bound
 
-__all__ = [
-    "Bound",
-    "Expression",
-    "ExpressionError",
-    "NotEnoughRows",
-    "UnknownName",
-    "did_you_mean",
-    "nearest",
-]
+__all__ = ["Bound", "Expression", "ExpressionError", "NotEnoughRows", "UnknownName"]

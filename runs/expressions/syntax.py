@@ -4,8 +4,9 @@ import ast
 import inspect
 from dataclasses import dataclass
 
-from runs.expressions.errors import ExpressionError, did_you_mean, nearest
+from runs.expressions.errors import ExpressionError
 from runs.expressions.functions import CONSTANTS, FUNCTIONS, OPERATORS, WINDOWS
+from runs.hints import did_you_mean, nearest
 
 MAX_LENGTH = 2000
 MAX_TERMS = 200

@@ -6,17 +6,16 @@ from django.db import transaction
 from django.utils import timezone
 
 from runs.hosts.leases import Lease, revoke
-from runs.hosts.models import LATENESS, Connection, GapCause, Host
+from runs.hosts.models import DOWN, LATENESS, Connection, GapCause, Host
 
 # A try that fails can itself take this long, on a route with jump hosts.
 _LONGEST_FAILURE = timedelta(seconds=60)
-DOWN = (Connection.UNREACHABLE, Connection.NEW_KEY)
 
 
 def interrupt(host: Host, state: Connection) -> None:
     """End the host's follower, and the gap that is open. The caller has locked the row."""
     now = timezone.now()
-    if host.is_paused or host.connection in DOWN:
+    if host.is_out_of_reach:
         cause = GapCause.PAUSED if host.is_paused else GapCause.HOST
         host.gaps.create(start=host.connection_since, end=now, cause=cause)
     hosts = Host.objects.filter(pk=host.pk)

@@ -19,6 +19,9 @@ class Connection(models.TextChoices):
     PAUSED = "paused"
 
 
+DOWN = (Connection.UNREACHABLE, Connection.NEW_KEY)
+
+
 class HostManager(models.Manager["Host"]):
     def local(self) -> "Host":
         """The machine that Tailboard runs on."""
@@ -77,6 +80,10 @@ class Host(models.Model):
     @property
     def is_paused(self) -> bool:
         return self.connection == Connection.PAUSED
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        return self.is_paused or self.connection in DOWN
 
     @property
     def fingerprint(self) -> str:

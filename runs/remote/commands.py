@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runs.remote.files import CommandResult
+from runs.text import storable
 
 # The status that timeout(1) gives.
 TIMED_OUT = 124
@@ -30,7 +31,7 @@ def collect(receive: Callable[[float], bytes], timeout_seconds: float) -> tuple[
             data = receive(left_seconds)
             output += data[: _MAX_OUTPUT_BYTES - len(output)]
             ended = not data
-    return output.decode(errors="replace").replace("\0", "\ufffd"), ended
+    return storable(output.decode(errors="replace")), ended
 
 
 def timed_out(output: str, timeout_seconds: float) -> CommandResult:

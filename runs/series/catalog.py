@@ -3,13 +3,13 @@
 Where logs share a name, the oldest log keeps it, and another's is called `name (file)`.
 """
 
-import difflib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from runs.errors import NotFound
+from runs.hints import nearest
 from runs.models import Run
 from runs.series import glance, tally
 from runs.series.models import Head
@@ -90,8 +90,8 @@ def find(found: Sequence[Reader], name: str) -> Source | None:
 def require(found: Sequence[Reader], name: str) -> Source:
     if source := find(found, name):
         return source
-    nearest = difflib.get_close_matches(name[:200], sources(found), 1)
-    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    similar = nearest(name[:200], sources(found))
+    hint = f"; the nearest is {similar!r}" if similar else ""
     raise NotFound(f"This run has no metric named {name!r}{hint}.")
 
 

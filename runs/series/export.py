@@ -14,13 +14,12 @@ from runs.series import catalog
 from runs.series.axis import superseded
 from runs.series.reading import BLOCK_ROWS, Moved, Reader, consistent, readers
 from runs.series.table import Floats, Points
+from runs.text import safe_cell
 
 # A row's columns, and each one's number as text.
 _Cells = tuple[list[int], list[bytes]]
 
 _PIECE_BYTES = 2**18
-# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠", "'")
 
 
 def json_lines(run: Run) -> Iterator[bytes]:
@@ -37,11 +36,6 @@ def metric_csv(run: Run, metric: str) -> Iterator[bytes]:
     """One metric's points, with each one's row, its step on the axis, and whether superseded."""
     source = catalog.require(readers(run), metric)
     return _metric_lines(metric, source.reader.points(source.column))
-
-
-def safe_cell(text: str) -> str:
-    is_formula = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{text}" if is_formula else text
 
 
 def _json_lines(run: Run, found: Sequence[Reader]) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from django.db import transaction
 from runs.accounts import grants
 from runs.accounts.models import User
 from runs.audit.events import record
-from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+from runs.errors import Conflict, NotFound, TailboardError
 from runs.hosts.connections import connect
 from runs.hosts.following import refresh
 from runs.logs import limits
@@ -51,7 +51,7 @@ def add_log(
 
 def attach_log(run: Run, path: str, *, actor: User, **options: str) -> Log:
     """Add a log at a user's request. `options` are those of `add_log`."""
-    require_manager(actor, run)
+    grants.require_manager(actor, run)
     _check_path(path)
     with connect(run.host) as files:
         resolved = files.resolve(path)
@@ -69,7 +69,7 @@ def attach_log(run: Run, path: str, *, actor: User, **options: str) -> Log:
 @transaction.atomic
 def stop_following(log: Log, *, actor: User) -> None:
     """Its rows stay. A log without any is removed."""
-    require_manager(actor, log.run)
+    grants.require_manager(actor, log.run)
     record("log.closed", actor=actor, run=log.run.name, subject=log.path)
     log = lock_open(log)
     if log.rows:
@@ -101,11 +101,6 @@ def lock_open(log: Log) -> Log:
     if (locked := lock(log)).closed:
         raise Conflict(f"{log.path} is no longer followed by this run.")
     return locked
-
-
-def require_manager(actor: User, run: Run) -> None:
-    if not grants.may_manage(actor, run):
-        raise Forbidden(f"Only an admin or the operator who owns {run.name} can change its logs.")
 
 
 def _check_path(path: str) -> None:

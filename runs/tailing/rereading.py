@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from django.db import transaction
 
+from runs.accounts import grants
 from runs.accounts.models import User
 from runs.audit.events import record
 from runs.errors import Conflict, TailboardError
-from runs.expressions import nearest
+from runs.hints import nearest
 from runs.hosts.connections import connect
 from runs.hosts.following import refresh
 from runs.logs import limits
@@ -32,7 +33,7 @@ def columns(log: Log) -> list[str]:
 def set_step_key(log: Log, step_key: str | None, *, actor: User) -> Log:
     """Empty for the row number, and `None` to detect it."""
     run = log.run
-    logs.require_manager(actor, run)
+    grants.require_manager(actor, run)
     log = logs.lock(log)
     if step_key and step_key not in (known := columns(log)):
         similar = nearest(step_key[: limits.NAME_CHARACTERS], known)
@@ -58,7 +59,7 @@ def set_step_key(log: Log, step_key: str | None, *, actor: User) -> Log:
 def reread(log: Log, *, log_format: str = "", line_pattern: str = "", actor: User) -> Log:
     """Drop the stored rows and read the file from its start, provided that it still has them."""
     run = log.run
-    logs.require_manager(actor, run)
+    grants.require_manager(actor, run)
     reader = Reader(log.path, format=log_format, line_pattern=line_pattern)
     if log.rows and not log.closed:
         _check_that_nothing_is_lost(log, reader)

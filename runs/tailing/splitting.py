@@ -8,6 +8,7 @@ from django.db.models import F, Sum
 from django.utils.module_loading import import_string
 
 from runs import names
+from runs.accounts import grants
 from runs.accounts.models import User
 from runs.alerts import activity
 from runs.audit.events import record
@@ -37,7 +38,7 @@ def suggested_name(run: Run) -> str:
 @transaction.atomic
 def split_off(run: Run, name: str, *, actor: User) -> Run:
     """The new run gets the rows since the latest return, and the files. The old one is finished."""
-    logs.require_manager(actor, run)
+    grants.require_manager(actor, run)
     followed = [logs.lock(log) for log in run.logs.filter(closed=False)]
     if not is_offered(run):
         raise Conflict(f"No log that {run.name} follows has gone back to its first step.")

@@ -1,7 +1,7 @@
 import pytest
 
 from configsync import attach, rule_edits, sources, tasks, verdicts
-from configsync.comparison.masking import MASK
+from configsync.comparison.secrets import MASK
 from configsync.models import Repo, Watch
 from configsync.sides import current, rules_of
 from runs.errors import Conflict, Forbidden, TailboardError

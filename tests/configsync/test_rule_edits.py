@@ -1,7 +1,7 @@
 import pytest
 
 from configsync import between, history, rule_edits, secrets
-from configsync.comparison.masking import MASK
+from configsync.comparison.secrets import MASK
 from configsync.sides import rules_of
 from configsync.suggestions import suggestions
 from runs.audit.models import AuditEvent

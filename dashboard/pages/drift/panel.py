@@ -13,6 +13,7 @@ from configsync import reconciling, suggestions, verdicts
 from configsync.comparison import hydra
 from configsync.drift.stories import Story, grouped, stories
 from configsync.evidence import effects
+from configsync.evidence.suggesting import Suggestion
 from configsync.models import ConfigFile, Mover, State, Watch
 from configsync.repos.copies import RepoCopy
 from configsync.repos.looks import place
@@ -66,7 +67,7 @@ class FileView:
         return RepoCopy.unseal(self.config.sealed_repo).edited is not None
 
     @property
-    def suggestions(self) -> list[suggestions.Suggestion]:
+    def suggestions(self) -> list[Suggestion]:
         return suggestions.from_verdict(self.config)
 
 

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from configsync.evidence import effects, processes
+from configsync.evidence import effects, processes, suggesting
 from configsync.evidence.models import ProcessWatch
 from configsync.evidence.results import Standing
 from dashboard.access import role_required, run_named, user_of
@@ -23,7 +23,7 @@ def panel(request: HttpRequest, name: str) -> HttpResponse:
         "streaks": effects.streaks(run),
         "effects": [pair for pair in known.items() if pair[1].change_id or pair[1].reported],
         "awaiting": [key for key, each in known.items() if each.state == Standing.AWAITING_RESTART],
-        "suggestions": effects.suggestions(run),
+        "suggestions": suggesting.suggestions(run),
         "process": ProcessWatch.objects.filter(run=run).first(),
         "start": run.starts.order_by("at").last(),
     }

@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from dashboard.access import role_required, user_of
-from dashboard.pages.hosts.watched import check_host
+from dashboard.host_checks import check_host
 from runs.accounts.models import Role
 from runs.errors import TailboardError
 from runs.hosts import connections, registry

@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from dashboard.access import role_required, run_named, user_of
-from dashboard.pages.middleware import status_of
+from dashboard.responses import status_of
 from runs.accounts import grants
 from runs.accounts.models import Role
 from runs.errors import Forbidden, TailboardError

@@ -5,6 +5,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
+from dashboard.responses import download
 from runs.audit import search
 from runs.audit.models import AuditEvent
 from runs.errors import TailboardError
@@ -35,12 +36,4 @@ def export(request: HttpRequest) -> StreamingHttpResponse:
     form = FilterForm(request.GET)
     if not form.is_valid():
         raise TailboardError(f"The filter's {', '.join(form.errors)} is not valid.")
-    return download(search.Filter(**form.cleaned_data))
-
-
-def download(wanted: search.Filter) -> StreamingHttpResponse:
-    return StreamingHttpResponse(
-        search.as_csv(wanted),
-        content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": 'attachment; filename="tailboard-audit.csv"'},
-    )
+    return download(search.as_csv(search.Filter(**form.cleaned_data)), search.FILENAME)

@@ -66,10 +66,7 @@ def request_push(request: HttpRequest, name: str) -> HttpResponse:
     else:
         intent = _intent(form, form.get("kind") or Kind.REPO)
     digest, reason = form.get("digest", ""), form.get("reason", "")
-    push = queries.under_way(digest, user) or approvals.request(
-        config, intent, actor=user, reason=reason, digest=digest
-    )
-    return redirect(push)
+    return redirect(approvals.request(config, intent, actor=user, reason=reason, digest=digest))
 
 
 @role_required(Role.OPERATOR)

@@ -10,11 +10,10 @@ from django.views.decorators.http import require_POST
 
 from configsync.evidence import effects
 from configsync.evidence.results import Standing
-from configsync.pushes import approvals, queries, staleness
+from configsync.pushes import approvals, expiry, queries, staleness
 from configsync.pushes.models import Push
 from configsync.pushes.proposals import Offer, offer
 from configsync.pushes.states import State
-from configsync.pushes.tasks import REQUEST_LIFE
 from dashboard.access import role_required, user_of
 from runs.accounts.models import Role
 from runs.audit.models import AuditEvent
@@ -73,11 +72,7 @@ def cancel(request: HttpRequest, number: int) -> HttpResponse:
 @role_required(Role.OPERATOR)
 def roll_back(request: HttpRequest, number: int) -> HttpResponse:
     push, user = queries.push_numbered(number), user_of(request)
-    digest = request.POST.get("digest", "")
-    rollback = queries.under_way(digest, user) or approvals.roll_back(
-        push, actor=user, digest=digest
-    )
-    return redirect(rollback)
+    return redirect(approvals.roll_back(push, actor=user, digest=request.POST.get("digest", "")))
 
 
 def _context(request: HttpRequest, number: int) -> dict[str, Any]:
@@ -97,7 +92,7 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
         "overdue": any(verdict.get("overdue") for verdict in verdicts.values()),
         "timeline": [_step(event) for event in queries.timeline(push)],
         "outlook": staleness.outlook(push) if push.state == State.REQUESTED else "",
-        "expires_at": push.requested_at + REQUEST_LIFE,
+        "expires_at": push.requested_at + expiry.REQUEST_LIFE,
         "may_approve": approvals.may_approve(user, push),
         "may_cancel": approvals.may_cancel(user, push),
         "approves_own": approvals.approves_own(user, push.run),

@@ -7,7 +7,9 @@ from django.views.decorators.http import require_POST
 from dashboard.access import role_required, run_named, user_of
 from dashboard.pages.watch.forms import path_field
 from runs import editing
+from runs.accounts import grants
 from runs.accounts.models import Role, User
+from runs.alerts import activity
 from runs.errors import TailboardError
 from runs.series.rows import whole
 
@@ -30,7 +32,7 @@ class RunForm(forms.Form):
 @role_required(Role.OPERATOR)
 def edit(request: HttpRequest, name: str) -> HttpResponse:
     run, user = run_named(name), user_of(request)
-    editing.require_manager(run, user)
+    grants.require_manager(user, run)
     initial = {field: getattr(run, field) for field in RunForm.base_fields}
     initial |= {
         "tags": ", ".join(run.tags),
@@ -61,7 +63,9 @@ def archive(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 @role_required(Role.OPERATOR)
 def finish(request: HttpRequest, name: str) -> HttpResponse:
-    editing.set_finished(run_named(name), "undo" not in request.POST, actor=user_of(request))
+    (activity.reopen if "undo" in request.POST else activity.finish)(
+        run_named(name), user_of(request)
+    )
     return redirect("run_settings", name)
 
 

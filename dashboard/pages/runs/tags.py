@@ -13,10 +13,11 @@ from django.urls import resolve, reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import mark_safe
 
-from dashboard.pages.tags import duration, number, state
+from dashboard.pages.tags import duration, state
 from dashboard.standing import standing_of
 from runs.accounts import grants
 from runs.models import Run
+from runs.text import number
 
 register = template.Library()
 

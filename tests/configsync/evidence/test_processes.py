@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from configsync.evidence import effects, processes
+from configsync.evidence import gate, processes
 from configsync.evidence.models import ProcessWatch
 from runs.errors import Forbidden, TailboardError
 from tests.pushing import PUSHED, Trainer, ssh_host, user
@@ -89,7 +89,7 @@ def test_a_restart_counts_once_the_old_trainer_is_gone(trainer, launch):
 
     old.communicate()
     trainer.look()
-    assert (trainer.effect("width").state, effects.gate(trainer.run)) == ("consistent", [])
+    assert (trainer.effect("width").state, gate.problems(trainer.run)) == ("consistent", [])
 
 
 @pytest.mark.parametrize("pattern", ["train(", ".*", "a\0b", "x" * 1001])

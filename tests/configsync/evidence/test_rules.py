@@ -3,7 +3,7 @@
 import pytest
 from django.db.models import F
 
-from configsync.evidence import effects, review
+from configsync.evidence import effects, gate, review, suggesting
 from configsync.evidence.samples import past_grace
 from runs.alerts.models import Incident
 from runs.hosts.models import Host
@@ -31,7 +31,7 @@ def test_rows_that_fail_only_the_repo_belong_to_the_drift(tmp_path):
     }
     [bound] = effects.bounds(trainer.run)
     assert (bound.metric, bound.key, bound.repo, bound.live) == ("avg_turns", "max_turns", 30, 70)
-    assert (effects.gate(trainer.run), effects.rule_names(trainer.run)) == ([], {"avg_turns"})
+    assert (gate.problems(trainer.run), effects.rule_names(trainer.run)) == ([], {"avg_turns"})
 
 
 def test_the_self_play_incident_is_put_into_words(tmp_path, shared_data):
@@ -61,10 +61,10 @@ def test_a_right_file_that_the_process_ignores_fails_after_three_rows_in_a_row(t
         "evidence",
         5,
     )
-    assert "impossible with `max_turns: 30`" in effects.gate(trainer.run)[0]
+    assert "impossible with `max_turns: 30`" in gate.problems(trainer.run)[0]
 
     trainer.write_rows(SHORT)
-    assert (trainer.incidents(), effects.gate(trainer.run)) == ([], [])
+    assert (trainer.incidents(), gate.problems(trainer.run)) == ([], [])
 
 
 def test_a_rule_sets_how_many_rows_fail_it(tmp_path):
@@ -214,7 +214,7 @@ def test_an_alert_rule_counts_its_streak_and_opens_one_incident(tmp_path):
     trainer.train(draws=0.4)
     [incident] = trainer.incidents()
     assert (incident.title, incident.since_step) == ("draws are back", 2)
-    assert "`draws` is 0.4" in effects.gate(trainer.run)[0]
+    assert "`draws` is 0.4" in gate.problems(trainer.run)[0]
 
     trainer.train(draws=0)
     assert (trainer.incidents(), Incident.objects.count()) == ([], 1)
@@ -249,8 +249,8 @@ def test_a_metric_that_echoes_a_key_is_suggested_as_evidence(tmp_path):
     ]
     trainer = Trainer(tmp_path, live=config, repo=config, rules="", rows=rows)
 
-    suggested = effects.suggestions(trainer.run)
+    suggested = suggesting.suggestions(trainer.run)
     trainer.commit(rules="\n".join(each.toml for each in suggested))
 
     assert trainer.verdicts() == [("holds", "holds")] * 2
-    assert effects.suggestions(trainer.run) == []
+    assert suggesting.suggestions(trainer.run) == []

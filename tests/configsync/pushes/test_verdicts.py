@@ -5,7 +5,7 @@ import json
 import pytest
 
 from configsync import sides
-from configsync.evidence import effects, processes
+from configsync.evidence import effects, gate, processes, suggesting
 from configsync.pushes import approvals, queries
 from runs.models import Run
 from tests.alerting import later
@@ -206,7 +206,7 @@ def test_a_key_seen_reloading_is_hot_whatever_the_rules_claim(tmp_path):
     trainer = Trainer(tmp_path, rows=LONG, output="width 32 → 64\n")
 
     assert sides.rules_of(trainer.run).reload_of("width") == "hot"
-    [suggestion] = effects.suggestions(trainer.run)
+    [suggestion] = suggesting.suggestions(trainer.run)
     assert "although the rules say" in suggestion.reason
 
 
@@ -236,7 +236,7 @@ def test_a_trainer_that_acknowledges_other_values_than_its_file_opens_an_inciden
 
     [incident] = trainer.incidents()
     assert "acknowledged `max_turns: 70`" in incident.lines[0]
-    assert effects.gate(trainer.run) == [trainer.effect("max_turns").sentence]
+    assert gate.problems(trainer.run) == [trainer.effect("max_turns").sentence]
 
 
 def test_a_restart_key_awaits_a_restart_without_an_alarm(tmp_path):
@@ -246,14 +246,14 @@ def test_a_restart_key_awaits_a_restart_without_an_alarm(tmp_path):
     push = trainer.push()
     trainer.train(9, width=64)
     assert (again(push).state, trainer.incidents()) == ("awaiting_restart", [])
-    assert "`width` changed, and awaits a restart." in effects.gate(trainer.run)
+    assert "`width` changed, and awaits a restart." in gate.problems(trainer.run)
 
     processes.record_restart(trainer.run, actor=user("operator"))
     trainer.look()
     assert (again(push).state, trainer.incidents()) == ("written", [])
 
     trainer.train(width=128)
-    assert (again(push).state, effects.gate(trainer.run)) == ("confirmed", [])
+    assert (again(push).state, gate.problems(trainer.run)) == ("confirmed", [])
 
 
 def test_a_restart_key_that_is_put_back_awaits_nothing(tmp_path):
@@ -263,7 +263,7 @@ def test_a_restart_key_that_is_put_back_awaits_nothing(tmp_path):
 
     trainer.edit(PUSHED)
 
-    assert effects.gate(trainer.run) == []
+    assert gate.problems(trainer.run) == []
 
 
 def test_an_edit_before_the_first_row_awaits_no_restart(tmp_path):
@@ -271,4 +271,4 @@ def test_an_edit_before_the_first_row_awaits_no_restart(tmp_path):
 
     trainer.edit(PUSHED.replace("64", "128"))
 
-    assert effects.gate(trainer.run) == []
+    assert gate.problems(trainer.run) == []

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from configsync.models import ConfigFile
 from runs.hosts import checkup
 from runs.hosts.models import Host
-from runs.models import Activity
 from runs.tailing.models import Log
 
 
@@ -14,7 +13,7 @@ def check_host(
 ) -> list[checkup.Check]:
     """Given no paths, it tries those of the runs that are still going."""
     if not read and not write:
-        runs = host.runs.filter(archived=False).exclude(activity=Activity.FINISHED)
+        runs = host.runs.unfrozen()
         configs = ConfigFile.objects.filter(run__in=runs).exclude(path="")
         write = list(configs.values_list("path", flat=True))
         read = list(Log.objects.filter(run__in=runs).values_list("path", flat=True))
