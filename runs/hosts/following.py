@@ -81,6 +81,7 @@ class Follower:
         self._pause_seconds = host.interval_seconds
 
     def run(self) -> None:
+        out_of_turn = True
         while not (keeper.stopping or self._lease.is_surplus):
             started = time.monotonic()
             self._lease.news.clear()
@@ -93,9 +94,11 @@ class Follower:
                 self._revision = None
             release_database()
             busy_seconds = 0 if self._failures else time.monotonic() - started
-            # A poll that overruns still leaves other hosts' threads their turn.
             self._lease.expected_at = time.monotonic() + self._pause_seconds
-            self._lease.news.wait(max(self._pause_seconds - busy_seconds, 0.1))
+            rest_seconds = pace.rest_seconds(
+                self._pause_seconds, busy_seconds, scatter=out_of_turn and not self._failures
+            )
+            out_of_turn = self._lease.news.wait(rest_seconds) or busy_seconds > self._pause_seconds
 
     def close(self) -> None:
         self._disconnect()

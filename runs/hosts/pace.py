@@ -1,4 +1,4 @@
-"""How long a follower waits: between the polls of a quiet run, and after a failure."""
+"""How long a follower waits: between polls, those of a quiet run, and after a failure."""
 
 import random
 
@@ -16,6 +16,16 @@ def least_interval_seconds(quiet_seconds: float, *, finished: bool) -> float:
     if finished and quiet_seconds > _FINISHED_AFTER_SECONDS:
         return _FINISHED_INTERVAL_SECONDS
     return _IDLE_INTERVAL_SECONDS if quiet_seconds > IDLE_AFTER_SECONDS else 0
+
+
+def rest_seconds(interval_seconds: float, busy_seconds: float, *, scatter: bool) -> float:
+    """Until the next poll. One that overruns still leaves other hosts' threads their turn.
+
+    A start, a renewal's news or a stall sets a worker's followers off together. Unless they
+    `scatter`, they stay in step, and fighting for the GIL doubles the cost of every poll.
+    """
+    shift_seconds = random.uniform(-0.5, 0.5) if scatter else 0
+    return max(interval_seconds - busy_seconds + shift_seconds, 0.1)
 
 
 def backoff_seconds(failures: int, cause: Cause | None) -> float:
