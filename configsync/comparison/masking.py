@@ -35,11 +35,6 @@ class DiffLine:
     text: str
 
 
-def masked_text(document: Document, rules: Rules) -> str:
-    [lines] = masked_lines([document], rules)
-    return "".join(f"{line}\n" for line in lines)
-
-
 def line_diff(
     old: Document | None, new: Document | None, rules: Rules, *, context: int = 3
 ) -> list[DiffLine]:

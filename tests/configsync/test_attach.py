@@ -174,7 +174,7 @@ def test_an_operator_adds_files_only_to_their_own_runs_in_granted_folders(scene)
     own = scene.attach("own", actor=operator)
     other = {"path": str(scene.folder / "other.yaml"), "layers": [], "actor": operator}
 
-    with pytest.raises(Forbidden, match="owner"):
+    with pytest.raises(Forbidden, match="operator who owns"):
         sources.add_config(scene.run, **other)
     with pytest.raises(Forbidden, match="no folder granted"):
         sources.add_config(own, **other)

@@ -1,10 +1,10 @@
 import pytest
 
 from configsync.comparison.drift import compare
-from configsync.comparison.masking import MASK, line_diff, masked_text, text_masker
+from configsync.comparison.masking import MASK, line_diff, masked_lines
 from configsync.comparison.plan import plan
 from configsync.comparison.rules import Rules
-from configsync.comparison.secrets import is_secret_name
+from configsync.comparison.secrets import is_secret_name, text_masker
 from configsync.comparison.sides import live_side
 from configsync.comparison.validation import validate
 from configsync.formats import parse
@@ -103,7 +103,7 @@ def test_a_secret_appears_in_nothing_that_is_shown(kind, template):
 
     shown = [
         *(comparison, planned, diff, repo, live.settings, live.for_expressions()),
-        *(validate(live, rules), masked_text(live.layers[0], rules)),
+        *(validate(live, rules), masked_lines([live.layers[0]], rules)),
         [setting.shown for setting in live.settings.values()],
     ]
 
@@ -125,13 +125,13 @@ def test_a_key_that_was_once_secret_stays_so():
     document, rules = parse(b"login: hunter\nn: 1", "a.yaml"), Rules().with_secrets(["login"])
 
     assert live_side(document, rules).secret_keys == {"login"}
-    assert masked_text(document, rules) == f"login: {MASK}\nn: 1\n"
+    assert masked_lines([document], rules) == [[f"login: {MASK}", "n: 1"]]
 
 
 def test_a_rule_names_secrets_from_the_repo_subtree():
     repo, _, rules = sides("exp: {pin: 12}", "pin: 1", 'repo_subtree = "exp"\nsecret = ["pin"]')
 
-    assert masked_text(repo.layers[0], rules) == f"exp: {{pin: {MASK}}}\n"
+    assert masked_lines([repo.layers[0]], rules) == [[f"exp: {{pin: {MASK}}}"]]
 
 
 def test_a_rule_on_a_secret_says_why_it_is_unknown():

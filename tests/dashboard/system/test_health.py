@@ -7,7 +7,6 @@ import psycopg
 import pytest
 
 from dashboard import tasks
-from dashboard.pages.system import banners
 from dashboard.system import broker, errors, health, heartbeats
 from tests.factories import make_user
 
@@ -46,24 +45,24 @@ def test_healthz_is_open_and_fails_once_the_workers_fall_silent(workers, client,
     let_heartbeats_age(monkeypatch)
 
     assert client.get("/healthz").status_code == 503
-    assert "The watcher is not running" in banners.problems()[0]
+    assert "The watcher is not running" in health.problems()[0]
 
 
 def test_a_follow_worker_with_no_free_thread_is_reported(workers):
-    assert banners.problems() == []
+    assert health.problems() == []
 
     workers("follow", busy=4)
 
-    assert "Add a follow worker" in banners.problems()[0]
+    assert "Add a follow worker" in health.problems()[0]
 
 
 def test_a_low_disk_warns_and_a_full_one_is_a_fault(workers, monkeypatch):
     monkeypatch.setattr(health, "free_bytes", lambda: 200 * 2**20)
-    assert "only 200 MiB left" in banners.problems()[0]
+    assert "only 200 MiB left" in health.problems()[0]
     assert health.faults() == []
 
     monkeypatch.setattr(health, "free_bytes", lambda: 4096)
-    assert banners.problems() == health.faults() == [errors.DISK_FULL]
+    assert health.problems() == health.faults() == [errors.DISK_FULL]
 
 
 @pytest.mark.parametrize(
