@@ -62,6 +62,8 @@ def test_zoom_and_hover_are_shared_and_the_view_is_a_link(watch, browse):
     page.mouse.up()
     page.wait_for_url(re.compile("from=.*to="))
     until(lambda: 4000 < traces(page, "tokens")["tokens"]["x"][0] < 8000)
+    page.mouse.dblclick(box["x"] + 200, box["y"] + 50)
+    until(lambda: traces(page, "tokens")["tokens"]["x"][0] == 0)
 
     page.get_by_label("Zoom from").fill("12300")
     page.get_by_label("Zoom to").fill("12400")
@@ -143,7 +145,7 @@ def test_edits_drift_and_streaks_are_on_the_charts_and_in_the_report(
     saving.value.save_as(tmp_path / "report.html")
     report = make_page(offline=True)
     report.goto((tmp_path / "report.html").as_uri())
-    expect(report.locator(".chart .annotation")).to_contain_text("lr 0.1 → '</script>'")
+    expect(report.locator(".chart .annotation").last).to_contain_text("lr 0.1 → '</script>'")
 
 
 def test_runs_are_chosen_in_the_overview_and_overlaid_with_the_keys_that_differ(

@@ -21,6 +21,8 @@ const sizes = new ResizeObserver((entries) => {
   for (const { target } of entries) charts.get(target).draw();
 });
 
+const resetZoom = () => update({ from: null, to: null });
+
 function shareHover(source, xval) {
   for (const chart of inView) {
     if (chart === source || !chart.drawn) continue;
@@ -45,7 +47,7 @@ export class Chart {
     this.card.dataset.metric = metric.name;
     this.card.querySelector(".tools").ariaLabel = `Tools for ${metric.name}`;
     this.card.addEventListener("click", (event) => this.#act(event.target.closest("[data-act]")?.dataset.act));
-    this.frame.addEventListener("dblclick", () => update({ from: null, to: null }));
+    this.frame.addEventListener("dblclick", resetZoom);
     this.describe(metric);
     charts.set(this.frame, this);
     visibility.observe(this.frame);
@@ -107,7 +109,8 @@ export class Chart {
     const earlier = smoothing && this.#lines?.request.axis === request.axis ? this.#lines.lines : [];
     lines.forEach((line, index) => (line.smoothed = earlier[index]?.smoothed));
     this.#lines = { lines, request };
-    this.#say(lines.some((line) => line.x.length) ? "" : "No points here on this axis.");
+    const hasPoints = lines.some((line) => line.x.length || Object.keys(line.nonFinite).length);
+    this.#say(hasPoints ? "" : "No points here on this axis.");
     this.draw();
     const smoothed = await smoothing;
     if (!smoothed || !this.#lines) return;
@@ -148,6 +151,8 @@ export class Chart {
       const [from, to] = ends.map((end) => Number(unplottedX(end, view.axis).toPrecision(13)));
       update({ from, to });
     });
+    // Inside the axes Plotly takes the pointer, and the browser's own event never comes.
+    this.plot.on("plotly_doubleclick", resetZoom);
     this.plot.on("plotly_hover", ({ event, xvals }) => event?.type && shareHover(this, xvals[0]));
     this.plot.addEventListener("pointerleave", () => shareHover(this, null));
     this.plot.on("plotly_clickannotation", ({ annotation }) => annotation.name && update({ marker: annotation.name }));

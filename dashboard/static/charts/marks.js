@@ -7,23 +7,24 @@ const label = (text, color) => ({ text: escaped(text), showarrow: false, font: {
 
 function markerMarks(markers, { axis, ends, palette }) {
   const inView = markers.filter(({ x }) => x != null && x >= ends[0] && x <= ends[1]);
-  return inView.map((marker, index) => {
+  return inView.flatMap((marker, index) => {
     const color = marker.kind === "push" ? palette.good : palette.warn;
     const x = plottedX(marker.x, axis);
     const { changes } = marker;
-    // Only the latest has room for words; the others speak when hovered.
-    const words = index === inView.length - 1 ? shortened(changes.join(", "), 46) : "";
     const late = marker.x > (ends[0] + ends[1]) / 2;
-    return {
-      shape: upright(x, { color, width: 1.5 }),
-      annotation: {
-        ...label((late ? [words, "▼"] : ["▼", words]).join(" ").trim(), color),
-        name: marker.id,
-        hovertext: [marker.title, ...changes.slice(0, 12)].map((line) => escaped(shortened(line, 70))).join("<br>"),
-        x, xanchor: late ? "right" : "left", xshift: late ? 6.5 : -6.5,
-        yref: "paper", y: 1, yanchor: "bottom", yshift: -4,
-      },
+    const common = {
+      name: marker.id,
+      hovertext: [marker.title, ...changes.slice(0, 12)].map((line) => escaped(shortened(line, 70))).join("<br>"),
+      x, yref: "paper", y: 1,
     };
+    const above = { yanchor: "bottom", yshift: -4 };
+    const sign = { shape: upright(x, { color, width: 1.5 }), annotation: { ...label("▼", color), ...common, ...above } };
+    // Only the latest has room for words; the others speak when hovered.
+    if (index < inView.length - 1) return [sign];
+    // Beside its sign, they would cover the signs of the others.
+    const place = inView.length > 1 ? { yanchor: "top", yshift: -14, bgcolor: faded(palette.surface, 0.75) } : above;
+    const side = { xanchor: late ? "right" : "left", xshift: late ? -5 : 5 };
+    return [sign, { annotation: { ...label(shortened(changes.join(", "), 46), color), ...common, ...side, ...place } }];
   });
 }
 
@@ -87,7 +88,7 @@ export function marks({ markers = [], spans = [], segments = [] }, bounds, resum
     ...markerMarks(markers, frame),
   ];
   return {
-    shapes: all.map(({ shape }) => shape),
+    shapes: all.map(({ shape }) => shape).filter(Boolean),
     annotations: all.map(({ annotation }) => annotation).filter(Boolean),
   };
 }

@@ -24,7 +24,8 @@ function withoutOutliers(sorted) {
 export function yRange(lines, bounds, { log, calm }) {
   const usable = (values) =>
     values.filter((value) => value != null && (!log || value > 0)).map(log ? Math.log10 : Number);
-  const all = lines.flatMap((line) => (calm ? line.y : [line.y, line.low ?? [], line.high ?? []].flat()));
+  const superseded = (lines.length === 1 && lines[0].superseded?.y) || [];
+  const all = lines.flatMap((line) => (calm ? line.y : [line.y, line.low ?? [], line.high ?? [], superseded].flat()));
   const sorted = Float64Array.from(usable(all)).sort();
   const kept = calm ? withoutOutliers(sorted) : sorted;
   if (!kept.length) return undefined;
