@@ -16,6 +16,7 @@ _COMMANDS = {
     "backup": "backup:backup",
     "restore": "backup:restore",
     "service": "up:service",
+    "manage": "manage:manage",
     "host": "hosts:host",
     "doctor": "hosts:doctor",
     "watch": "watch:watch",

@@ -89,6 +89,7 @@ def test_manage_py_works_on_the_running_instance(instance):
     shown = subprocess.run(command, env=instance.env, capture_output=True, text=True)
 
     assert "[X] 0001_initial" in shown.stdout
+    assert instance.cli("manage", "showmigrations", "dashboard").stdout == shown.stdout
 
 
 def test_a_deep_private_folder_survives_kill_9_and_stops_cleanly(make_instance, tmp_path):
