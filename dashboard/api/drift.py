@@ -49,7 +49,7 @@ class DriftedKeyOut(Schema):
     cost: str
 
 
-class CheckOut(Schema):
+class ValidationOut(Schema):
     name: str
     state: str
     detail: str
@@ -61,7 +61,7 @@ class DriftOut(Schema):
     changes: list[DriftedKeyOut]
     compared: int
     skipped: int
-    checks: list[CheckOut]
+    checks: list[ValidationOut]
 
 
 class RepoIn(Schema):

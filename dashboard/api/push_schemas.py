@@ -4,12 +4,13 @@ import json
 from datetime import datetime
 from typing import Any, Literal
 
-from ninja import Schema
+from ninja import Field, Schema
 from pydantic import ConfigDict
 
 from configsync.pushes import queries
 from configsync.pushes.models import Kind, Push
 from configsync.pushes.proposals import Intent
+from dashboard.api.snapshots import LineOut
 from runs.errors import TailboardError
 
 
@@ -66,24 +67,17 @@ class Change(Schema):
     kind: str
     old: str | None
     new: str | None
-    live: str | None
-    repo: str | None
+    live: str | None = Field(description="`old`, under its name in `diff --json`")
+    repo: str | None = Field(description="`new`, even where it is a rollback's or an override's")
     reload: str
 
 
-class Line(Schema):
-    kind: str
-    text: str
-    old_number: int | None = None
-    new_number: int | None = None
-
-
-class Preview(Schema):
+class PushPreview(Schema):
     host: str
     path: str
     digest: str
     changes: list[Change]
-    lines: list[Line]
+    lines: list[LineOut]
     warnings: list[str]
     reload_step: str
 
@@ -149,7 +143,7 @@ class PushSummary(Schema):
 
 class PushDetail(PushSummary):
     step: float | None
-    lines: list[Line]
+    lines: list[LineOut]
     warnings: list[str]
     reload_step: str
     reload: str

@@ -47,7 +47,7 @@ def request_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> S
     return Status(201, push)
 
 
-@router.post("/runs/{name}/pushes/preview", response=shapes.Preview)
+@router.post("/runs/{name}/pushes/preview", response=shapes.PushPreview)
 @role_required(Role.OPERATOR)
 def preview_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> Proposal:
     """What the same request would change. Nothing is recorded or written."""

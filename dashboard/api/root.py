@@ -6,6 +6,7 @@ import orjson
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import ValidationError
+from ninja.operation import Operation
 from ninja.renderers import BaseRenderer
 from ninja.responses import NinjaJSONEncoder
 
@@ -51,7 +52,13 @@ class StrictJSON(BaseRenderer):
         return orjson.dumps(data, default=NinjaJSONEncoder().default, option=options)
 
 
-api = NinjaAPI(
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients name their calls so, and must not break when a module moves."""
+        return str(operation.view_func.__name__)
+
+
+api = Api(
     title="Tailboard",
     version="1",
     description="Send `Authorization: Bearer TOKEN`. An error's `detail` names its cause.",
@@ -70,7 +77,8 @@ def _bad_input(request: HttpRequest, error: Any) -> HttpResponse:
         require_role(request, request.META.get(REQUIRED_ROLE, Role.VIEWER))
     except Forbidden as refusal:
         return _named_error(request, refusal)
-    return api.create_response(request, {"detail": error.errors}, status=422)
+    causes = "; ".join(f"{each['loc'][-1]}: {each['msg'].rstrip('.')}" for each in error.errors)
+    return api.create_response(request, {"detail": f"{causes}."}, status=422)
 
 
 @api.exception_handler(TailboardError)

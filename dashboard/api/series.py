@@ -71,15 +71,15 @@ class SegmentStart(Schema):
     x: Number | None
 
 
-class Place(Schema):
+class RowPosition(Schema):
     rows: dict[int, Annotated[int, Field(ge=0, lt=2**53)]] = Field(
         description="By log id, how many rows came before"
     )
     step: float | None = None
 
 
-class Places(Schema):
-    positions: list[Place] = Field(max_length=10_000)
+class RowPositions(Schema):
+    positions: list[RowPosition] = Field(max_length=10_000)
     axis: str = "step"
 
 
@@ -132,7 +132,7 @@ def segments(request: HttpRequest, name: str, axis: str = "step") -> list[dict[s
 
 
 @router.post("/runs/{name}/locate", response=list[Number | None])
-def locate(request: HttpRequest, name: str, places: Places) -> list[float | None]:
+def locate(request: HttpRequest, name: str, places: RowPositions) -> list[float | None]:
     """Where positions, such as those of config changes, fall on an axis. It changes nothing."""
     positions = [Position(place.rows, place.step) for place in places.positions]
     return charts.locate(run_named(name), positions, places.axis)

@@ -40,8 +40,8 @@ class ValueChangeOut(Schema):
 
 class LineOut(Schema):
     kind: str
-    old_number: int | None
-    new_number: int | None
+    old_number: int | None = None
+    new_number: int | None = None
     text: str
 
 

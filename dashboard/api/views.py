@@ -28,13 +28,13 @@ class Annotations(Schema):
     named: list[str] = Field(description="The metrics that rules name")
 
 
-class Line(Schema):
+class PrintedLine(Schema):
     id: int
     text: str
 
 
 class Printed(Schema):
-    lines: list[Line]
+    lines: list[PrintedLine]
     unfinished: str
     error: str
 

@@ -37,12 +37,9 @@ def _cause(response: httpx.Response) -> str:
     if response.status_code == 401:
         return "The token was refused; make a new one with `tailboard token NAME`."
     try:
-        detail = response.json()["detail"]
+        return str(response.json()["detail"])
     except (ValueError, KeyError, TypeError):
         return f"{response.url} answered {response.status_code} {response.reason_phrase}."
-    if isinstance(detail, list):
-        return "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in detail) + "."
-    return str(detail)
 
 
 class Client:

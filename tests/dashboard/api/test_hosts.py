@@ -49,12 +49,13 @@ def test_a_changed_key_is_a_conflict_until_it_is_named(call, sshd):
     assert trusted.status_code == 200
 
 
-def test_the_connection_test_tries_the_files_of_the_hosts_runs(call, tmp_path):
-    make_run(logs=[tmp_path / "absent"])
+@pytest.mark.parametrize(("activity", "result"), [("active", "failed"), ("waiting", "warning")])
+def test_the_connection_test_tries_the_files_of_the_hosts_runs(call, tmp_path, activity, result):
+    make_run(logs=[tmp_path / "absent"], activity=activity)
 
     (check,) = call("post", "/hosts/local/test").json()
 
-    assert (check["result"], check["cause"]) == ("failed", "missing")
+    assert (check["result"], check["cause"]) == (result, "missing")
     assert f"{tmp_path}/absent" in check["text"]
 
 

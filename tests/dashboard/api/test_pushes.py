@@ -31,6 +31,23 @@ def api(client):
     return call
 
 
+def test_a_request_repeated_with_its_digest_is_the_same_push(trainer, api):
+    tied = {"digest": api("operator", "post", "/runs/run/pushes/preview", {}).json()["digest"]}
+
+    ids = [
+        api(role, "post", "/runs/run/pushes", tied).json()["id"]
+        for role in ("operator", "operator", "admin")
+    ]
+
+    assert ids[0] == ids[1] != ids[2]
+
+
+def test_a_malformed_body_is_refused_in_a_sentence(trainer, api):
+    reply = api("operator", "post", "/runs/run/pushes", {"kyes": ["max_turns"]})
+
+    assert (reply.status_code, reply.json()["detail"].partition(":")[0]) == (422, "kyes")
+
+
 def test_a_push_is_requested_approved_and_rolled_back(trainer, api):
     assert api("viewer", "post", "/runs/run/pushes", {}).status_code == 403
     made = api("operator", "post", "/runs/run/pushes", {})
