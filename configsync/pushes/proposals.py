@@ -6,6 +6,7 @@ from typing import Any
 
 from configsync import formats, rulebook, sides, snapshots
 from configsync.comparison import plan as plans
+from configsync.comparison.drift import compare
 from configsync.comparison.masking import line_diff
 from configsync.comparison.plan import Plan
 from configsync.comparison.sides import Side, live_side
@@ -85,6 +86,14 @@ class Proposal:
         return sorted({key for side in shown for key in side.secret_keys})
 
     @property
+    def left_behind(self) -> list[str]:
+        """Keys that only the live file has, and that a push of the repo's values leaves."""
+        if self.intent.kind != Kind.REPO or self.sides.repo is None:
+            return []
+        after = compare(self.sides.repo, self.plan.result, self.sides.rules)
+        return [change.key for change in after.changes if change.kind == "live_only"]
+
+    @property
     def needs_a_look(self) -> bool:
         """Its warning or its reload step must be read first, so one click will not do."""
         adds = any(change.live is None for change in self.plan.changes)
@@ -100,6 +109,7 @@ class Proposal:
             (added, "This adds {}. The code on the host may be older, and refuse or ignore it."),
             (removed, "This removes {}, which the code on the host may still read."),
             (restart, "{} will take effect only when the trainer is restarted."),
+            (self.left_behind, "This leaves {}, which only the live file has. Pruning removes it."),
         ]
         warnings = [text.format(listed(names)) for names, text in cautions if names]
         if self.sides.live_reading.condition == Condition.INVALID:

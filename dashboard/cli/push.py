@@ -51,6 +51,10 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
         raise TailboardError(
             f"Push {made['id']} is still {state}, and not yet written. {note}".strip()
         )
+    if made["reload"] == "failed":
+        steps = [event for event in made["timeline"] if event["action"] == "push.reload_failed"]
+        cause = printable(steps[-1]["detail"])
+        raise TailboardError(f"Push {made['id']} is written, but its reload step failed: {cause}")
     waits = "It waits for an admin's approval." if state == "requested" else note
     click.echo(f"Push {made['id']} is {state}. {waits}".strip())
     click.echo(f"{client.url}/pushes/{made['id']}/")
@@ -94,9 +98,13 @@ def _show(preview: dict[str, Any]) -> None:
         click.echo(f"Warning: {printable(warning)}", err=True)
 
 
+def _is_under_way(made: dict[str, Any]) -> bool:
+    return made["state"] in ("approved", "writing") or made["reload"] in ("due", "running")
+
+
 def _awaited(client: Client, made: dict[str, Any]) -> dict[str, Any]:
     deadline = time.monotonic() + _WAIT_SECONDS
-    while made["state"] in ("approved", "writing") and time.monotonic() < deadline:
+    while _is_under_way(made) and time.monotonic() < deadline:
         time.sleep(0.25)
         made = client.get(f"/pushes/{made['id']}")
     return made

@@ -57,6 +57,16 @@ def test_the_command_shows_the_plan_and_writes_only_when_told_to(instance, tmp_p
     assert (again.returncode, "nothing to push" in again.stderr) == (2, True)
 
 
+def test_the_command_fails_when_the_reload_step_does(instance, tmp_path):
+    run = Watched(instance, tmp_path, "reload-fails")
+    instance.api.put(f"/runs/{run.name}/push-settings", json={"command": "sleep 1; exit 3"})
+
+    pushed = instance.cli("push", run.name, "--yes", check=False)
+
+    assert (pushed.returncode, run.config.read_text()) == (2, PUSHED)
+    assert "reload step failed" in pushed.stderr and "status 3" in pushed.stderr
+
+
 def test_a_push_is_approved_on_a_phone_from_its_email(instance, tmp_path, make_page):
     run = Watched(instance, tmp_path, "pushed-by-phone")
     operator, admin = make_page(**PHONE), make_page(**PHONE, color_scheme="dark")

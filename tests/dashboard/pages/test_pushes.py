@@ -48,6 +48,18 @@ def test_the_drift_panels_button_requests_once_however_often_it_is_tapped(traine
     assert "Review push" in visit(client, "admin", "/pushes/")
 
 
+def test_a_revert_takes_one_click_only_if_it_leaves_nothing_of_the_edit(tmp_path, client):
+    trainer = Trainer(tmp_path, live=REPO)
+    trainer.edit(LIVE)
+    assert "/push/request/" in visit(client, "admin", "/runs/run/drift/panel/")
+
+    trainer.edit(f"{LIVE}extra: 1\n")
+
+    panel = visit(client, "admin", "/runs/run/drift/panel/")
+    assert "edit…" in panel and "/push/request/" not in panel
+    assert "This leaves <code>extra</code>" in visit(client, "admin", "/runs/run/push/")
+
+
 def test_the_button_pushes_nothing_that_it_did_not_show(trainer, client):
     panel = visit(client, "admin", "/runs/run/drift/panel/")
     trainer.commit(REPO.replace("30", "5"))
