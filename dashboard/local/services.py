@@ -157,6 +157,10 @@ class _Scheduler(beat.Scheduler):
         for entry in self.schedule.values():
             entry.last_run_at -= timedelta(days=1)
 
+    def adjust(self, n: float, drift: float = 0) -> float:
+        # Celery aims 10 ms early, and then spins until the entry is due.
+        return n
+
     def tick(self, *args: Any, **kwargs: Any) -> float:
         if time.monotonic() >= self._report_at:
             self._report_at = time.monotonic() + heartbeats.EVERY_SECONDS
