@@ -1,9 +1,7 @@
 """How quick the pages are in Chromium, on a real instance: python -m benchmarks.pages"""
 
 import json
-import os
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
@@ -12,8 +10,8 @@ import psycopg
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.speed import workload
+from benchmarks.workspace import workspace
 from dashboard.environment import embedded_database_url
-from dashboard.local.children import Children
 from dashboard.local.folder import DataFolder
 from tests.stack import browser
 from tests.stack.instance import Instance
@@ -131,14 +129,7 @@ def _measure(instance: Instance, page: Page, folder: Path, lines: int, minutes: 
 @click.option("--lines", default=1_000_000, show_default=True, help="Rows in the long run.")
 @click.option("--minutes", default=3.0, show_default=True, help="How long the live tab stays open.")
 def main(lines: int, minutes: float) -> None:
-    for name in [name for name in os.environ if name.startswith("TAILBOARD_")]:
-        del os.environ[name]
-    folder = Path(tempfile.mkdtemp(prefix="tailboard-pages-"))
-    folder.chmod(0o711)
-    with (
-        Children(folder / "children", throwaway=[folder]) as children,
-        sync_playwright() as playwright,
-    ):
+    with workspace() as (children, folder), sync_playwright() as playwright:
         instance = Instance(children, folder).start()
         page = browser.open_page(browser.launch(playwright), base_url=instance.url)
         page.add_init_script(_NOTE_DRAWINGS)

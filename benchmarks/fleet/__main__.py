@@ -1,7 +1,4 @@
-import os
-import tempfile
 import time
-from pathlib import Path
 
 import click
 import numpy as np
@@ -10,7 +7,7 @@ from benchmarks.fleet import scenarios
 from benchmarks.fleet.stack import Fleet, Usage
 from benchmarks.fleet.trainers import training
 from benchmarks.speed.workload import wait_for
-from dashboard.local.children import Children
+from benchmarks.workspace import workspace
 from runs.hosts.pace import IDLE_AFTER_SECONDS
 from tests.stack.smtp import Smtp
 
@@ -28,7 +25,10 @@ _HEADER = (
 @click.option("--seconds", type=click.IntRange(1), default=60, show_default=True)
 @click.option("--backfill-lines", type=click.IntRange(100), default=1_000_000, show_default=True)
 @click.option("--only", type=click.Choice(_SCENARIOS), multiple=True, help="Repeatable.")
-def main(hosts: int, runs: int, seconds: int, backfill_lines: int, only: list[str]) -> None:
+@click.option("--evidence", is_flag=True, help="Give every run a rule that each row is held to.")
+def main(
+    hosts: int, runs: int, seconds: int, backfill_lines: int, only: list[str], evidence: bool
+) -> None:
     """Measure one instance that follows a fleet of real sshd processes, and print a table.
 
     \b
@@ -36,20 +36,14 @@ def main(hosts: int, runs: int, seconds: int, backfill_lines: int, only: list[st
       python -m benchmarks.fleet
       python -m benchmarks.fleet --hosts 10 --runs 40 --seconds 20 --only steady
     """
-    # Whatever instance the shell is set up for must be left alone.
-    for name in [name for name in os.environ if name.startswith("TAILBOARD_")]:
-        del os.environ[name]
-    root = Path(tempfile.mkdtemp(prefix="tailboard-fleet-"))
-    # Under root, Postgres runs as another user, who must pass through.
-    root.chmod(0o711)
     wanted = only or _SCENARIOS
-    with Children(root / "children", throwaway=[root]) as children:
+    with workspace() as (children, root):
         fleet = Fleet(children, root, Smtp("", root / "authority.pem"))
         click.echo(_HEADER)
         if "idle" in wanted:
             time.sleep(_SETTLE_SECONDS)
             _print("No runs", scenarios.idle(fleet, seconds))
-        fleet.populate(hosts, runs)
+        fleet.populate(hosts, runs, evidence=evidence)
         with training(fleet.trainers):
             time.sleep(_SETTLE_SECONDS)
             _measure_training(fleet, wanted, seconds, backfill_lines)
@@ -59,7 +53,8 @@ def main(hosts: int, runs: int, seconds: int, backfill_lines: int, only: list[st
             _print_measured("Every run silent for 5 minutes", scenarios.steady(fleet, seconds))
         if takeover:
             click.echo(
-                "\nA killed worker's {} hosts were taken over in {:.1f} s.".format(*takeover)
+                f"\nA second worker had {takeover.hosts} hosts {takeover.join_seconds:.1f} s after "
+                f"its start. Killed, it lost them in {takeover.seconds:.1f} s."
             )
         _verify(fleet)
 

@@ -26,6 +26,14 @@ class Measured:
     usage: Usage
 
 
+@dataclass(frozen=True, slots=True)
+class Takeover:
+    hosts: int
+    join_seconds: float
+    # From the kill until the other worker had polled them all.
+    seconds: float
+
+
 class _Stopwatch:
     """Times each row and each edit, by looking at the database."""
 
@@ -118,12 +126,17 @@ def distant(fleet: Fleet, seconds: float, round_trip_seconds: float) -> Measured
     return measured
 
 
-def failover(fleet: Fleet) -> tuple[int, float]:
-    """How many hosts a second worker had when it was killed, and the seconds to take them over."""
+def failover(fleet: Fleet) -> Takeover:
+    """A second worker joins, takes its share of the hosts, and is killed."""
+    started_at = time.monotonic()
     second = start_follow_worker(fleet.children, fleet.instance)
-    # Hosts are dealt out as their followers start.
-    fleet.connect([server.port for server in fleet.servers.values()])
-    its_hosts = {name for name, pid in fleet.followers().items() if pid == second.pid}
+
+    def share() -> set[str]:
+        return {name for name, pid in fleet.followers().items() if pid == second.pid}
+
+    # The instance's own host counts towards the shares, and one host over is not handed on.
+    wait_for(lambda: len(share()) >= max(len(fleet.servers) // 2 - 2, 1), "a share", 0.2)
+    its_hosts = share()
     second.kill()
     killed_at = time.monotonic()
 
@@ -131,7 +144,7 @@ def failover(fleet: Fleet) -> tuple[int, float]:
         return its_hosts <= {name for name, pid in fleet.followers().items() if pid != second.pid}
 
     wait_for(taken_over, "the other worker", 0.2)
-    return len(its_hosts), time.monotonic() - killed_at
+    return Takeover(len(its_hosts), killed_at - started_at, time.monotonic() - killed_at)
 
 
 def idle(fleet: Fleet, seconds: float) -> Usage:

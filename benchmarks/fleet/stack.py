@@ -39,11 +39,12 @@ class Fleet:
         self.servers: dict[str, Sshd] = {}
         self.trainers: list[Trainer] = []
 
-    def populate(self, hosts: int, runs: int) -> None:
+    def populate(self, hosts: int, runs: int, *, evidence: bool) -> None:
         names = [f"host-{index:02}" for index in range(hosts)]
         self.servers = {name: Sshd(self.children, self.folder / name) for name in names}
         self.connect([server.port for server in self.servers.values()])
-        repo = {"repo": str(make_repo(self.folder / "repo")), "repo_configs": ["config.yaml"]}
+        clone = make_repo(self.folder / "repo", evidence=evidence)
+        repo = {"repo": str(clone), "repo_configs": ["config.yaml"]}
         for index in range(runs):
             trainer = make_trainer(f"run-{index:03}", names[index % hosts], self.folder)
             self.watch(trainer.name, trainer.host, trainer.log, config=str(trainer.config), **repo)

@@ -14,6 +14,13 @@ import orjson
 from benchmarks.speed.workload import METRICS
 
 _CONFIG = "".join(f"setting_{index:02}: {index}\n" for index in range(40))
+_RULES = f"""
+hot = ["max_turns"]
+
+[[evidence]]
+name = "within the cap"
+expect = 'metric["{METRICS[0]}"] <= config["max_turns"]'
+"""
 
 
 @dataclass(slots=True)
@@ -46,9 +53,11 @@ class Trainer:
         self.config.write_text(f"{_CONFIG}max_turns: {70 if drifted else 30}\n")
 
 
-def make_repo(folder: Path) -> Path:
+def make_repo(folder: Path, *, evidence: bool) -> Path:
     folder.mkdir()
     Trainer("", "", folder).write_config(drifted=False)
+    if evidence:
+        (folder / "tailboard.toml").write_text(_RULES)
     author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.test"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Config", "--no-gpg-sign"]):
         subprocess.run(["git", *author, *arguments], cwd=folder, check=True)

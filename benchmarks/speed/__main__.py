@@ -1,5 +1,4 @@
 import os
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TypeVar
 import click
 
 from benchmarks.speed import backfill, live, peers, report, workload
-from dashboard.local.children import Children
+from benchmarks.workspace import new_folder, workspace
 
 Measured = TypeVar("Measured")
 
@@ -39,41 +38,36 @@ def main(sizes: list[int], mlflow_lines: int, with_peers: bool) -> None:
       python -m benchmarks.speed
       python -m benchmarks.speed --lines 50000 --no-peers
     """
-    # Whatever instance the shell is set up for must be left alone.
-    for name in [name for name in os.environ if name.startswith("TAILBOARD_")]:
-        del os.environ[name]
-    if with_peers:
-        peers.install()
-    root = Path(tempfile.mkdtemp(prefix="tailboard-speed-"))
-    # Under root, Postgres runs as another user, who must pass through.
-    root.chmod(0o711)
-
-    def measure(title: str, work: Callable[[Path], Measured]) -> Measured:
-        click.echo(f"{title}: ", nl=False, err=True)
-        folder = Path(tempfile.mkdtemp(dir=root))
-        folder.chmod(0o711)
-        # What the last step wrote must not be flushed in this one's time.
-        os.sync()
-        result = work(folder)
-        click.echo(result, err=True)
-        return result
-
-    with Children(root / "children", throwaway=[root]) as children:
+    with workspace() as (children, root):
+        if with_peers:
+            peers.install()
         logs = [workload.write(root, lines) for lines in sorted(set(sizes))]
         ours, tensorboard, mlflow = [], [], None
         for log in logs:
-            ours.append(measure("Tailboard", partial(backfill.tailboard, children, workload=log)))
+            ours.append(
+                _measure(root, "Tailboard", partial(backfill.tailboard, children, workload=log))
+            )
             if with_peers:
                 work = partial(peers.tensorboard, children, workload=log)
-                tensorboard.append(measure("TensorBoard", work))
+                tensorboard.append(_measure(root, "TensorBoard", work))
         if with_peers and mlflow_lines:
             short = workload.write(root, mlflow_lines)
-            mlflow = measure("MLflow", partial(peers.mlflow, children, workload=short))
+            mlflow = _measure(root, "MLflow", partial(peers.mlflow, children, workload=short))
         work = partial(backfill.tailboard, children, workload=logs[-1], round_trip_seconds=0.05)
-        distant = measure("Tailboard at 50 ms", work)
+        distant = _measure(root, "Tailboard at 50 ms", work)
         rate = distant.points_per_second * logs[-1].path.stat().st_size / logs[-1].points
-        appends = measure("Live appends", live.measure)
+        appends = _measure(root, "Live appends", live.measure)
     click.echo(report.markdown(report.Results(ours, tensorboard, mlflow, appends, rate)))
+
+
+def _measure(root: Path, title: str, work: Callable[[Path], Measured]) -> Measured:
+    click.echo(f"{title}: ", nl=False, err=True)
+    folder = new_folder(root)
+    # What the last step wrote must not be flushed in this one's time.
+    os.sync()
+    result = work(folder)
+    click.echo(result, err=True)
+    return result
 
 
 if __name__ == "__main__":
