@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from django.db.models import QuerySet
+
 from configsync.models import ConfigFile
 from runs.hosts import checkup
 from runs.hosts.models import Host
+from runs.models import Activity, Run
 from runs.tailing.models import Log
 
 
@@ -12,11 +15,20 @@ def check_host(
     host: Host, read: Sequence[str] = (), write: Sequence[str] = ()
 ) -> list[checkup.Check]:
     """Given no paths, it tries those of the runs that are still going."""
-    if not read and not write:
-        runs = host.runs.unfrozen()
-        configs = ConfigFile.objects.filter(run__in=runs).exclude(path="")
-        write = list(configs.values_list("path", flat=True))
-        read = list(Log.objects.filter(run__in=runs).values_list("path", flat=True))
-        for paths in runs.values_list("output_path", "heartbeat_path"):
-            read += filter(None, paths)
-    return checkup.of_host(host, read=read, write=write)
+    if read or write:
+        return checkup.of_host(host, read=read, write=write)
+    runs = host.runs.unfrozen()
+    waiting = runs.filter(activity=Activity.WAITING)
+    awaited = [*_read_by(waiting), *_configs_of(waiting)]
+    return checkup.of_host(host, read=_read_by(runs), write=_configs_of(runs), awaited=awaited)
+
+
+def _read_by(runs: QuerySet[Run]) -> list[str]:
+    logs = Log.objects.filter(run__in=runs, closed=False).values_list("path", flat=True)
+    others = runs.values_list("output_path", "heartbeat_path")
+    return [*logs, *(path for paths in others for path in paths if path)]
+
+
+def _configs_of(runs: QuerySet[Run]) -> list[str]:
+    configs = ConfigFile.objects.filter(run__in=runs).exclude(path="")
+    return list(configs.values_list("path", flat=True))

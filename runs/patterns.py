@@ -1,6 +1,7 @@
 """Paths with `*`, `?` and `**`: what they match on a host, and what to call each match."""
 
 import posixpath
+import re
 from collections import deque
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ from runs.errors import TailboardError
 from runs.remote.files import Entry, FileError, Files
 
 MAX_FOLDERS = 5000
+_EVALUATION = re.compile(r"(?i)(?<![a-z])(?:eval|val|test)")
 
 
 def is_pattern(path: str) -> bool:
@@ -49,6 +51,7 @@ class _Listings:
 
 
 def matches(files: Files, pattern: str) -> list[str]:
+    """Evaluation logs come last, since a run's first log gives its step and keeps its names."""
     listings = _Listings(files, pattern)
     found = set()
     pending = deque([split(pattern)])
@@ -69,7 +72,9 @@ def matches(files: Files, pattern: str) -> list[str]:
                 pending.append((path, rest))
             elif not rest and not entry.is_dir:
                 found.add(path)
-    return sorted(found)
+    return sorted(
+        found, key=lambda path: (bool(_EVALUATION.search(posixpath.basename(path))), path)
+    )
 
 
 def label(pattern: str, match: str) -> str:

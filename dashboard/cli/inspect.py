@@ -20,7 +20,7 @@ from runs.logs.survey import Survey
 from runs.logs.window import Window, windows
 from runs.remote.local import LocalFiles
 from runs.series import axis
-from runs.text import printable
+from runs.text import counted, printable
 
 _SLICE_BYTES = 4 * limits.MIB
 
@@ -102,10 +102,11 @@ def _report(survey: Survey, resumes: int) -> dict[str, Any]:
 
 
 def _describe(report: dict[str, Any]) -> str:
+    skipped = counted(report["bad_rows"], "line"), counted(report["bad_values"], "value")
     facts = {
         "Format": FORMATS.get(report["format"], "unknown"),
         "Rows": f"{report['rows']:,}",
-        "Skipped": f"{report['bad_rows']:,} lines, {report['bad_values']:,} values",
+        "Skipped": ", ".join(skipped),
         "Step": printable(report["step_key"] or "the row number"),
         "Time": printable(report["time_key"] or "none"),
         "Resumes": report["resumes"],

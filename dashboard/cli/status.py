@@ -57,6 +57,12 @@ def _every_run(client: Client) -> list[dict[str, Any]]:
     return [client.get(run_path(name)) for name in names]
 
 
+def _change_line(change: dict[str, Any]) -> str:
+    repo, live = (change[side] or "unset" for side in ("repo", "live"))
+    deliberate = ", a deliberate override" if change["override"] else ""
+    return f"{change['key']}: repo {repo}, live {live} ({change['reload']}{deliberate})"
+
+
 def _lines(run: dict[str, Any]) -> list[str]:
     drift = run["drift"]
     facts = [drift["state"].replace("_", " "), run["activity"], counted(run["rows"], "row")]
@@ -67,10 +73,7 @@ def _lines(run: dict[str, Any]) -> list[str]:
     if run["backfill"] is not None:
         facts.append(f"reading history: {run['backfill']:.0%}")
     details = [
-        *(
-            f"{c['key']}: repo {c['repo'] or 'unset'}, live {c['live'] or 'unset'} ({c['reload']})"
-            for c in drift["changes"]
-        ),
+        *map(_change_line, drift["changes"]),
         *run["problems"],
         *run["errors"],
         *drift["notes"],

@@ -69,5 +69,8 @@ def watch(run: str, host: str, **spec: Any) -> None:
     attached = client.post("/runs", {"name": run, "host": host, **_from_here(host, spec)})
     for warning in attached["warnings"]:
         click.echo(f"Warning: {warning}", err=True)
+    home = f"{Path.home()}/"
+    if host != "local" and any(warning.startswith(home) for warning in attached["warnings"]):
+        click.echo("For the home folder on the host, quote the path: '~/…'.", err=True)
     for made in attached["runs"]:
         click.echo(made["url"])

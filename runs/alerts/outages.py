@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from runs.alerts import disks, incidents, turns
 from runs.alerts.models import Incident, Kind
 from runs.hosts.models import Connection, Gap, GapCause, Host
 from runs.models import Run
-from runs.text import first_few
+from runs.text import duration, first_few
 
-# A dropped connection that comes straight back is no outage.
-LEAST_OUTAGE = timedelta(seconds=4)
+_RECONNECT_SECONDS = 3
 
 _LOOK_BACK = timedelta(minutes=1)
 _KINDS = (Kind.UNREACHABLE, Kind.NEW_KEY)
@@ -40,12 +39,18 @@ def sweep(runs: Sequence[Run], *, not_before: datetime | None) -> None:
         else:
             continue
         told = {(host.pk, kind), (host.pk, Kind.NEW_KEY)} & still_open
-        if not told and now - host.connection_since >= LEAST_OUTAGE:
+        if not told and now - host.connection_since >= _least_outage(host):
             _open(kind, host, its_runs)
     ended = Gap.objects.filter(cause=GapCause.HOST, host__in=watched, end__gt=now - _LOOK_BACK)
-    for gap in ended.filter(end__gte=F("start") + LEAST_OUTAGE).select_related("host"):
-        if not_before is None or gap.end > not_before:
+    for gap in ended.select_related("host"):
+        is_outage = gap.end - gap.start >= _least_outage(gap.host)
+        if is_outage and (not_before is None or gap.end > not_before):
             _tell_of_missed(gap, watched[gap.host])
+
+
+def _least_outage(host: Host) -> timedelta:
+    """Since its last answer. A dropped connection that comes straight back is no outage."""
+    return timedelta(seconds=host.interval_seconds + _RECONNECT_SECONDS)
 
 
 def _end_what_is_over() -> set[tuple[int, str]]:
@@ -89,7 +94,8 @@ def _tell_of_missed(gap: Gap, runs: Sequence[Run]) -> None:
     """An outage can begin and end between two sweeps."""
     known = gap.host.incidents.filter(Q(resolved_at=None) | Q(resolved_at__gt=gap.start))
     if turns.take("outages") and not known.filter(kind__in=_KINDS).exists():
-        _report(Kind.UNREACHABLE, gap.host, [f"It holds {_names(runs)}."], gap.start)
+        lines = [f"It gave no answer for {duration(gap.seconds)}.", f"It holds {_names(runs)}."]
+        _report(Kind.UNREACHABLE, gap.host, lines, gap.start)
         incidents.clear(Kind.UNREACHABLE, host=gap.host, note="The host answers again.")
 
 

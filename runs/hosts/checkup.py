@@ -5,7 +5,7 @@ It writes nothing on the host.
 
 import posixpath
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
@@ -44,15 +44,24 @@ class Check:
     cause: str = ""
 
 
-def of_host(host: Host, *, read: Sequence[str] = (), write: Sequence[str] = ()) -> list[Check]:
-    """Test the connection, that `read` can be read, and that `write` could be pushed to."""
+def of_host(
+    host: Host,
+    *,
+    read: Sequence[str] = (),
+    write: Sequence[str] = (),
+    awaited: Collection[str] = (),
+) -> list[Check]:
+    """Test the connection, that `read` can be read, and that `write` could be pushed to.
+
+    Those of the paths that are `awaited` need not exist yet.
+    """
     checks = []
     try:
         with closing(open_files(host)) as files:
             if not host.is_local:
                 checks += _passed(host, list(_STEPS))
             checks += of_session(files)
-            checks += _of_paths(files, read, write)
+            checks += _of_paths(files, read, write, awaited)
     except ConnectError as error:
         return of_failure(error, host)
     except HostError as error:
@@ -106,7 +115,9 @@ def _passed(host: Host, steps: list[str]) -> list[Check]:
     return [Check(step, text=texts.get(step, "")) for step in steps]
 
 
-def _of_paths(files: Files, read: Sequence[str], write: Sequence[str]) -> Iterator[Check]:
+def _of_paths(
+    files: Files, read: Sequence[str], write: Sequence[str], awaited: Collection[str]
+) -> Iterator[Check]:
     paths = list(dict.fromkeys([*write, *read]))
     for path in paths[:_MAX_PATHS]:
         try:
@@ -117,7 +128,9 @@ def _of_paths(files: Files, read: Sequence[str], write: Sequence[str]) -> Iterat
             yield _writing(files, path) if path in write else Check("Read", text=path)
         except FileMissing as error:
             text = f"{error} Check the path, unless the trainer has yet to write it."
-            yield Check("Read", Result.FAILED, text, "missing")
+            yield Check(
+                "Read", Result.WARNING if path in awaited else Result.FAILED, text, "missing"
+            )
         except FileError as error:
             text = f"{error} Check its mode and its folders', or connect as its owner."
             yield Check("Read", Result.FAILED, text, "unreadable")

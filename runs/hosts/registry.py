@@ -3,6 +3,7 @@
 import re
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, count
 
 from django.db import transaction
 
@@ -34,6 +35,13 @@ def named(name: str) -> Host:
     if not _NAME.fullmatch(name) or (host := Host.objects.filter(name=name).first()) is None:
         raise NotFound(f"There is no host named {name!r}.")
     return host
+
+
+def unused_name() -> str:
+    taken = set(Host.objects.values_list("name", flat=True))
+    return next(
+        name for name in chain(["pod"], map("pod-{}".format, count(2))) if name not in taken
+    )
 
 
 def check_name(name: str) -> None:

@@ -23,6 +23,12 @@ def test_two_stars_match_any_depth_and_one_star_only_one(tmp_path):
     assert found(tmp_path, "*/m.jsonl") == ["a/m.jsonl"]
 
 
+def test_a_training_log_comes_before_its_evaluation_logs(tmp_path):
+    make(tmp_path, "a/eval.jsonl", "a/test_log.jsonl", "a/train.jsonl", "a/interval.jsonl")
+
+    assert found(tmp_path, "*/*.jsonl")[:2] == ["a/interval.jsonl", "a/train.jsonl"]
+
+
 def test_brackets_are_plain_characters(tmp_path):
     make(tmp_path, "net=[64,64]-1/m.jsonl", "net=6-1/m.jsonl")
 

@@ -28,7 +28,7 @@ class HostForm(forms.Form):
     )
     name = forms.CharField(
         help_text="The name stays when the address changes. An existing name gets this line.",
-        widget=forms.TextInput({**_AS_TYPED, "placeholder": "pod"}),
+        widget=forms.TextInput(_AS_TYPED),
     )
     passphrase = forms.CharField(
         label="The key's passphrase",
@@ -54,7 +54,8 @@ class HostForm(forms.Form):
 @never_cache
 @role_required(Role.ADMIN)
 def add(request: HttpRequest) -> HttpResponse:
-    form = HostForm(request.POST or None, initial=request.GET.dict())
+    initial = {"name": registry.unused_name(), **request.GET.dict()}
+    form = HostForm(request.POST or None, initial=initial)
     context: dict[str, Any] = {"form": form, "public_key": connections.public_key()}
     if form.is_valid():
         given, trusted = form.cleaned_data, request.POST.get("trust", "")

@@ -268,8 +268,11 @@ def test_a_host_whose_runs_are_finished_may_be_shut_down(make_trainer, pod, sshd
     assert trainer.poll() + trainer.wait(minutes=5) == []
 
 
-@pytest.mark.parametrize(("seconds", "alerts"), [(2, 0), (5, 1)])
-def test_an_outage_between_two_sweeps_is_told_unless_it_was_a_blink(run, seconds, alerts):
+@pytest.mark.parametrize(
+    ("interval", "seconds", "alerts"), [(1, 2, 0), (1, 5, 1), (10, 11, 0), (10, 14, 1)]
+)
+def test_an_outage_between_two_sweeps_is_told_unless_it_was_a_blink(run, interval, seconds, alerts):
+    Host.objects.update(interval_seconds=interval)
     end = timezone.now()
     start = end - timedelta(seconds=seconds)
     Gap.objects.create(host=run.host, start=start, end=end, cause=GapCause.HOST)
