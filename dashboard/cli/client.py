@@ -1,6 +1,7 @@
 """The API, as the client commands reach it."""
 
 import os
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -42,11 +43,19 @@ def _cause(response: httpx.Response) -> str:
         return f"{response.url} answered {response.status_code} {response.reason_phrase}."
 
 
+def _authorities() -> ssl.SSLContext:
+    """httpx's own, and this computer's: a team's proxy may have a private one."""
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()
+    return context
+
+
 class Client:
     def __init__(self) -> None:
         url, token = _connection()
         self.url = url.rstrip("/")
         self._token = token.strip()
+        self._authorities = _authorities()
 
     def get(self, path: str, **params: Any) -> Any:
         return self.send("GET", path, params=params)
@@ -73,6 +82,7 @@ class Client:
                 f"{self.url}/api/v1{path}",
                 headers={"Authorization": f"Bearer {self._token}"},
                 timeout=httpx.Timeout(180, connect=10),
+                verify=self._authorities,
                 # A proxy set for the internet cannot reach this computer's loopback.
                 trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),
                 **options,
