@@ -91,6 +91,7 @@ export function figure(metric, lines, notes, look) {
   const ends = xEnds(lines, notes.markers ?? [], look.zoom);
   const frame = { ...look, palette, ends };
   const bounds = boundLines(notes.bounds ?? [], metric);
+  const range = yRange(lines, bounds.map(({ value }) => value), look);
   const alone = lines.length === 1;
   const spare = look.zoom ? 0 : (ends[1] - ends[0]) * 0.015;
   const plain = { gridcolor: palette.line, zeroline: false, automargin: false, tickfont: { size: 10.5 } };
@@ -100,7 +101,7 @@ export function figure(metric, lines, notes, look) {
       ...marks(notes, bounds, alone ? lines[0].resumes : [], frame),
       width: look.width,
       height: look.height,
-      margin: { l: 48, r: 14, t: 16, b: look.axis === "time" ? 36 : 24 },
+      margin: { l: 48, r: 14, t: notes.markers?.length > 1 ? 28 : 16, b: look.axis === "time" ? 36 : 24 },
       paper_bgcolor: palette.surface,
       plot_bgcolor: palette.surface,
       font: { family: palette.font, color: palette.muted },
@@ -121,7 +122,9 @@ export function figure(metric, lines, notes, look) {
       yaxis: {
         ...plain,
         type: look.log ? "log" : "linear",
-        range: yRange(lines, bounds.map(({ value }) => value), look),
+        range,
+        // With no finite value, Plotly would invent a scale.
+        visible: Boolean(range),
         fixedrange: true, nticks: 6, exponentformat: "SI", minorloglabels: "complete",
       },
       yaxis2: NON_FINITE_AXIS,

@@ -22,7 +22,7 @@ function markerMarks(markers, { axis, ends, palette }) {
     // Only the latest has room for words; the others speak when hovered.
     if (index < inView.length - 1) return [sign];
     // Beside its sign, they would cover the signs of the others.
-    const place = inView.length > 1 ? { yanchor: "top", yshift: -14, bgcolor: faded(palette.surface, 0.75) } : above;
+    const place = inView.length > 1 ? { ...above, yshift: 8 } : above;
     const side = { xanchor: late ? "right" : "left", xshift: late ? -5 : 5 };
     return [sign, { annotation: { ...label(shortened(changes.join(", "), 46), color), ...common, ...side, ...place } }];
   });
