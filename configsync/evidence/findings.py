@@ -67,19 +67,22 @@ def _repo_verdict(
 
 
 def _sentence(check: Check, latest: Sample, versions: Versions, repo: str, live: str) -> str:
-    def testimony(side: str, find: Callable[[str], Setting | None], verdict: str) -> Testimony:
+    def testimony(
+        side: str, find: Callable[[str], Setting | None], config: judging.Config, verdict: str
+    ) -> Testimony:
         found = {key: find(key) for key in check.expression.config_keys}
         shown = {key: setting.shown if setting else "absent" for key, setting in found.items()}
-        return Testimony(side, shown, verdict)
+        wavers = verdict == Verdict.HOLDS and latest.fits(check.expression, config) is False
+        return Testimony(side, shown, verdict, wavers)
 
     sides = []
     if versions.has_repo:
-        sides.append(testimony("the repo's", versions.repo_setting, repo))
+        sides.append(testimony("the repo's", versions.repo_setting, versions.repo_config, repo))
     if not versions.live_is_broken and versions.has_live:
-        sides.append(testimony("the live", versions.setting, live))
+        sides.append(testimony("the live", versions.setting, versions.config, live))
     if not sides:
         return f"{wording.observed(latest.metric)}; there is no valid config to judge it against."
-    return wording.finding(latest.metric, sides)
+    return wording.finding(latest.metric, sides, check.rows)
 
 
 def _bounds(check: Check, versions: Versions) -> list[Bound]:

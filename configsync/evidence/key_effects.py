@@ -66,7 +66,10 @@ class Inquiry:
     def _standing_trial(self, case: Case, key: str) -> Trial:
         """Of a key that never changed, rows can prove nothing but that it is not in effect."""
         if case.finding.verdict == Verdict.HOLDS:
-            return Trial(Standing.CONSISTENT, sample=case.samples[-1])
+            # The latest rows may have begun to fail.
+            expression, config = case.check.expression, self.versions.config
+            fitting = [sample for sample in case.samples if sample.fits(expression, config)]
+            return Trial(Standing.CONSISTENT, sample=fitting[-1])
         # Where another key of the rule changed, that one is the suspect.
         suspect = self.versions.changes.keys().isdisjoint(case.finding.keys)
         if case.finding.verdict == Verdict.FAILS and suspect:

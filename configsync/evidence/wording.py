@@ -14,6 +14,8 @@ class Testimony:
     side: str
     values: dict[str, str]
     verdict: str
+    # The rule still holds, but the latest row, which the sentence quotes, does not fit.
+    wavers: bool
 
 
 def at_step(step: float | None) -> str:
@@ -28,17 +30,24 @@ def settings(values: Mapping[str, str]) -> str:
     return ", ".join(f"`{key}: {value}`" for key, value in values.items()) or "config"
 
 
-def finding(metrics: Mapping[str, float], sides: list[Testimony]) -> str:
+def finding(metrics: Mapping[str, float], sides: list[Testimony], needed_rows: int) -> str:
     """Such as: `avg_turns` is 54.1, impossible with the repo's `max_turns: 30`, and …"""
+    sentence = f"{observed(metrics)}, {_clauses(sides)}."
+    if any(side.wavers for side in sides):
+        return f"{sentence} It takes {needed_rows} such rows running to fail."
+    return sentence
+
+
+def _clauses(sides: list[Testimony]) -> str:
     if len(sides) == 2 and sides[0].values == sides[1].values:
-        return f"{observed(metrics)}, {_relation(sides[1])} {_both(sides[1])}."
+        return f"{_relation(sides[1])} {_both(sides[1])}"
     # What is wrong comes first.
     first, *others = sorted(sides, key=lambda side: side.verdict != Verdict.FAILS)
     clauses = [f"{_relation(first)} {first.side} {settings(first.values)}"]
     for other in others:
         short = ", ".join(other.values.values()) if len(other.values) == 1 else ""
         clauses.append(f"and {_relation(other)} {other.side} {short or settings(other.values)}")
-    return f"{observed(metrics)}, {', '.join(clauses)}."
+    return ", ".join(clauses)
 
 
 def _both(side: Testimony) -> str:
@@ -48,5 +57,7 @@ def _both(side: Testimony) -> str:
 
 
 def _relation(side: Testimony) -> str:
+    if side.wavers:
+        return "at odds with"
     relations = {Verdict.FAILS: "impossible with", Verdict.HOLDS: "consistent with"}
     return relations.get(Verdict(side.verdict), "too early to judge against")

@@ -34,6 +34,22 @@ def test_rows_that_fail_only_the_repo_belong_to_the_drift(tmp_path):
     assert (gate.problems(trainer.run), effects.rule_names(trainer.run)) == ([], {"avg_turns"})
 
 
+def test_a_stray_row_is_not_called_consistent_while_the_rule_still_holds(tmp_path):
+    trainer = Trainer(tmp_path, rows=SHORT * 5 + LONG)
+
+    assert trainer.verdicts() == [("holds", "holds")]
+    assert effects.sentences(trainer.run) == {
+        "max_turns": "`avg_turns` is 54.1, at odds with the repo's `max_turns: 30`, "
+        "and consistent with the live 70. It takes 3 such rows running to fail."
+    }
+
+
+def test_a_key_is_consistent_by_the_last_row_that_fits_it(tmp_path):
+    trainer = Trainer(tmp_path, live=REPO, rows=SHORT * 5 + LONG)
+
+    assert "`avg_turns` is 28 " in trainer.effect("max_turns").sentence
+
+
 def test_the_self_play_incident_is_put_into_words(tmp_path, shared_data):
     def read(name):
         return (shared_data / "selfplay" / name).read_text()
