@@ -14,11 +14,11 @@ from configsync.formats.tree import Kind, Node, Style, scalar_node
 from configsync.formats.untyped_spelling import spell_untyped
 from configsync.formats.values import Format, Value, scalar
 
-_GAP = re.compile(r"(?:\s++|#[^\r\n]*+)*+")
+_GAP = re.compile(r"(?:\s++|#[^\r\n]*+|(?!))*+")
 _ASSIGNMENT = re.compile(
     r"""(?:export[ \t]++)?(?P<name>[^\s=#"']++)[ \t]*+=
-    (?:[ \t]*+(?P<value>"(?:[^"\\]++|\\.)*+"|'[^']*+'
-      |(?:(?<==)\#|[^\s"'\#])\S*+(?:[ \t]++[^\s\#]\S*+)*+))?
+    (?:[ \t]*+(?P<value>"(?:[^"\\]++|\\.|(?!))*+"|'[^']*+'
+      |(?:(?<==)\#|[^\s"'\#])\S*+(?:[ \t]++[^\s\#]\S*+|(?!))*+))?
     (?=[ \t]*+(?:[\r\n\#]|\Z))""",
     re.X | re.S,
 )

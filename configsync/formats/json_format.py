@@ -13,7 +13,7 @@ from configsync.formats.splices import Splice
 from configsync.formats.tree import Kind, Node, Style, scalar_node, value_at
 from configsync.formats.values import Format, Value, scalar
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}]++')
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.|(?!))*+"|[\[\]{}]|[^\s,:\[\]{}]++')
 
 
 def read_json(text: str) -> Node:

@@ -10,7 +10,7 @@ Span = tuple[int, int]
 
 _REST_OF_LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)?")
 _ENDS_LINE = re.compile(r"[ \t]*+,?[ \t]*+(?:#[^\r\n]*+)?[\r\n]")
-_COMMA = re.compile(r"(?:\s++|#[^\r\n]*+)*+(,)")
+_COMMA = re.compile(r"(?:\s++|#[^\r\n]*+|(?!))*+(,)")
 _COMMA_ON_LINE = re.compile(r"[ \t]*+,[ \t]*+")
 
 

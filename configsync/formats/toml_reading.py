@@ -9,13 +9,13 @@ from configsync.formats.scalars import number
 from configsync.formats.tree import Kind, Node, Style, scalar_node
 from configsync.formats.values import Format, scalar
 
-_NAME = r"""(?:[\w-]++|"(?:[^"\\\n]++|\\.)*+"|'[^'\n]*+')"""
+_NAME = r"""(?:[\w-]++|"(?:[^"\\\n]++|\\.|(?!))*+"|'[^'\n]*+')"""
 _KEY_PART = re.compile(rf"[ \t]*+({_NAME})[ \t]*+([.=\]])")
 # tomllib takes quadratic time over the parts of one key.
 _ENDLESS_KEY = re.compile(rf"(?:^\[*+|[{{,])(?:[ \t]*+{_NAME}[ \t]*+\.){{{MAX_DEPTH + 1}}}", re.M)
-_GAP = re.compile(r"(?:[\s,]++|#[^\n]*+)*+")
+_GAP = re.compile(r"(?:[\s,]++|#[^\n]*+|(?!))*+")
 _SCALAR = re.compile(
-    r'''"""(?:[^"\\]++|\\.|"(?!""))*+"{3,5}|"(?:[^"\\]++|\\.)*+"'''
+    r'''"""(?:[^"\\]++|\\.|"(?!"")|(?!))*+"{3,5}|"(?:[^"\\]++|\\.|(?!))*+"'''
     r"""|'''.*?'{3,5}|'[^']*+'|\d{4}-\d\d-\d\d \d[^\s,\]}#]*+|[^\s,\]}#]++""",
     re.S,
 )

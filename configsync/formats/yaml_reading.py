@@ -29,7 +29,7 @@ _PLAIN_TABLES = {
 _ORDERED_DICT = "!!python/object/apply:collections.OrderedDict"
 _TYPES = {"!!int": int, "!!bool": bool, "!!null": type(None)}
 
-_BEFORE_DASH = re.compile(r"(?:\s++|#[^\r\n]*+|[&!]\S*+)*+")
+_BEFORE_DASH = re.compile(r"(?:\s++|#[^\r\n]*+|[&!]\S*+|(?!))*+")
 _COLON = re.compile(r"\s*+:")
 _ANCHOR = re.compile(r"^(!\S*\s+)?&\S+\s*")
 _TAG = re.compile(r"![^\s]*")

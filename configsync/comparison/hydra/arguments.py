@@ -14,11 +14,11 @@ _FILENAME = ".hydra/overrides.yaml"
 _MAX_ARGUMENTS = 1000
 
 _ARGUMENT = re.compile(r"(\+\+|\+|~|)([\w$./@:-]+)(?:=(.*))?", re.S)
-_QUOTED = re.compile(r"""\s*+(?:'((?:\\.|[^'\\])*+)'|"((?:\\.|[^"\\])*+)")\s*+""", re.S)
-_UNQUOTED = re.compile(r"(?:\$\{(?:[^{}]|\{[^{}]*+\})*+\}|\\.|[^,\[\]{}])*+", re.S)
+_QUOTED = re.compile(r"""\s*+(?:'((?:\\.|[^'\\]|(?!))*+)'|"((?:\\.|[^"\\]|(?!))*+)")\s*+""", re.S)
+_UNQUOTED = re.compile(r"(?:\$\{(?:[^{}]|\{[^{}]*+\}|(?!))*+\}|\\.|[^,\[\]{}]|(?!))*+", re.S)
 _FIELD_NAME = re.compile(r"\s*+([^:,\[\]{}]+?)\s*:")
-_WHOLE = r"(?:0|[1-9](?:_?[0-9])*+)"
-_DIGITS = r"[0-9](?:_?[0-9])*+"
+_WHOLE = r"(?:0|[1-9](?:_?[0-9]|(?!))*+)"
+_DIGITS = r"[0-9](?:_?[0-9]|(?!))*+"
 _INTEGER = re.compile(rf"[-+]?{_WHOLE}")
 _FLOAT = re.compile(
     rf"[-+]?(?:(?:{_WHOLE}?\.{_DIGITS}|{_WHOLE}\.?)(?:e[-+]?{_DIGITS})?|inf|nan)", re.I

@@ -16,7 +16,7 @@ Read = Callable[[str], bytes | None]
 _MAX_FILES = 1000
 _MAX_DEPTH = 32
 
-_PACKAGE_HEADER = re.compile(r"(?:\s*+#\s*+@(?!package\s).*+)*+\s*+#\s*+@package[ \t]++(\S++)")
+_PACKAGE_HEADER = re.compile(r"(?:\s*+#\s*+@(?!package\s).*+|(?!))*+\s*+#\s*+@package[ \t]++(\S++)")
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 
 

@@ -9,7 +9,7 @@ from runs.logs.formats.objects import LENIENT, Object, Objects
 from runs.logs.limits import Unreadable
 
 # Between values there may be space, a byte-order mark, a comment or a Markdown fence.
-_GAP = r"(?:\s|\ufeff|(?://|```).*+)*+"
+_GAP = r"(?:\s|\ufeff|(?://|```).*+|(?!))*+"
 _SPACE = re.compile(_GAP)
 _HISTORY = re.compile(_GAP + r'\{(?s:.){0,65536}?"log_history"\s*:\s*\[')
 _ARRAY = re.compile(_GAP + r'\[\s*\{\s*"')
