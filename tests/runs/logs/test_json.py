@@ -115,7 +115,7 @@ def test_nesting_beyond_the_limit_costs_that_name_alone(read, depth, names, skip
 
 
 def test_nesting_too_deep_to_parse_costs_that_line_alone(read):
-    log = read(b'{"a":' * 50_000 + b"1" + b"}" * 50_000 + b'\n{"loss":1}\n')
+    log = read(b'{"a":' * 500_000 + b"1" + b"}" * 500_000 + b'\n{"loss":1}\n')
 
     assert (log.rows, log.skipped) == ([{"loss": 1}], [(1, 0)])
 
