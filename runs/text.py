@@ -1,7 +1,9 @@
 """How values from hosts and repos are written for a database, a terminal or a reader."""
 
 import math
+import operator
 from collections.abc import Sequence
+from itertools import takewhile
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠", "'")
@@ -59,3 +61,8 @@ def duration(seconds: float) -> str:
 def first_few(names: Sequence[str], limit: int) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many characters, or parts, the two begin with alike."""
+    return sum(takewhile(bool, map(operator.eq, first, second)))

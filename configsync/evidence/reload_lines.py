@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import regex
 
+from runs.text import shared_start
+
 MAX_LINE_CHARACTERS = 8192
 _PATTERN_TIMEOUT_SECONDS = 0.25
 
@@ -75,5 +77,4 @@ def _parts(key: str) -> list[str]:
 
 
 def _shared_ending(first: list[str], second: list[str]) -> int:
-    pairs = list(zip(reversed(first), reversed(second), strict=False))
-    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
+    return shared_start(first[::-1], second[::-1])

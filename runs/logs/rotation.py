@@ -1,13 +1,12 @@
 """Finding a log that was renamed, beside the place where it stood."""
 
-import operator
 import posixpath
 import re
-from itertools import takewhile
 
 from runs.logs.cursor import Cursor
 from runs.logs.window import MARK_BYTES, Window
 from runs.remote.files import Contents, FileError, Files
+from runs.text import shared_start
 
 _CANDIDATES = 32
 # A network volume's clock may differ a little from one look to the next.
@@ -32,17 +31,13 @@ def find_renamed(files: Files, path: str, cursor: Cursor) -> str | None:
         and entry.size >= cursor.offset
         and entry.mtime >= cursor.mtime - _CLOCK_SECONDS
     ]
-    names.sort(key=lambda other: -_shared_start(other, name))
+    names.sort(key=lambda other: -shared_start(other, name))
     paths = [posixpath.join(folder, other) for other in names[:_CANDIDATES]]
     results = files.read_many([Window.request(other, cursor.offset, 0) for other in paths])
     for other, result in zip(paths, results, strict=True):
         if isinstance(result, Contents) and cursor.matches(Window.of(result, cursor.offset, 0)):
             return other
     return None
-
-
-def _shared_start(first: str, second: str) -> int:
-    return sum(takewhile(bool, map(operator.eq, first, second)))
 
 
 def newer_than(files: Files, renamed: str, path: str, cursor: Cursor) -> list[str]:
