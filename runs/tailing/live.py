@@ -39,15 +39,22 @@ class Committer:
     def commit(self, log: Log, advance: Advance, *, live: bool, **fields: Any) -> Log:
         """As `progress.commit`, which takes every advance that is not a few more plain rows."""
         head, self._head = self._head, None
+        appended = self._append(log, head, advance, fields) if live else None
+        return appended or progress.commit(log, advance, live=live, **fields)
+
+    def _append(
+        self, log: Log, head: Head | None, advance: Advance, fields: dict[str, Any]
+    ) -> Log | None:
+        """None, with nothing stored, where one statement will not do."""
         now = timezone.now()
         changes = progress.changes_of(log, advance, now, fields)
-        if not (live and progress.only_appends(log, advance, changes)):
-            return progress.commit(log, advance, live=live, **fields)
+        if not progress.only_appends(log, advance, changes):
+            return None
         head = head or sql.head_of(log.pk, lock=False)
         planned = head and store.plan_append(head, log, advance.batch, arrived_at=now)
         changes["version"] = log.version + 1
         if not (head and planned and _store(log, changes, head, planned)):
-            return progress.commit(log, advance, live=live, **fields)
+            return None
         self._head = planned.head
         return progress.with_fields(log, changes)
 
