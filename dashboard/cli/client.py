@@ -43,8 +43,11 @@ def _cause(response: httpx.Response) -> str:
         return f"{response.url} answered {response.status_code} {response.reason_phrase}."
 
 
-def _authorities() -> ssl.SSLContext:
+def _authorities(url: str) -> ssl.SSLContext:
     """httpx's own, and this computer's: a team's proxy may have a private one."""
+    if not url.startswith("https://"):
+        # Loading them takes 50 ms, and plain HTTP needs none. This context trusts nobody.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()
     return context
@@ -55,7 +58,7 @@ class Client:
         url, token = _connection()
         self.url = url.rstrip("/")
         self._token = token.strip()
-        self._authorities = _authorities()
+        self._authorities = _authorities(self.url)
 
     def get(self, path: str, **params: Any) -> Any:
         return self.send("GET", path, params=params)
