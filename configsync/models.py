@@ -6,7 +6,7 @@ Every `sealed_` field is encrypted. The plain ones hold key names, and values on
 from django.db import models
 from django.utils import timezone
 
-from runs.models import Activity
+from runs.models import Run
 
 
 class State(models.TextChoices):
@@ -52,7 +52,7 @@ class Repo(models.Model):
 
 class WatchQuerySet(models.QuerySet["Watch"]):
     def unfrozen(self) -> "WatchQuerySet":
-        return self.filter(run__archived=False).exclude(run__activity=Activity.FINISHED)
+        return self.filter(run__in=Run.objects.unfrozen())
 
     def following(self) -> "WatchQuerySet":
         """Those that a change in their repo can still affect."""
