@@ -14,7 +14,8 @@ def test_each_possessive_group_ends_in_an_alternative_that_fails():
         path
         for package in ("runs", "configsync", "dashboard")
         for path in (CHECKOUT / package).rglob("*.py")
-        if "\nimport regex\n" not in path.read_text()
+        # Its possessive groups are for `regex`, which has no such fault.
+        if path.name != "reload_lines.py"
     ]
     lines = [line for path in sources for line in path.read_text().splitlines()]
 
