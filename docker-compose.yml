@@ -13,9 +13,15 @@ x-tailboard: &tailboard
     TAILBOARD_PUBLIC_URL: ${TAILBOARD_PUBLIC_URL:-http://127.0.0.1:8765}
     TAILBOARD_EMAIL_URL: ${TAILBOARD_EMAIL_URL:-}
     TAILBOARD_PING_URL: ${TAILBOARD_PING_URL:-}
+    SSL_CERT_FILE: ${SSL_CERT_FILE:+/etc/tailboard/ca.pem}
   volumes:
     - data:/data
     - home:/home/tailboard
+    # SSL_CERT_FILE names a file outside the containers, so it is mounted into them.
+    - type: bind
+      source: ${SSL_CERT_FILE:-/dev/null}
+      target: /etc/tailboard/ca.pem
+      read_only: true
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -38,7 +44,7 @@ services:
     volumes:
       - postgres:/var/lib/postgresql
     healthcheck:
-      # Over TCP, since the image's first start runs a passing server on the socket alone.
+      # Over TCP, since the image's first start runs a temporary server on the socket alone.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=tailboard]
       interval: 5s
       retries: 12
@@ -72,21 +78,25 @@ services:
       timeout: 10s
       start_period: 60s
 
+  # Polls the hosts.
   follow:
     <<: *tailboard
     command: [tailboard, service, follow]
     healthcheck: {<<: *worker-check, test: [CMD, tailboard, service, follow, --check]}
 
+  # Reads the history of long logs.
   backfill:
     <<: *tailboard
     command: [tailboard, service, backfill]
     healthcheck: {<<: *worker-check, test: [CMD, tailboard, service, backfill, --check]}
 
+  # Does pushes, git checks and alerts.
   default:
     <<: *tailboard
     command: [tailboard, service, default]
     healthcheck: {<<: *worker-check, test: [CMD, tailboard, service, default, --check]}
 
+  # The scheduler, which starts the periodic tasks. Run exactly one.
   beat:
     <<: *tailboard
     command: [tailboard, service, beat]

@@ -11,8 +11,8 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.speed import workload
 from benchmarks.workspace import workspace
+from dashboard.data_folder import DataFolder
 from dashboard.environment import embedded_database_url
-from dashboard.local.folder import DataFolder
 from tests.stack import browser
 from tests.stack.instance import Instance
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dashboard.local.children import Children
+from dashboard.local.supervisor import Children
 
 
 def new_folder(parent: Path | None = None) -> Path:

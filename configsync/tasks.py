@@ -1,35 +1,97 @@
-import threading
+"""The Celery tasks for configs and pushes. Each keeps the name that it was released under."""
+
+import time
+from typing import Any
 
 from celery import shared_task
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
-from configsync.drift import judging, moments
+from configsync import due_reviews, pipeline, repo_sync
 from configsync.models import Repo, Watch
-from configsync.repos import syncing
+from configsync.pipeline import advance_push, store_large_configs
+from configsync.pushes import preconditions, queries, reloading, writer
+from configsync.pushes.models import BUSY, Reload
+from configsync.pushes.states import UNDER_WAY, PushState
+from configsync.pushes.transitions import transition
+from configsync.scanning import automatic
+from configsync.snapshots import timing
+from runs.locks import Slots
 
-_sweeping = threading.Lock()
+_checking_repos = Slots()
+_parsing = Slots()
+
+# With hundreds of busy runs, each is reviewed less often, so that reviews never fill a core.
+_BUDGET_SECONDS = 1.0
 
 
-@shared_task
-def sweep() -> None:
-    # A slow sweep is not joined by the next ones, which would do the same work again.
-    if _sweeping.acquire(blocking=False):
-        try:
-            _sweep()
-        finally:
-            _sweeping.release()
+@shared_task(name="configsync.tasks.sweep")
+def check_configs() -> None:
+    # While one call is still at work, later calls skip that work instead of repeating it.
+    # Large configs have a slot of their own, so that the repos are still read meanwhile.
+    with _parsing.try_take() as taken:
+        if taken:
+            store_large_configs()
+    with _checking_repos.try_take() as taken:
+        if taken:
+            _check_repos_and_incidents()
 
 
-def _sweep() -> None:
-    moments.place_waiting()
+def _check_repos_and_incidents() -> None:
+    timing.fill_in_all_positions()
     if not Watch.objects.unfrozen().exists():
         return
-    for repo_id in syncing.poll_folders():
-        if syncing.claim_fetch(repo_id):
-            fetch.apply_async([repo_id], expires=syncing.REMOTE_POLL.total_seconds())
-    judging.update_due()
+    for repo_id in repo_sync.poll_folders():
+        if repo_sync.claim_fetch(repo_id):
+            fetch_repo.apply_async([repo_id], expires=repo_sync.REMOTE_POLL.total_seconds())
+    pipeline.update_drift_incidents()
 
 
-@shared_task
-def fetch(repo_id: int) -> None:
+@shared_task(name="configsync.tasks.fetch")
+def fetch_repo(repo_id: int) -> None:
     if repo := Repo.objects.filter(pk=repo_id).first():
-        syncing.sync_repo(repo)
+        repo_sync.sync_repo(repo)
+
+
+@shared_task(name="configsync.evidence.tasks.sweep")
+def review_due_runs() -> None:
+    deadline = time.monotonic() + _BUDGET_SECONDS
+    for run_id in due_reviews.due_run_ids():
+        pipeline.try_review(run_id)
+        if time.monotonic() > deadline:
+            break
+
+
+@shared_task(name="configsync.pushes.tasks.write")
+def write_push(push_id: int) -> None:
+    """Take a push as far as it can go now."""
+    if (push := queries.detailed().filter(pk=push_id).first()) is None:
+        return
+    if push.state == PushState.APPROVED:
+        repo_sync.sync_before_write(push)
+    advance_push(push)
+
+
+@shared_task(name="configsync.pushes.tasks.sweep")
+def check_pushes() -> None:
+    """Expire what has waited too long, and queue again what was lost."""
+    now = timezone.now()
+    busy = Q(state__in=UNDER_WAY) | Q(reload__in=[Reload.DUE, Reload.RUNNING])
+    pushes: QuerySet[Any] = queries.detailed().filter(busy).annotate(is_free=BUSY.is_free)
+    for push in pushes.defer("lines"):
+        if note := preconditions.why_lapsed(push, now):
+            transition(push, PushState.EXPIRED, note=note, only_from=PushState(push.state))
+        elif push.state == PushState.REQUESTED:
+            preconditions.upgrade_terms(push)
+        elif not push.is_free:
+            continue
+        elif push.reload == Reload.RUNNING:
+            reloading.abandon(push)
+        # A host out of reach would only hold a worker until its connection timed out.
+        elif not push.host.is_out_of_reach:
+            write_push.apply_async([push.pk], expires=writer.LEASE.total_seconds())
+
+
+@shared_task(name="configsync.tasks.watch_new_trainers")
+def watch_new_trainers(host_id: int, identities: list[str]) -> None:
+    automatic.watch_new_trainers(host_id, identities)

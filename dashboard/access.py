@@ -1,4 +1,4 @@
-"""Who may reach a view or an API route, and the run that it names."""
+"""Role checks for views and API routes, and looking up the run that a request names."""
 
 from collections.abc import Callable
 from functools import partial, wraps
@@ -8,9 +8,10 @@ from django.http import HttpRequest
 from ninja.decorators import decorate_view
 
 from runs.accounts.models import Role, User
+from runs.audit.models import AuditEvent
 from runs.errors import Forbidden, NotFound
 from runs.models import Run
-from runs.text import storable
+from runs.text import sanitize
 
 REQUIRED_ROLE = "tailboard.required_role"
 
@@ -41,24 +42,33 @@ def role_required(role: Role) -> Callable[[View[Arguments, Result]], View[Argume
             require_role(request, role)
             return view(request, *args, **kwargs)
 
-        return decorate_view(partial(_announce, role))(guarded)
+        return decorate_view(partial(_note_required_role, role))(guarded)
 
     return guard
 
 
-def _announce(role: Role, route: Callable[..., Result]) -> Callable[..., Result]:
-    """The API checks a request's body before the guard runs, yet 403 must come before 422."""
+def _note_required_role(role: Role, route: Callable[..., Result]) -> Callable[..., Result]:
+    """Ninja validates the body before the guard runs. This lets it answer 403 rather than 422."""
 
     @wraps(route)
-    def announced(request: HttpRequest, **kwargs: Any) -> Result:
+    def noted(request: HttpRequest, **kwargs: Any) -> Result:
         request.META[REQUIRED_ROLE] = role
         return route(request, **kwargs)
 
-    return announced
+    return noted
 
 
-def run_named(name: str) -> Run:
-    named = Run.objects.filter(name=storable(name))
+def get_run(name: str) -> Run:
+    named = Run.objects.filter(name=sanitize(name))
     if (run := named.first()) is None:
-        raise NotFound(f"There is no run named {name!r}.")
+        raise NotFound(f"There is no run named {name!r}.{_new_name_note(sanitize(name))}")
     return run
+
+
+def _new_name_note(name: str) -> str:
+    """The old name leads to no run, since `lr=0.1` may now describe several."""
+    event = AuditEvent.objects.filter(run=name).order_by("pk").last()
+    if event is None or event.actor or event.action != "run.edited":
+        return ""
+    renamed = Run.objects.filter(name=event.detail.removeprefix("name: ")).first()
+    return f" Tailboard renamed it to {renamed.name!r}." if renamed else ""

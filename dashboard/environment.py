@@ -3,16 +3,18 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import platformdirs
 
-from dashboard.local.folder import DataFolder, read_text
+from dashboard.data_folder import DataFolder, read_text
 from runs.errors import TailboardError
 
 DEFAULT_PORT = 8765
-# Together they stay under Postgres's usual limit of 100, with room for more workers.
+# Together, the pools stay under Postgres's usual limit of 100, with room for more workers.
 _POOL_SIZES = {"follow": 12, "backfill": 2, "beat": 1}
+_CERTIFICATE_CHECKS = ("required", "optional", "none")
+OLDEST_POSTGRES_MAJOR = 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +28,7 @@ class Environment:
     ping_url: str
     embeds_postgres: bool
     embeds_redis: bool
-    # web, follow, backfill, default or beat; empty in a command.
+    # This is web, follow, backfill, default or beat in a service, and empty in a command.
     service: str
 
     @property
@@ -39,9 +41,13 @@ class Environment:
         return _POOL_SIZES.get(self.service, 12)
 
     def check(self) -> None:
-        """Refuse settings that cannot work, by name."""
+        """Refuse a setting that cannot work, with an error that names it."""
         _check_url("DATABASE_URL", self.database_url, "postgres", "postgresql")
         _check_url("REDIS_URL", self.redis_url, "redis", "rediss", "redis+socket")
+        if _options(self.redis_url).get("ssl_cert_reqs", "required") not in _CERTIFICATE_CHECKS:
+            raise TailboardError(
+                "ssl_cert_reqs in TAILBOARD_REDIS_URL must be required, optional or none."
+            )
         _check_url("PUBLIC_URL", self.public_url, "https", "http")
         if self.ping_url:
             _check_url("PING_URL", self.ping_url, "https", "http")
@@ -59,7 +65,7 @@ def read() -> Environment:
     return Environment(
         data=folder.path,
         database_url=_setting("DATABASE_URL") or embedded_database_url(folder),
-        redis_url=_setting("REDIS_URL") or embedded_redis_url(folder),
+        redis_url=_with_tls_options(_setting("REDIS_URL")) or embedded_redis_url(folder),
         secret=_setting("SECRET_KEY") or read_text(folder.secret),
         public_url=(public_url or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/"),
         email_url=_setting("EMAIL_URL"),
@@ -78,6 +84,27 @@ def embedded_database_url(folder: DataFolder, database: str = "tailboard") -> st
 
 def embedded_redis_url(folder: DataFolder) -> str:
     return f"redis+socket://{folder.sockets('redis') / 'redis.sock'}"
+
+
+def _with_tls_options(redis_url: str) -> str:
+    """Spell the options of a `rediss://` URL so that Celery and redis-py read them alike.
+
+    Celery checks no certificate unless the URL asks for it, and redis-py refuses the spelling
+    `CERT_REQUIRED` that Celery's manual gives.
+    """
+    if not redis_url.lower().startswith("rediss://"):
+        return redis_url
+    options = _options(redis_url)
+    options["ssl_cert_reqs"] = (
+        options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+    )
+    if options.get("ssl_check_hostname", "").lower() in ("0", "f", "n", "no", "off"):
+        options["ssl_check_hostname"] = "false"
+    return f"{redis_url.partition('?')[0]}?{urlencode(options)}"
+
+
+def _options(url: str) -> dict[str, str]:
+    return dict(parse_qsl(url.partition("?")[2]))
 
 
 def _setting(name: str) -> str:

@@ -1,14 +1,19 @@
-"""What pages and the API answer alike: an error's status, and a file to download."""
+"""Responses that the pages and the API share: an error's status, and a file to download."""
 
 from collections.abc import Iterator
 
-from django.http import StreamingHttpResponse
+from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from runs.errors import Conflict, Forbidden, NotFound, TailboardError
 
 
-def status_of(error: TailboardError) -> int:
+def wants_json(request: HttpRequest) -> bool:
+    """Whether a program reads the error: a client of the API, or a page's own script."""
+    return request.path.startswith("/api/") or "X-Page-Script" in request.headers
+
+
+def http_status(error: TailboardError) -> int:
     statuses = {Forbidden: 403, NotFound: 404, Conflict: 409}
     return next((status for kind, status in statuses.items() if isinstance(error, kind)), 422)
 

@@ -27,6 +27,7 @@ USE_I18N = False
 
 _PUBLIC = urlsplit(PUBLIC_URL)
 CSRF_TRUSTED_ORIGINS = [f"{_PUBLIC.scheme}://{_PUBLIC.netloc}"]
+CSRF_FAILURE_VIEW = "dashboard.pages.failures.csrf_failed"
 # Browsers share cookies between the ports of one name, as between the demo and an instance.
 SESSION_COOKIE_NAME = (
     f"tailboard-{hmac.new(SECRET_KEY.encode(), b'cookie', 'sha256').hexdigest()[:8]}"
@@ -48,7 +49,6 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.contrib.humanize",
     "django.forms",
-    "django_htmx",
     "ninja",
     "runs.accounts",
     "runs.audit",
@@ -57,9 +57,13 @@ INSTALLED_APPS = [
     "runs.tailing",
     "runs.series",
     "runs.alerts",
+    "runs.trainers",
+    "runs.vitals",
     "configsync",
+    "configsync.code",
     "configsync.evidence",
     "configsync.pushes",
+    "configsync.scanning",
     "dashboard",
 ]
 
@@ -67,16 +71,16 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "dashboard.pages.middleware.content_security_policy",
+    "dashboard.middleware.read_chunked_body",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
     "dashboard.pages.middleware.SignInRequired",
     "dashboard.pages.middleware.NamedErrors",
-    "dashboard.pages.system.outage.DatabaseOutage",
+    "dashboard.pages.failures.DatabaseOutage",
 ]
 
 # Workers only make links to pages, and loading the API would cost each a second and 35 MB.
@@ -115,30 +119,49 @@ TEMPLATES = [
             "builtins": [
                 "django.templatetags.static",
                 "dashboard.pages.tags",
-                "dashboard.pages.masthead",
+                "dashboard.pages.navbar",
                 "dashboard.pages.runs.tags",
             ],
         },
     }
 ]
 
-FORM_RENDERER = "dashboard.pages.forms.SiteForms"
+FORM_RENDERER = "dashboard.pages.tags.SiteForms"
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
-# `runs` reaches `configsync` only through these lists.
+# `runs` reaches `configsync` only through these settings.
 RUN_WATCHERS = [
-    "runs.tailing.watcher.LogWatcher",
-    "runs.output.OutputWatcher",
-    "runs.alerts.watcher.PulseWatcher",
-    "configsync.watcher.ConfigWatcher",
-    "configsync.evidence.watcher.EvidenceWatcher",
+    "runs.tailing.log_watcher.LogWatcher",
+    "runs.tailing.output.OutputWatcher",
+    "runs.status.heartbeat.HeartbeatWatcher",
+    "configsync.config_watcher.ConfigWatcher",
 ]
-RUN_ATTACHERS = ["configsync.attach.attach"]
-RUN_COPIERS = ["configsync.attach.copy"]
-SPEC_CHECKERS = ["configsync.attach.check"]
-OUTPUT_MASKERS = ["configsync.secrets.masker"]
+# `runs` may not import `configsync`, and calls it through these paths.
+CONFIG_SETUP = "configsync.sources.setup"
+TRAINER_HINTS = "configsync.evidence.processes.hints"
+RUN_COPIERS = [
+    "configsync.sources.setup.copy",
+    "configsync.drift.deliberate_overrides.copy",
+    "configsync.pushes.policies.copy",
+    "configsync.evidence.processes.copy",
+]
+OUTPUT_MASKER = "configsync.snapshots.secret_values.masker"
+STORED_TEXT_MASKERS = "configsync.pushes.redaction.maskers"
+
+# The worker that polls a host runs these beside its polls, on the same connection.
+HOST_WATCHERS = [
+    "runs.groups.service.PatternWatcher",
+    "runs.folder_watcher.FolderWatcher",
+    "runs.trainers.process_watcher.ProcessWatcher",
+    "runs.trainers.job_watcher.JobWatcher",
+    "configsync.clone_watcher.CloneWatcher",
+    "configsync.scanning.automatic.NewTrainerWatcher",
+    "runs.vitals.gpu_watcher.GpuWatcher",
+    "runs.vitals.usage_watcher.UsageWatcher",
+    "runs.vitals.disk_watcher.DiskWatcher",
+]
 
 CELERY_BROKER_URL = _ENVIRONMENT.redis_url
 CELERY_TASK_IGNORE_RESULT = True
@@ -150,24 +173,27 @@ CELERY_TASK_ROUTES = {
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-# Workers outwait a lost broker. A sender does not: the sweeps find what was never sent.
+# A worker waits for a lost Redis to return. A sender does not wait, because the periodic tasks
+# find the work whose message was never sent.
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CHANNEL_ERROR_RETRY = True
 CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
 CELERY_TASK_PUBLISH_RETRY = False
-_SWEEP_SECONDS = {
+_PERIODIC_TASK_SECONDS = {
     "runs.hosts.tasks.sweep": 5,
     "runs.series.tasks.sweep": 60,
     "runs.alerts.tasks.sweep": 5,
     "runs.tasks.sweep": 5,
+    "runs.tasks.correct_group_paths": 600,
+    "runs.tasks.expire_vitals": 3600,
     "configsync.tasks.sweep": 2,
     "configsync.evidence.tasks.sweep": 3,
     "configsync.pushes.tasks.sweep": 10,
     "dashboard.tasks.ping": 60,
 }
-# Sweeps expire, or beat would pile them up while the workers are down.
+# Periodic tasks expire, or the scheduler would pile them up while the workers are down.
 CELERY_BEAT_SCHEDULE = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds * 2}}
-    for task, seconds in _SWEEP_SECONDS.items()
+    for task, seconds in _PERIODIC_TASK_SECONDS.items()
 }

@@ -1,4 +1,5 @@
 import logging
+import ssl
 
 import httpx
 from celery import shared_task
@@ -11,11 +12,20 @@ logger = logging.getLogger(__name__)
 
 @shared_task
 def ping() -> None:
-    """Tell the outside monitor that all is well. It raises the alarm when the pings stop."""
+    """Tell the external monitor that Tailboard works. It raises an alarm when the pings stop."""
     if not settings.PING_URL or health.faults():
         return
     try:
-        httpx.get(settings.PING_URL, timeout=10, follow_redirects=True).raise_for_status()
+        httpx.get(
+            settings.PING_URL, timeout=10, follow_redirects=True, verify=_trusted_authorities()
+        ).raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         # The error's own text holds the URL, which is the monitor's secret.
         logger.error("TAILBOARD_PING_URL did not take the ping: %s.", type(error).__name__)
+
+
+def _trusted_authorities() -> ssl.SSLContext:
+    """Trust the public authorities and those in SSL_CERT_FILE. httpx would trust only the file."""
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()
+    return context

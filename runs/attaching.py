@@ -1,13 +1,16 @@
-"""A user's request to watch something: one run, or a pattern's group of them."""
+"""A user's request to watch something: one run, or the group of a pattern or a folder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from runs import groups, names, patterns
+from runs import creating, folder_attaching
 from runs.accounts.models import User
+from runs.creating import check_paths, check_spec, create_run, host_paths
+from runs.discovery import patterns
+from runs.groups import service
 from runs.hosts.models import Host
 from runs.models import Group, Run
 from runs.spec import WatchSpec
-from runs.watch import check_paths, check_spec, host_paths, watch
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,19 +20,34 @@ class Attached:
     warnings: list[str]
 
 
-def attach(name: str, host: Host, spec: WatchSpec, *, actor: User) -> Attached:
-    names.check(name)
+def attach(
+    name: str,
+    host: Host,
+    spec: WatchSpec,
+    *,
+    actor: User,
+    on_created: Callable[[Run], None] | None = None,
+) -> Attached:
+    """`on_created` is called in the transaction that makes a single run."""
+    creating.check_name(name)
     check_spec(spec)
+    if spec.folder:
+        made, warnings = folder_attaching.attach(name, host, spec, actor, on_created)
+        if isinstance(made, Run):
+            return Attached([made], None, warnings)
+        return Attached(list(made.runs.order_by("name")), made, warnings)
     if not any(map(patterns.is_pattern, spec.logs)):
-        warnings = check_paths(host, host_paths(spec), actor=actor)
+        warnings, granted = check_paths(host, host_paths(spec), actor=actor, spec=spec)
         if spec.config and not spec.repo_configs:
-            warnings.append("No config in a repo is named, so edits are shown, but not drift.")
-        return Attached([watch(name, host, spec, actor=actor)], None, warnings)
+            warnings.append(
+                "This run has no config in a repo to compare with, so Tailboard shows edits of "
+                "the live config, but not drift."
+            )
+        return Attached(
+            [create_run(name, host, spec, actor=actor, granted=granted, on_created=on_created)],
+            None,
+            warnings,
+        )
 
-    warnings = check_paths(host, spec.logs[:1], actor=actor)
-    group = groups.start(name, host, spec, actor=actor)
-    if group.error:
-        warnings.append(group.error)
-    elif not group.matches.exists():
-        warnings.append(f"Nothing matches {spec.logs[0]} yet, so Tailboard waits for it.")
+    group, warnings = service.start(name, host, spec, actor=actor)
     return Attached(list(group.runs.order_by("name")), group, warnings)

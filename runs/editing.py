@@ -1,22 +1,36 @@
-"""Changing and deleting a run."""
+"""Changing a run, splitting it in two, and deleting it."""
 
 import math
+from copy import copy
 from typing import Any
 
+from django.conf import settings
 from django.db import IntegrityError, transaction
+from django.db.models import F, Sum
+from django.utils.module_loading import import_string
 
-from runs import names
-from runs.accounts import grants
+from runs import creating
 from runs.accounts.models import User
-from runs.audit.events import record
-from runs.errors import Conflict, Forbidden, TailboardError
-from runs.hosts import following
-from runs.models import Output, Run
-from runs.watch import check_paths
+from runs.alerts import masking as message_masking
+from runs.audit import search as audit_masking
+from runs.audit.events import readable, record
+from runs.creating import check_paths
+from runs.errors import Conflict, Forbidden, NotConfirmed, TailboardError
+from runs.hosts import follower, grants
+from runs.hosts.restrictions import restrict
+from runs.models import Activity, Output, Run
+from runs.series import catalog, store
+from runs.status import activity
+from runs.tailing import manage_logs
+from runs.tailing.models import Log, RunFolder
 
 _PATHS = ("output_path", "heartbeat_path")
 # These are a matter of taste, and would only crowd the audit log.
 _UNAUDITED = {"pinned_metrics", "main_metric"}
+_INHERITED = (
+    *("host", "group", "owner", "output_path", "heartbeat_path", "slurm_job"),
+    *("tags", "main_metric", "pinned_metrics", "granted_folders"),
+)
 
 
 def _checked(run: Run, changes: dict[str, Any], actor: User) -> dict[str, Any]:
@@ -24,14 +38,12 @@ def _checked(run: Run, changes: dict[str, Any], actor: User) -> dict[str, Any]:
         if "\0" in "".join(map(str, value if isinstance(value, list) else [value])):
             raise TailboardError(f"The {field.replace('_', ' ')} cannot hold a NUL character.")
     if "name" in changes:
-        names.check(changes["name"])
+        creating.check_name(changes["name"])
     if "owner" in changes and not actor.is_admin:
         raise Forbidden("Only an admin can give a run to someone else.")
     budget = changes.get("step_budget")
     if budget is not None and not 0 < budget < math.inf:
         raise TailboardError("The step budget must be above zero.")
-    if paths := [changes[field] for field in _PATHS if changes.get(field)]:
-        check_paths(run.host, paths, actor=actor)
     if "tags" in changes:
         tags = (tag.strip() for tag in changes["tags"])
         return changes | {"tags": list(dict.fromkeys(filter(None, tags)))}
@@ -42,33 +54,123 @@ def edit(run: Run, *, actor: User, **wanted: Any) -> None:
     grants.require_manager(actor, run)
     changes = {field: value for field, value in wanted.items() if getattr(run, field) != value}
     changes = _checked(run, changes, actor)
+    paths = [changes[field] for field in _PATHS if changes.get(field)]
+    granted = check_paths(run.host, paths, actor=actor)[1] if paths else {}
     try:
         with transaction.atomic():
+            restrict(run, granted)
             Run.objects.filter(pk=run.pk).update(**changes)
+            if "heartbeat_path" in changes:
+                Run.objects.filter(pk=run.pk).update(heartbeat_error="")
             if "output_path" in changes:
                 Output.objects.filter(run=run).delete()
-            if audited := [
-                _told(*change) for change in changes.items() if change[0] not in _UNAUDITED
-            ]:
-                record("run.edited", actor=actor, run=run.name, detail="; ".join(audited))
-                following.refresh(run.host_id, run.pk)
+            if detail := _audit_detail(changes):
+                record("run.edited", actor=actor, run=run.name, detail=detail)
+                follower.refresh(run.host_id, run.pk)
     except IntegrityError:
         raise Conflict(f"There is already a run named {changes['name']!r}.") from None
     run.refresh_from_db()
 
 
-def _told(field: str, value: Any) -> str:
-    return "notes" if field == "notes" else f"{field.replace('_', ' ')}: {value}"
+def _audit_detail(changes: dict[str, Any]) -> str:
+    """A new name comes first, since that is how `runs.audit.search` recognises a rename."""
+    return "; ".join(
+        "notes" if field == "notes" else f"{field.replace('_', ' ')}: {readable(changes[field])}"
+        for field in sorted(changes, key=lambda field: field != "name")
+        if field not in _UNAUDITED
+    )
+
+
+def can_split(run: Run) -> bool:
+    """A log that went back to its first step may hold two experiments."""
+    return run.logs.filter(closed=False, head__restart_row__isnull=False).exists()
+
+
+def name_for_split(run: Run) -> str:
+    stem = run.name[: creating.MAX_NAME_CHARACTERS - 8]
+    taken = set(Run.objects.filter(name__startswith=stem).values_list("name", flat=True))
+    return next(name for n in range(2, len(taken) + 3) if (name := f"{stem}-{n}") not in taken)
+
+
+@transaction.atomic
+def split_off(run: Run, name: str, *, actor: User) -> Run:
+    """Move the files, and the rows since the latest restart, to a new run. Finish the old run."""
+    grants.require_manager(actor, run)
+    followed = [manage_logs.lock(log) for log in run.logs.filter(closed=False)]
+    if not can_split(run):
+        raise Conflict(
+            f"No log of {run.name} has gone back to its first step, so there is nothing to split."
+        )
+    # A log may have been added since the run was loaded.
+    run.refresh_from_db(fields=["granted_folders"])
+    inherited = {field: getattr(run, field) for field in _INHERITED}
+    try:
+        later = Run.objects.create(name=creating.check_name(name), **inherited)
+    except IntegrityError:
+        raise Conflict(f"There is already a run named {name}.") from None
+    for log in followed:
+        _split_log(log, catalog.restart_row(log) or log.rows, later)
+    RunFolder.objects.filter(run=run).update(run=later)
+    for copier in settings.RUN_COPIERS:
+        import_string(copier)(run, later, actor)
+    activity.finish(run, actor)
+    record("run.split", actor=actor, run=run.name, subject=f"run {later.name}")
+    for changed in (run, later):
+        follower.refresh(run.host_id, changed.pk)
+    return later
+
+
+@transaction.atomic
+def take_files_from_finished_runs(run: Run, *, actor: User) -> None:
+    """A finished run stops following a new run's files, whose rows would bring it back to life."""
+
+    def paths(each: Run) -> set[str]:
+        logs = (path for log in each.logs.all() if not log.closed for path in log.paths)
+        return {*logs, *([each.folder.path] if hasattr(each, "folder") else [])}
+
+    taken = paths(run) | {run.output_path} - {""}
+    finished = run.host.runs.filter(activity=Activity.FINISHED).select_related("folder")
+    for old in finished.prefetch_related("logs"):
+        if taken.isdisjoint(paths(old)) or not grants.may_manage(actor, old):
+            continue
+        for log in old.logs.filter(closed=False):
+            manage_logs.close(manage_logs.lock(log))
+            record("log.closed", actor=actor, run=old.name, subject=log.path)
+        RunFolder.objects.filter(run=old).delete()
+        Run.objects.filter(pk=old.pk, output_path__in=taken).update(output_path="")
+        follower.refresh(old.host_id, old.pk)
+
+
+def _split_log(log: Log, at_row: int, run: Run) -> None:
+    # Of the bad lines, only those that were kept are known to belong to the later rows.
+    bad_lines = log.bad_lines.filter(row__gte=at_row)
+    bad_rows = bad_lines.filter(values=0).count()
+    bad_values = bad_lines.aggregate(total=Sum("values", default=0))["total"]
+
+    later = copy(log)
+    later.pk, later._state.adding, later._state.fields_cache = None, True, {}
+    later.run, later.rows, later.backfill_until = run, log.rows - at_row, None
+    later.bad_rows, later.bad_values = bad_rows, bad_values
+    later.save()
+    if at_row < log.rows:
+        store.split(log, at_row, later)
+    bad_lines.update(log=later, row=F("row") - at_row)
+    log.segments.filter(first_row__gte=at_row).update(log=later, first_row=F("first_row") - at_row)
+    manage_logs.close(
+        log, rows=at_row, bad_rows=log.bad_rows - bad_rows, bad_values=log.bad_values - bad_values
+    )
 
 
 @transaction.atomic
 def delete(run: Run, *, actor: User, confirmation: str) -> None:
-    """Delete all that Tailboard holds of the run but its audit events. The host is not touched."""
+    """Delete the run's data, except for its audit events. Nothing changes on the host."""
     grants.require_manager(actor, run)
     if confirmation.strip() != run.name:
-        raise TailboardError(f"Nothing was deleted: confirm with the run's name, {run.name}.")
-    following.refresh(run.host_id, run.pk)
+        raise NotConfirmed("run", run.name)
+    follower.refresh(run.host_id, run.pk)
     # The lock makes a follower's append finish first, or find the log gone.
     list(run.logs.select_for_update())
     record("run.deleted", actor=actor, run=run.name)
+    audit_masking.keep_masked(run.name)
+    message_masking.keep_masked(run.name)
     run.delete()

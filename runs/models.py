@@ -3,7 +3,7 @@ from functools import cached_property
 from django.db import models
 from django.urls import reverse
 
-from runs import keys
+from runs import crypto
 
 
 class Activity(models.TextChoices):
@@ -34,6 +34,8 @@ class RunQuerySet(models.QuerySet["Run"]):
 
 
 class Run(models.Model):
+    """One training job: its logs, configs and output, all on one host."""
+
     name = models.CharField(max_length=200, unique=True)
     host = models.ForeignKey("hosts.Host", models.PROTECT, related_name="runs")
     group = models.ForeignKey(Group, models.SET_NULL, null=True, related_name="runs")
@@ -42,7 +44,12 @@ class Run(models.Model):
 
     output_path = models.TextField(blank=True)
     heartbeat_path = models.TextField(blank=True)
+    # Why the heartbeat file is not read, unless it is only absent.
+    heartbeat_error = models.TextField(blank=True)
     slurm_job = models.CharField(max_length=40, blank=True)
+    # By the folder of each path that an operator added: the real folders of the grants that
+    # allowed it. `runs.hosts.restrictions` keeps the run's reads and writes within them.
+    granted_folders = models.JSONField(default=dict)
 
     activity = models.CharField(max_length=10, choices=Activity, default=Activity.WAITING)
     activity_reason = models.TextField(blank=True)
@@ -62,12 +69,12 @@ class Run(models.Model):
 
     @property
     def frozen(self) -> bool:
-        """Its verdict no longer changes: no incidents, and no pushes."""
+        """A frozen run keeps its last drift status, opens no incidents and accepts no pushes."""
         return self.archived or self.activity == Activity.FINISHED
 
 
 class Match(models.Model):
-    """A log that a group's pattern has found. It outlives its run, which so never comes back."""
+    """A log that a group's pattern found. It is kept so that a deleted run is not added again."""
 
     group = models.ForeignKey(Group, models.CASCADE, related_name="matches")
     path = models.TextField()
@@ -78,8 +85,11 @@ class Output(models.Model):
     """How far the trainer's text log has been read."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="output")
+    # A `runs.logs.cursor.Cursor`. Its checksums are of text that may hold secrets.
+    sealed_cursor = models.BinaryField(null=True)
+    # Release 0.1.0 stored these two in place of a cursor: an offset, and a digest of the bytes
+    # just before it.
     offset = models.BigIntegerField(null=True)
-    # A digest of the bytes just before the offset: a file without them is another file.
     before = models.CharField(max_length=64, blank=True)
     # The line that is still being written, such as a progress bar.
     sealed_unfinished = models.BinaryField(null=True)
@@ -87,7 +97,7 @@ class Output(models.Model):
 
 
 class OutputLine(models.Model):
-    """Encrypted, since a trainer may print a secret before Tailboard knows it for one."""
+    """Encrypted, since a trainer may print a secret before its key is declared secret."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="output_lines", db_index=False)
     sealed = models.BinaryField()
@@ -101,4 +111,4 @@ class OutputLine(models.Model):
 
     @cached_property
     def text(self) -> str:
-        return keys.decrypt(self.sealed).decode()
+        return crypto.decrypt(self.sealed).decode()

@@ -20,7 +20,10 @@ def compile_bounded(text: str, subject: str) -> regex.Pattern[str]:
     # Compiling writes counted repeats out in full, and nested ones multiply.
     repeats = math.prod(max(1, int(count)) for count in _REPEAT.findall(text))
     if len(text) > MAX_CHARACTERS or repeats > _MAX_REPEATS:
-        raise TailboardError(f"{subject} is too long, or repeats too much.")
+        raise TailboardError(
+            f"{subject} is too long, or repeats too much. Keep it within {MAX_CHARACTERS:,} "
+            "characters, and use smaller counts in {…}."
+        )
     try:
         return regex.compile(text)
     except (regex.error, RecursionError, ValueError) as error:

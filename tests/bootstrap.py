@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dashboard.local.folder import DataFolder, ensure_secret
+from dashboard.data_folder import DataFolder, ensure_secret
 
 ROOT = Path(tempfile.mkdtemp(prefix="tailboard-test-")).resolve()
 FOLDER = DataFolder(ROOT / "data")

@@ -7,20 +7,61 @@ from pathlib import Path
 import pytest
 
 from dashboard.local import postgres, redis
-from dashboard.local.children import Children
+from dashboard.local.supervisor import Children
+from tests import network_guard
 from tests.bootstrap import FOLDER, ROOT
 from tests.stack import browser
 from tests.stack.instance import Instance
 from tests.stack.smtp import Smtp
 from tests.stack.sshd import Sshd
+from tests.support.launching import launch  # noqa: F401
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+GUARD_REPORTS = ROOT / "network-guard"
+GUARD_ENV = {
+    "PYTHONPATH": str(CHECKOUT / "tests" / "stack" / "startup"),
+    "NETWORK_GUARD_REPORTS": str(GUARD_REPORTS),
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run only the tests that need no server.")
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_a_server(item):
+        fixtures = {"children", "db", "transactional_db"}.intersection(item.fixturenames)
+        return bool(fixtures or item.get_closest_marker("django_db"))
+
+    if config.getoption("--quick"):
+        config.hook.pytest_deselected(items=[item for item in items if needs_a_server(item)])
+        items[:] = [item for item in items if not needs_a_server(item)]
 
 
 def _new_folder(purpose):
     folder = Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=ROOT))
     folder.chmod(0o711)
     return folder
+
+
+@pytest.fixture(scope="session")
+def _guard_reports():
+    reports = []
+    network_guard.install(reports.append)
+    return reports
+
+
+@pytest.fixture(autouse=True)
+def network_calls_in_transactions(_guard_reports):
+    """Fails the test if Tailboard made one, in this process or in an instance's."""
+    yield _guard_reports
+    found = list(_guard_reports)
+    _guard_reports.clear()
+    if GUARD_REPORTS.exists():
+        found += GUARD_REPORTS.read_text().split("\0")
+        GUARD_REPORTS.unlink()
+    if found:
+        pytest.fail(f"Tailboard used the network: {found[0]}", pytrace=False)
 
 
 @pytest.fixture(scope="session")
@@ -105,7 +146,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def _shared_instance(children):
     mail = Smtp()
-    shared = Instance(children, _new_folder("instance"), mail).start()
+    shared = Instance(children, _new_folder("instance"), mail, GUARD_ENV).start()
     yield shared
     shared.stop()
     mail.stop()
@@ -126,6 +167,7 @@ def make_instance(children, make_smtp):
 
     def make(*, start=True, mail=True, env=None, data=None):
         smtp = make_smtp() if mail else None
+        env = GUARD_ENV | (env or {})
         made.append(Instance(children, _new_folder("instance"), smtp, env, data))
         return made[-1].start() if start else made[-1]
 

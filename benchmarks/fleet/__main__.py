@@ -8,7 +8,7 @@ from benchmarks.fleet.stack import Fleet, Usage
 from benchmarks.fleet.trainers import training
 from benchmarks.speed.workload import wait_for
 from benchmarks.workspace import workspace
-from runs.hosts.pace import IDLE_AFTER_SECONDS
+from runs.hosts.backoff import IDLE_AFTER_SECONDS
 from tests.stack.smtp import Smtp
 
 _SCENARIOS = ["idle", "steady", "troubled", "distant", "failover", "silent"]

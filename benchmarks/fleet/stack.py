@@ -13,9 +13,9 @@ import psycopg
 
 from benchmarks.fleet.trainers import Trainer, make_repo, make_trainer
 from benchmarks.speed.workload import wait_for
+from dashboard.data_folder import DataFolder
 from dashboard.environment import embedded_database_url
-from dashboard.local.children import Children
-from dashboard.local.folder import DataFolder
+from dashboard.local.supervisor import Children
 from tests.stack.instance import Instance
 from tests.stack.smtp import Smtp
 from tests.stack.sshd import Sshd

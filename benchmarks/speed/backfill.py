@@ -10,9 +10,9 @@ import psycopg
 
 from benchmarks.delay import delayed
 from benchmarks.speed.workload import METRICS, SPIKE, Result, Workload, time_charts, wait_for
+from dashboard.data_folder import DataFolder
 from dashboard.environment import embedded_database_url
-from dashboard.local.children import Children
-from dashboard.local.folder import DataFolder
+from dashboard.local.supervisor import Children
 from tests.stack.instance import Instance
 from tests.stack.sshd import Sshd
 

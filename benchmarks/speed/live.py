@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from dashboard.local.access import database
+from dashboard.local.bootstrap import database
 
 METRICS = 200
 
@@ -32,9 +32,9 @@ def _append_until_compacted(path: Path) -> Appends:
     from runs.hosts.leases import Lease
     from runs.remote.local import LocalFiles
     from runs.series.models import Head
-    from runs.tailing.logs import add_log
-    from runs.tailing.watcher import LogWatcher
-    from tests.factories import make_run
+    from runs.tailing.log_watcher import LogWatcher
+    from runs.tailing.manage_logs import add_log
+    from tests.support.factories import make_run
 
     run = make_run()
     log = add_log(run, str(path))
@@ -48,7 +48,7 @@ def _append_until_compacted(path: Path) -> Appends:
             values = dict(zip(names, random.normal(size=METRICS).tolist(), strict=True))
             file.write(orjson.dumps({"step": rows, **values}) + b"\n")
             started = time.perf_counter()
-            watcher.take(files.read_many(watcher.wants()), files)
+            watcher.handle_results(files.read_many(watcher.plan_reads()), files)
             seconds += time.perf_counter() - started
             rows += 1
     if Head.objects.get(log=log).rows != rows:

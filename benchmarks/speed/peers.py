@@ -14,10 +14,10 @@ import platformdirs
 import psycopg
 
 from benchmarks.speed.workload import METRICS, SPIKE, Result, Workload, time_charts, wait_for
+from dashboard.data_folder import DataFolder, ensure_secret
 from dashboard.environment import embedded_database_url
 from dashboard.local import ports, postgres
-from dashboard.local.children import Children, Program
-from dashboard.local.folder import DataFolder, ensure_secret
+from dashboard.local.supervisor import Children, Program
 
 VERSIONS = {"tensorboard": "2.22.0", "mlflow": "3.18.2"}
 

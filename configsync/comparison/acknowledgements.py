@@ -1,4 +1,4 @@
-"""The line in which the optional helper says what it has applied."""
+"""Parses the line in which the optional helper reports the values that it has applied."""
 
 import json
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class Acknowledgement:
     applied: dict[str, Value] = field(default_factory=dict)
     # Keys that have changed in the file, and that the trainer has not applied.
     pending: tuple[str, ...] = ()
-    # Keys that it has just changed while running. A start has none.
+    # Keys that it has just changed while running. This is empty when the trainer starts.
     reloaded: tuple[str, ...] = ()
     error: str = ""
 

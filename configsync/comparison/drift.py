@@ -1,10 +1,10 @@
-"""How two sides differ."""
+"""Compares two sides, such as the repo's config and the live config, key by key."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from configsync.comparison import notes
+from configsync.comparison import notes, skipped
 from configsync.comparison.moves import Pair, find_moves, suggest_aliases
 from configsync.comparison.rules import Reload, Rules
 from configsync.comparison.secrets import MASK, copies_of
@@ -27,10 +27,13 @@ class Change:
     secret: bool = False
     # The key on the other side, where this one has moved or been renamed.
     moved: str | None = None
+    # The two values are the same text, in UTF-8 on one side and in Windows-1252 on the other.
+    encoding_only: bool = False
 
     def to_json(self) -> dict[str, Any]:
         shown = {name: getattr(self, name) for name in ("key", "kind", "repo", "live", "reload")}
-        return shown | ({"moved": self.moved} if self.moved else {})
+        optional = {"moved": self.moved, "encoding_only": self.encoding_only}
+        return shown | {name: value for name, value in optional.items() if value}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,18 +61,24 @@ class Comparison:
 def compare(repo: Side, live: Side, rules: Rules) -> Comparison:
     keys = [key for key in {**repo.settings, **live.settings} if not rules.ignores(key)]
     differing, moves = _differing(repo, live, keys)
-    unlisted = set()
-    if rules.live_only == "ignore":
-        # In a resolved dump every default is live-only, so a likeness to one means nothing.
+    computed = skipped.computed_keys(repo, live, differing)
+    unlisted = set(computed)
+    moves = [pair for pair in moves if unlisted.isdisjoint(setting.key for setting in pair)]
+    defaults = []
+    if rules.live_only == "ignore" or skipped.has_defaults(live):
+        # In a resolved dump every default is live-only, so a similar key is no sign of a move.
         moves = []
         wanted = [repo.settings[key] for key in differing if key in repo.settings]
         extra = [live.settings[key] for key in differing if key not in repo.settings]
-        unlisted = {s.key for s in extra} - {s.key for s in in_the_way(wanted, extra)}
+        accounted = unlisted | {s.key for s in in_the_way(wanted, extra)}
+        defaults = [s.key for s in extra if s.key not in accounted]
+        unlisted.update(defaults)
     changes = _changes(repo, live, rules, [key for key in differing if key not in unlisted], moves)
     aliases = suggest_aliases(moves)
     total = len(repo.settings.keys() | live.settings.keys())
     compared = len(keys) - len(unlisted)
-    found = notes.collect(repo, live, keys, aliases)
+    found = notes.on_skipped(computed, defaults if rules.live_only != "ignore" else [])
+    found += notes.collect(repo, live, keys, aliases)
     return Comparison(changes, found, compared, total - compared, aliases)
 
 
@@ -80,7 +89,7 @@ def differences(old: Side, new: Side, rules: Rules) -> list[Change]:
 
 
 def in_the_way(wanted: Iterable[Setting], present: Iterable[Setting]) -> list[Setting]:
-    """Those present that cannot stay beside the wanted: `a` is a value or a table, never both."""
+    """The present settings that conflict with the wanted: `a` is a value or a table, not both."""
     needed = {key: shape for s in wanted for key, shape in shapes(s.path, s.value)}
     return [
         setting
@@ -102,7 +111,9 @@ def describe(
     present = [setting for setting in (repo, live) if setting]
     secret = any(setting.secret or is_copy(setting.value) for setting in present)
     repo_text, live_text = ((MASK if secret else s.value.text) if s else None for s in (repo, live))
-    return Change(key, _kind(repo, live), repo_text, live_text, rules.reload_of(key), secret, moved)
+    encoding_only = bool(repo and live and notes.only_the_encoding_differs(repo.value, live.value))
+    kind, reload = _kind(repo, live), rules.reload_of(key)
+    return Change(key, kind, repo_text, live_text, reload, secret, moved, encoding_only)
 
 
 def _differing(repo: Side, live: Side, keys: Sequence[str]) -> tuple[list[str], list[Pair]]:
@@ -112,7 +123,7 @@ def _differing(repo: Side, live: Side, keys: Sequence[str]) -> tuple[list[str], 
     differing = []
     for key in keys:
         ours, theirs = repo.settings.get(key), live.settings.get(key)
-        # A key that neither file has can only echo a difference in its fallback.
+        # A key that neither file has can only repeat a difference in its fallback.
         is_echo = all(setting.is_implied for setting in (ours, theirs) if setting)
         if not (same(ours, theirs) or is_echo or key in satisfied):
             differing.append(key)

@@ -1,4 +1,4 @@
-"""One more entry in a rules file, with the rest of its text kept."""
+"""Adds one entry to a rules file, and keeps the rest of its text."""
 
 from typing import Any, Literal
 

@@ -1,7 +1,7 @@
 """A file's text, and the lines that differ between two, with secrets masked."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
@@ -14,15 +14,23 @@ from configsync.comparison.secrets import (
     secret_parts,
     secret_spans,
 )
-from configsync.comparison.sides import within
-from configsync.formats import Document, Value
+from configsync.comparison.sides import named
+from configsync.formats import Document, Format, Value
 from configsync.formats.keys import Place, children
+from configsync.formats.stray_bytes import escape_stray_bytes
 from configsync.formats.tree import Node, Style, value_at
+from runs.secrets import mask_spans
 
 Span = tuple[int, int]
 Opcode = tuple[str, int, int, int, int]
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]++")
+_HASH_COMMENT = re.compile(r"(?<!\S)[#;][^\r\n]*+")
+_SLASH_COMMENT = re.compile(r"(?<!:)//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
+_OUTSIDE_VALUES = {
+    **dict.fromkeys((Format.JSON, Format.JSONC, Format.JSON5), _SLASH_COMMENT),
+    **dict.fromkeys((Format.PYTHON, Format.GIN), re.compile(r"(?s).+")),
+}
 # Past this many pairs of lines, matching them up could take minutes.
 _MAX_LINE_PAIRS = 25_000_000
 
@@ -40,9 +48,21 @@ def line_diff(
 ) -> list[DiffLine]:
     """Lines are matched as they are, and shown masked: a changed secret is a changed line."""
     raw = [[line.rstrip("\r\n") for line in lines_of(d.text)] if d else [] for d in (old, new)]
-    before, after = masked_lines([old, new], rules)
+    masked = masked_lines([old, new], rules)
+    before, after = (list(map(escape_stray_bytes, lines)) for lines in masked)
+    return _diff_lines(opcodes(raw[0], raw[1]), before, after, context)
+
+
+def text_diff(old: str, new: str) -> list[DiffLine]:
+    """For two texts that are masked already."""
+    before, after = ([line.rstrip("\r\n") for line in lines_of(text)] for text in (old, new))
+    return _diff_lines(opcodes(before, after), before, after, context=3)
+
+
+def _diff_lines(
+    steps: list[Opcode], before: list[str], after: list[str], context: int
+) -> list[DiffLine]:
     diff: list[DiffLine] = []
-    steps = opcodes(raw[0], raw[1])
     for index, (tag, old_start, old_end, new_start, new_end) in enumerate(steps):
         if tag != "equal":
             diff += [DiffLine("removed", i + 1, None, before[i]) for i in range(old_start, old_end)]
@@ -97,21 +117,25 @@ def masked_lines(documents: Sequence[Document | None], rules: Rules) -> list[lis
         places += [document.leaves[key] for key in keys & document.leaves.keys()]
         spans = [span for place in places for span in _spans(place.node)]
         spans += [copy.span() for copy in copies.finditer(document.text)]
-        spans += _in_comments(document.text)
-        masked.append([line.rstrip("\r\n") for line in lines_of(_mask(document.text, spans))])
+        spans += _outside_values(document)
+        text = mask_spans(document.text, spans)
+        masked.append([line.rstrip("\r\n") for line in lines_of(text)])
     return masked
 
 
 def _secrets(document: Document, rules: Rules) -> Iterator[tuple[Place, list[str]]]:
-    for place, value in _every_value(document):
-        # The file may be the repo's, whose keys the rules name from its subtree.
-        for found in {(place.key, place.path), within(rules.repo_subtree, place)}:
-            if found and (texts := secret_parts(*found, value, rules)) is not None:
-                yield place, texts
+    values = dict(_every_value(document))
+    names = {(place, place.key, place.path) for place in values}
+    # The file may be the repo's, whose keys the rules name from its subtree.
+    for subtree in {"", rules.repo_subtree}:
+        names.update(named(document, values, subtree))
+    for place, key, path in names:
+        if (texts := secret_parts(key, path, values[place], rules)) is not None:
+            yield place, texts
 
 
 def _every_value(document: Document) -> Iterator[tuple[Place, Value]]:
-    """Those that count, and those that a later duplicate hides."""
+    """Every value, including those that a later duplicate key overrides."""
     yield from ((place, document.values[key]) for key, place in document.leaves.items())
     hidden = [place for place, _ in document.duplicates]
     while hidden:
@@ -130,19 +154,8 @@ def _spans(node: Node) -> Iterator[Span]:
         yield from _spans(member.node)
 
 
-def _in_comments(text: str) -> Iterator[Span]:
-    """An old token is often commented out, not deleted."""
-    for comment in re.finditer(r"(?<!\S)[#;][^\r\n]*+", text):
-        offset = comment.start()
-        yield from ((offset + start, offset + end) for start, end in secret_spans(comment.group()))
-
-
-def _mask(text: str, spans: Iterable[Span]) -> str:
-    """Line breaks and indentation stay, so that line numbers hold."""
-    pieces, position = [], 0
-    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-        if end > position:
-            start = max(start, position)
-            pieces += [text[position:start], re.sub(r"\S[^\r\n]*+", MASK, text[start:end])]
-            position = end
-    return "".join([*pieces, text[position:]])
+def _outside_values(document: Document) -> Iterator[Span]:
+    """An old token is often commented out, not deleted. In Python it may stand in any code."""
+    for found in _OUTSIDE_VALUES.get(document.format, _HASH_COMMENT).finditer(document.text):
+        offset = found.start()
+        yield from ((offset + start, offset + end) for start, end in secret_spans(found.group()))

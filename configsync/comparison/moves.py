@@ -48,11 +48,11 @@ def suggest_aliases(moves: Sequence[Pair]) -> dict[str, str]:
 def _pairs(
     new: Sequence[Setting], old: Sequence[Setting], trait: Callable[[Setting], Hashable]
 ) -> Iterator[Pair]:
-    """Those that share a trait, in file order, where both sides have equally many."""
+    """Pair the settings that share a trait, in file order, if both sides have equally many."""
     groups: dict[Hashable, tuple[list[Setting], list[Setting]]] = defaultdict(lambda: ([], []))
     for index, side in enumerate((new, old)):
         for setting in side:
-            # Two tables of one list are two things, however alike.
+            # A key never moves between two tables of one list, however alike they are.
             items = tuple(part for part in setting.path if isinstance(part, Item))
             groups[items, trait(setting)][index].append(setting)
     for ours, theirs in groups.values():

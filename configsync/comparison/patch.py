@@ -1,17 +1,19 @@
-"""A patch that gives the repo the live values. Tailboard itself never writes to git."""
+"""A patch that gives the repo the host's values. Tailboard itself never writes to git."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from configsync.comparison import wandb
 from configsync.comparison.drift import Change, compare
 from configsync.comparison.hydra import is_dump
 from configsync.comparison.masking import lines_of, masked_lines, opcodes
 from configsync.comparison.rules import Rules
-from configsync.comparison.sides import Side, repo_side
+from configsync.comparison.sides import Setting, Side, repo_side
 from configsync.formats import Document, Edit, Item, Refused, edit, key_of
 from configsync.formats.keys import path_of
+from configsync.formats.stray_bytes import escape_stray_bytes, has_stray_bytes
 
 _CONTEXT_LINES = 3
 
@@ -23,6 +25,12 @@ class Patch:
     command: str
     # The keys that it does not cover, each with the reason.
     left_out: dict[str, str]
+    # The exact bytes. Where a changed line has stray bytes, `text` shows escapes and cannot apply.
+    data: bytes = field(default=b"", repr=False)
+
+    @property
+    def text_is_exact(self) -> bool:
+        return self.text.encode() == self.data
 
 
 def repo_patch(repo: Side, live: Side, rules: Rules, *, keys: Iterable[str] | None = None) -> Patch:
@@ -45,22 +53,36 @@ def repo_patch(repo: Side, live: Side, rules: Rules, *, keys: Iterable[str] | No
                 left_out[key] = str(error)
     for change in compare(repo_side(layers, rules), live, rules).changes:
         if change.key in kept:
-            left_out.setdefault(change.key, "No edit to the repo's files gives it the live value.")
+            left_out.setdefault(
+                change.key, "No edit to the repo's files gives it the host's value."
+            )
     diffs = [_diff(old, new, rules) for old, new in zip(repo.layers, layers, strict=True)]
-    # git wants a line of context after each change, unless it is told not to.
+    # git requires a line of context after each change, unless it gets this flag.
     flag = "" if all(has_context for _, has_context in diffs) else " --unidiff-zero"
-    return Patch("".join(text for text, _ in diffs), f"git apply{flag}", left_out)
+    text = "".join(text for text, _ in diffs)
+    data = text.encode(errors="surrogateescape")
+    return Patch(escape_stray_bytes(text), f"git apply{flag}", left_out, data)
 
 
 def _obstacle(change: Change, repo: Side, live: Side) -> str:
     setting = repo.get(change.key)
     if is_dump(live.layers[0].filename):
         return "Hydra composes it from several files."
+    if wandb.is_wrapped(repo.layers[-1]):
+        return "The repo's file is in W&B's layout, which has to be edited by hand."
     if change.secret:
         return "It is secret."
     if setting and setting.origin == "override":
         return "It is set by `overrides` in the rules."
+    target = live.get(change.key)
+    if target and has_stray_bytes(_json_text(target)):
+        return "It has bytes that are not UTF-8 on the host, which the repo should not get."
     return ""
+
+
+def _json_text(setting: Setting) -> str:
+    names = [part for part in setting.path if isinstance(part, str)]
+    return json.dumps([names, setting.value.data], ensure_ascii=False)
 
 
 def _edited(keys: Sequence[str], repo: Side, live: Side, rules: Rules) -> list[Document]:
@@ -101,6 +123,8 @@ def _diff(old: Document, new: Document, rules: Rules) -> tuple[str, bool]:
     before, after = _git_lines(old), _git_lines(new)
     hidden_before, hidden_after = _hidden_lines([old, new], rules)
     steps = [step[1:] for step in opcodes(before, after) if step[0] != "equal"]
+    # Without stray bytes in its context, the patch can still be copied as text.
+    no_context = hidden_before | {number - 1 for number in old.stray_byte_lines}
     hunks, has_context, done = [], True, 0
     for index, (old_start, old_end, new_start, new_end) in enumerate(steps):
         if hidden_before & set(range(old_start, old_end)) or hidden_after & set(
@@ -108,8 +132,8 @@ def _diff(old: Document, new: Document, rules: Rules) -> tuple[str, bool]:
         ):
             raise Refused("It shares a line with a secret.")
         limit = steps[index + 1][0] if index + 1 < len(steps) else len(before)
-        lead = _showable(range(old_start - 1, done - 1, -1), hidden_before)
-        trail = _showable(range(old_end, limit), hidden_before)
+        lead = _showable(range(old_start - 1, done - 1, -1), no_context)
+        trail = _showable(range(old_end, limit), no_context)
         has_context &= trail > 0 or old_end == len(before)
         done = old_end + trail
         ranges = _range(old_start - lead, done), _range(new_start - lead, new_end + trail)
@@ -125,8 +149,8 @@ def _diff(old: Document, new: Document, rules: Rules) -> tuple[str, bool]:
 
 
 def _git_lines(document: Document) -> list[str]:
-    lines = lines_of(document.data.decode()) if document.encoding == "utf-8" else ["\r"]
-    if any(line.endswith("\r") for line in lines):
+    lines = lines_of(document.data.decode(errors="surrogateescape"))
+    if document.encoding != "utf-8" or any(line.endswith("\r") for line in lines):
         raise Refused(f"A patch needs {document.filename} to be UTF-8, with ordinary line ends.")
     return lines
 

@@ -10,6 +10,10 @@ from runs.regexes import compile_bounded
 
 _MAX_LINE_LENGTH = 20_000
 _LINE_TIMEOUT_SECONDS = 0.1
+# Keys and patterns show a byte that is not UTF-8 as an escape, such as `\xe9`.
+_STRAY_BYTE = r"\\x[89a-f][0-9a-f]"
+_NON_ASCII = r"[^\x00-\x7f]"
+_STRAY_OR_NON_ASCII = re.compile(f"({_STRAY_BYTE}|{_NON_ASCII})")
 
 
 def specificity(patterns: tuple[str, ...], key: str) -> float:
@@ -28,20 +32,41 @@ def matches(patterns: tuple[str, ...], key: str) -> bool:
 @lru_cache(maxsize=512)
 def _compile(
     patterns: tuple[str, ...],
-) -> tuple[frozenset[str], re.Pattern[str] | None, Sequence[int]]:
-    wild = sorted((pattern for pattern in patterns if "*" in pattern), key=_weight, reverse=True)
+) -> tuple[frozenset[str], re.Pattern[str] | None, Sequence[float]]:
+    wild = [each for each in patterns if "*" in each or _STRAY_OR_NON_ASCII.search(each)]
+    wild.sort(key=_weight, reverse=True)
     either = "|".join(f"{_translate(pattern)}()" for pattern in wild)
     return frozenset(patterns), re.compile(either) if wild else None, list(map(_weight, wild))
 
 
-def _weight(pattern: str) -> int:
-    return len(pattern.replace("*", ""))
+def _weight(pattern: str) -> float:
+    return len(re.sub(_STRAY_BYTE, "?", pattern).replace("*", "")) if "*" in pattern else math.inf
 
 
 def _translate(pattern: str) -> str:
     """Atomic groups never backtrack, so no pattern of stars is slow."""
-    first, *middle, last = map(re.escape, pattern.split("*"))
+    if "*" not in pattern:
+        return _literal(pattern)
+    first, *middle, last = map(_literal, pattern.split("*"))
     return first + "".join(f"(?>.*?{part})" for part in middle if part) + f".*{last}"
+
+
+def _literal(text: str) -> str:
+    """The rules file and the config may be saved in different encodings.
+
+    So a stray byte in one matches any one non-ASCII character in the other. Otherwise a `secret`
+    pattern would match nothing, and the secret would be shown.
+    """
+    parts = _STRAY_OR_NON_ASCII.split(text)
+    parts[::2], parts[1::2] = map(re.escape, parts[::2]), map(_in_either_encoding, parts[1::2])
+    return "".join(parts)
+
+
+def _in_either_encoding(character: str) -> str:
+    # The stored copy of a repo's rules has U+FFFD in place of each stray byte.
+    if character == "\ufffd":
+        return f"(?:{_STRAY_BYTE}|{_NON_ASCII})"
+    return f"(?:{re.escape(character)}|{_NON_ASCII if character.isascii() else _STRAY_BYTE})"
 
 
 class ReloadPattern:

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from configsync.comparison import dumps, wandb
 from configsync.comparison.drift import Change, compare, describe, differences, in_the_way
-from configsync.comparison.hydra import is_dump
 from configsync.comparison.rules import Rules
 from configsync.comparison.secrets import MASK
 from configsync.comparison.sides import Setting, Side, live_side, same
 from configsync.comparison.validation import validate
 from configsync.formats import Document, Edit, Path, Refused, Value, check_filename, edit, key_of
 from configsync.formats.keys import path_of, shapes
-from runs.hints import did_you_mean, nearest
+from runs.text import did_you_mean, nearest
 
 # Each key's new setting. None removes the key.
 Targets = dict[str, Setting | None]
@@ -41,7 +41,7 @@ def plan(
     prune: bool = False,
 ) -> Plan:
     """Give the live file the source's values: the repo's, or an earlier snapshot's."""
-    _refuse_dump(live.layers[0].filename)
+    _refuse_dump(live.layers[0].filename, live)
     every = {change.key: change for change in differences(source, live, rules)}
     drifted = {change.key: change for change in compare(source, live, rules).changes}
     if keys is None:
@@ -63,14 +63,16 @@ def plan(
 
 def plan_values(values: Mapping[str, Value | None], live: Side, rules: Rules) -> Plan:
     """Set keys to values that no file holds. None removes a key."""
-    _refuse_dump(live.layers[0].filename)
+    _refuse_dump(live.layers[0].filename, live)
     targets: Targets = {}
     for name, value in values.items():
         key, old = rules.current_name(name), live.get(name)
         if value and value.fields:
             raise Refused(f"{key} would be a table. Give its keys one by one.")
         if value and MASK in value.text:
-            raise Refused(f"The value given for {key} is the mask that hides a secret.")
+            raise Refused(
+                f"The value given for {key} is the mask that hides a secret. Type the real value."
+            )
         new = Setting(key, old.path if old else path_of(name), value, "override") if value else None
         if not same(old, new):
             targets[key] = new
@@ -80,13 +82,16 @@ def plan_values(values: Mapping[str, Value | None], live: Side, rules: Rules) ->
 
 def plan_file(source: Side, live: Side | None, rules: Rules, *, filename: str) -> Plan:
     """Replace the whole live file, or restore a missing one. Ignored keys keep their values."""
-    _refuse_dump(filename)
+    _refuse_dump(filename, live)
     [*lower, top] = source.layers
     if lower or source.subtree or top.format is not check_filename(filename):
         if live:
             return plan(source, live, rules, prune=True)
-        raise Refused(f"{top.filename} cannot be copied whole: it is a part or another format.")
-    copy = live_side(Document(top.data, filename), rules)
+        raise Refused(
+            f"{top.filename} cannot be copied whole: the live config is only a part of it, or is "
+            "in another format. Push single keys instead."
+        )
+    copy = live_side(Document(top.data, filename, allow_comments=True), rules)
     wanted = dict(source.settings)
     if live:
         wanted |= {key: s for key, s in live.settings.items() if s.ignored and not s.is_implied}
@@ -100,12 +105,10 @@ def plan_file(source: Side, live: Side | None, rules: Rules, *, filename: str) -
     return _finish(every, before, result, rules, every)
 
 
-def _refuse_dump(filename: str) -> None:
-    if is_dump(filename):
-        raise Refused(
-            f"{filename} is Hydra's record of a launch, which nothing reads again. "
-            "Start the run again to change its config."
-        )
+def _refuse_dump(filename: str, live: Side | None) -> None:
+    writer = dumps.writer_of(filename, live.layers[0] if live else None)
+    if writer or (live and live.is_dump):
+        raise Refused(dumps.why_not_pushed(filename, writer))
 
 
 def _select(
@@ -122,7 +125,7 @@ def _select(
         raise Refused(f"{key} is ignored by the rules, so it is never pushed.")
     if key in every:
         if every[key].kind == "live_only" and not prune:
-            raise Refused(f"{key} is only in the live file. Prune to remove it.")
+            raise Refused(f"{key} is only in the live config. Prune to remove it from there.")
         return [key]
     known = {**source.settings, **live.settings}
     below = (f"{key}.", f"{key}[")
@@ -137,8 +140,9 @@ def _other_halves(changes: Sequence[Change], prune: bool) -> list[str]:
     if moves and not prune:
         others = f", and {len(moves) - 1} more keys have moved" if len(moves) > 1 else ""
         raise Moved(
-            f"{moves[0].moved} has moved to {moves[0].key}{others}. A push never leaves both: "
-            "push the whole file, prune the old keys, or add an alias to the rules."
+            f"{moves[0].moved} has moved to {moves[0].key}{others}. A push must not leave a key in "
+            "both places: push the whole file, remove (prune) the old keys, or add an alias to "
+            "the rules."
         )
     return [change.moved for change in moves if change.moved]
 
@@ -157,8 +161,10 @@ def _clear_the_way(targets: Targets, source: Side | None, live: Side, prune: boo
             new.key.startswith(setting.key) for new in added
         )
         if setting.ignored or not (prune or is_placeholder):
-            remedy = "the rules ignore it" if setting.ignored else "that needs pruning"
-            raise Refused(f"This push would remove {setting.key} from the live file, but {remedy}.")
+            remedy = "the rules ignore it" if setting.ignored else "removal was not requested"
+            raise Refused(
+                f"This push would remove {setting.key} from the live config, but {remedy}."
+            )
     return dict.fromkeys(setting.key for setting in blocking)
 
 
@@ -187,8 +193,12 @@ def _edits(key: str, target: Setting | None, live: Side) -> Iterator[Edit]:
     if present and present.places:
         for place in present.places:
             yield Edit(place.key, place.path, target.value if target else None)
+            if not target and place.path[1:] == ("value",) and wandb.is_wrapped(live.layers[0]):
+                yield Edit(key_of((place.path[0], "desc")), (place.path[0], "desc"), None)
     elif target:
         path = _under_the_live_name(target.path, live)
+        if wandb.is_wrapped(live.layers[0]):
+            path = (path[0], "value", *path[1:])
         # Beside a nested `a.b`, a name with a dot in it goes by its quoted key.
         is_taken = key_of(path) in live.layers[0].leaves
         yield Edit(key if is_taken else key_of(path), path, target.value)

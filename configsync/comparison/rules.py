@@ -1,4 +1,4 @@
-"""What a run's `tailboard.toml` says."""
+"""Parses and checks a run's rules file, `tailboard.toml`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,10 +8,11 @@ from configsync.comparison.overrides import Override, read_overrides
 from configsync.comparison.patterns import ReloadPattern, matches, specificity
 from configsync.formats import Document, InvalidConfig, Value, key_of
 from configsync.formats.errors import MAX_KEY_LENGTH
+from configsync.formats.stray_bytes import escape_stray_bytes
 from configsync.formats.tree import Kind, Member, Style, value_at
 from runs.errors import TailboardError
 from runs.expressions import Expression
-from runs.hints import did_you_mean, nearest
+from runs.text import did_you_mean, nearest
 
 Reload = Literal["hot", "restart", "unknown"]
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class InvalidRules(TailboardError):
 class Check:
     name: str
     expression: Expression
-    # In a row.
+    # The number of consecutive rows.
     rows: int = 1
 
 
@@ -144,7 +145,7 @@ class _Reader:
         value = self.value(member)
         if not (value.is_string and value.data.strip() and "\0" not in value.data):
             self.fail(member, f"{what or key_of((member.name,))} must be text in quotes.")
-        return str(value.data)
+        return escape_stray_bytes(value.data)
 
     def read(self, member: Member, reader: Callable[[str], T], what: str = "") -> T:
         text = self.string(member, what)
@@ -194,11 +195,15 @@ class _Reader:
         newest = {}
         for old, new in renames.items():
             if "." in old + new:
-                self.fail(members[old], "An alias renames the last part of a key, so has no dots.")
+                self.fail(
+                    members[old], "An alias renames the last part of a key, so it has no dots."
+                )
             seen = {old}
             while new in renames:
                 if new in seen:
-                    self.fail(members[old], f"The aliases of {old} go round in a circle.")
+                    self.fail(
+                        members[old], f"The aliases of {old} form a circle. Remove one of them."
+                    )
                 seen.add(new)
                 new = renames[new]
             newest[old] = new
@@ -212,7 +217,7 @@ class _Reader:
         for item in self.items(member, header):
             check = self.check(item, header, setting, rows)
             if checks.setdefault(check.name, check) is not check:
-                self.fail(item, f"Another {header} has this name.")
+                self.fail(item, f"Another {header} has this name. Give each its own name.")
         return tuple(checks.values())
 
     def check(self, table: Member, header: str, setting: str, rows: int | None) -> Check:
@@ -222,7 +227,7 @@ class _Reader:
             self.fail(table, f"Each {header} needs `{setting} = '…'`.")
         expression = self.read(fields[setting], Expression.parse)
         if bool(expression.metrics) != bool(rows):
-            problem = "must name a metric" if rows else "runs before a push, so has no metrics"
+            problem = "must name a metric" if rows else "checks only configs, and has no metrics"
             self.fail(fields[setting], f"{header} {problem}.")
         if "rows" in fields:
             rows = self.value(fields["rows"]).data

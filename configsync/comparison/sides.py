@@ -1,16 +1,20 @@
 """One side of a comparison: the value of each key, after layers, overrides and the rules."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
+from configsync.comparison import dumps, inheritance, wandb
 from configsync.comparison.overrides import Override
 from configsync.comparison.rules import Rules
 from configsync.comparison.secrets import MASK, copies_of, secret_parts
 from configsync.formats import Document, InvalidConfig, Item, Path, Value, key_of, parse_value
 from configsync.formats.keys import Place, path_of, shapes
-from runs.hints import did_you_mean, nearest
+from configsync.formats.python.reading import INHERITED
+from configsync.formats.values import table_of
+from runs.text import did_you_mean, nearest
 
 Origin = Literal["file", "override", "default", "fallback"]
 
@@ -46,27 +50,35 @@ class Setting:
         return self.document.line_at(self.places[0].member.start) if self.document else 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Side:
     layers: tuple[Document, ...]
     settings: Mapping[str, Setting] = field(repr=False)
     secret_texts: frozenset[str] = field(repr=False)
     rules: Rules = field(repr=False)
     subtree: str = ""
+    # The trainer wrote this live file as a record of its settings.
+    is_dump: bool = False
+    # Some layers are there because a higher one inherits from them.
+    includes_bases: bool = False
 
     def get(self, key: str) -> Setting | None:
         return self.settings.get(self.rules.current_name(key))
 
-    @property
+    @cached_property
     def secret_keys(self) -> frozenset[str]:
         return frozenset(key for key, setting in self.settings.items() if setting.secret)
 
     def for_expressions(self) -> dict[str, Any]:
-        """Plain values under their current and old names, without secrets."""
+        """Plain values under their current and old names, without secrets and without code."""
+        return dict(self._plain_values)
+
+    @cached_property
+    def _plain_values(self) -> dict[str, Any]:
         return {
             name: setting.value.data
             for key, setting in self.settings.items()
-            if not setting.secret
+            if not (setting.secret or setting.value.has_code)
             for name in self.rules.names_of(key)
         }
 
@@ -81,21 +93,28 @@ def same(one: Setting | None, other: Setting | None) -> bool:
 
 
 def live_side(document: Document, rules: Rules) -> Side:
-    return _finish(_read(document, "", rules), (document,), "", rules)
+    side = _finish(_read(document, "", rules), (document,), "", rules)
+    return replace(side, is_dump=bool(dumps.writer_of(document.filename, document)))
 
 
 def repo_side(layers: Sequence[Document], rules: Rules) -> Side:
     """Layers go lowest first."""
     settings: dict[str, Setting] = {}
-    for layer in layers:
-        settings = _overlay(settings, _read(layer, rules.repo_subtree, rules))
+    includes_bases = False
+    for index, layer in enumerate(layers):
+        upper = _read(layer, rules.repo_subtree, rules)
+        if inheritance.has_its_bases(layer, layers[:index]):
+            settings, includes_bases = _inherit(settings, upper, layer), True
+        else:
+            settings = _overlay(settings, upper)
     if rules.repo_subtree and not settings:
         hint = did_you_mean(nearest(rules.repo_subtree, layers[-1].branches))
         problem = f"it has no table {rules.repo_subtree}, which repo_subtree names.{hint}"
         raise InvalidConfig(layers[-1].filename, problem.removesuffix("."))
     for override in rules.overrides:
         settings = _override(settings, override, rules)
-    return _finish(settings, tuple(layers), rules.repo_subtree, rules)
+    side = _finish(settings, tuple(layers), rules.repo_subtree, rules)
+    return replace(side, includes_bases=includes_bases)
 
 
 def within(subtree: str, place: Place) -> tuple[str, Path] | None:
@@ -109,17 +128,49 @@ def within(subtree: str, place: Place) -> tuple[str, Path] | None:
     return key, next((path for path in paths if key_of(path) == key), path_of(key))
 
 
+def named(
+    document: Document, places: Iterable[Place], subtree: str
+) -> Iterable[tuple[Place, str, Path]]:
+    """Those of the document's places that are settings, each with its key and its path."""
+    if wandb.is_wrapped(document) and not subtree:
+        return wandb.unwrapped(places)
+    return ((place, *found) for place in places if (found := within(subtree, place)))
+
+
 def _read(document: Document, subtree: str, rules: Rules) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
-    for written, place in document.leaves.items():
-        if found := within(subtree, place):
-            key, value = rules.current_name(found[0]), document.values[written]
-            twins = settings[key].places if key in settings else ()
-            if twins and not settings[key].value.same_as(value):
-                problem = f"{twins[0].key} and {written} are one key, but have different values"
-                raise document.invalid(problem, place.member.start)
-            settings[key] = Setting(key, found[1], value, "file", document, (*twins, place))
+    for place, name, path in named(document, document.leaves.values(), subtree):
+        key, value = rules.current_name(name), document.values[place.key]
+        twins = settings[key].places if key in settings else ()
+        if twins and not settings[key].value.same_as(value):
+            problem = f"{twins[0].key} and {place.key} are one key, but have different values"
+            raise document.invalid(problem, place.member.start)
+        settings[key] = Setting(key, path, value, "file", document, (*twins, place))
     return settings
+
+
+def _inherit(
+    lower: dict[str, Setting], upper: dict[str, Setting], layer: Document
+) -> dict[str, Setting]:
+    """As `_overlay`, without the keys that only say how to inherit."""
+    deleting = [
+        s for s in upper.values() if s.path[-1] == inheritance.DELETE_KEY and s.value.data is True
+    ]
+    # MMEngine keeps the key where there was nothing to replace.
+    tables = {key for s in lower.values() for key, _ in shapes(s.path, s.value)}
+    replaced = {key_of(s.path[:-1]): s for s in deleting if key_of(s.path[:-1]) in tables}
+    below = tuple(f"{table}{mark}" for table in replaced for mark in ".[")
+    kept = {k: s for k, s in lower.items() if k not in replaced and not k.startswith(below)}
+    own = {k: s for k, s in upper.items() if not inheritance.names_a_base(layer, s.path)}
+    for setting in [s for s in own.values() if s.path[0] == INHERITED]:
+        del own[setting.key]
+        key = key_of(setting.path[1:])
+        own.setdefault(key, replace(setting, key=key, path=setting.path[1:]))
+    for table, flag in replaced.items():
+        own.pop(flag.key, None)
+        own[table] = Setting(table, flag.path[:-1], table_of({}), "file", layer, flag.places)
+    # An empty table goes again as soon as it has keys.
+    return _without_filled_tables(_overlay(kept, own))
 
 
 def _overlay(
@@ -138,7 +189,10 @@ def _overlay(
         )
 
     kept = {key: setting for key, setting in lower.items() if key in upper or survives(setting)}
-    merged = kept | upper
+    return _without_filled_tables(kept | upper)
+
+
+def _without_filled_tables(merged: dict[str, Setting]) -> dict[str, Setting]:
     filled = {key for s in merged.values() for key, _ in list(shapes(s.path, s.value))[:-1]}
     return {k: s for k, s in merged.items() if not (s.value.is_empty_table and k in filled)}
 
@@ -149,10 +203,10 @@ def _override(settings: dict[str, Setting], override: Override, rules: Rules) ->
     if (
         override.is_switch
         and last[:3] in ("no-", "no_")
-        and _find(key, settings)[0] not in settings
+        and find_key(key, settings)[0] not in settings
     ):
         key, value = head + dot + last[3:], parse_value("false")
-    key, path = _find(key, settings)
+    key, path = find_key(key, settings)
     key = rules.current_name(key)
     if value is None:
         below = (f"{key}.", f"{key}[")
@@ -161,12 +215,12 @@ def _override(settings: dict[str, Setting], override: Override, rules: Rules) ->
         return settings | {key: Setting(key, settings[key].path, value, "override")}
     upper = {
         (name := rules.current_name(key_of(inner))): Setting(name, inner, leaf, "override")
-        for inner, leaf in _leaves(path, value)
+        for inner, leaf in leaves_of(path, value)
     }
     return _overlay(settings, upper, into_lists=True)
 
 
-def _find(flag: str, settings: Mapping[str, Setting]) -> tuple[str, Path]:
+def find_key(flag: str, settings: Mapping[str, Setting]) -> tuple[str, Path]:
     """The key that a flag means: dashes may be underscores, and `env.0` is a list's first table."""
     if flag in settings:
         return flag, settings[flag].path
@@ -182,11 +236,11 @@ def _find(flag: str, settings: Mapping[str, Setting]) -> tuple[str, Path]:
     return key_of(path), path
 
 
-def _leaves(path: Path, value: Value) -> Iterator[tuple[Path, Value]]:
+def leaves_of(path: Path, value: Value) -> Iterator[tuple[Path, Value]]:
     if not value.fields:
         yield path, value
     for name, inner in value.fields.items():
-        yield from _leaves((*path, name), inner)
+        yield from leaves_of((*path, name), inner)
 
 
 def _imply(settings: dict[str, Setting], rules: Rules) -> None:

@@ -1,4 +1,4 @@
-"""The `[[validate]]` rules, judged on one side."""
+"""The `[[validate]]` rules, checked against one side."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,10 +18,10 @@ class Outcome:
 
 def validate(side: Side, rules: Rules) -> list[Outcome]:
     config = side.for_expressions() if rules.validate else {}
-    return [_judge(check, side, config) for check in rules.validate]
+    return [_check(check, side, config) for check in rules.validate]
 
 
-def _judge(check: Check, side: Side, config: dict[str, Any]) -> Outcome:
+def _check(check: Check, side: Side, config: dict[str, Any]) -> Outcome:
     try:
         if check.expression.evaluate(config=config):
             return Outcome(check.name, "holds")

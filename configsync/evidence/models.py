@@ -2,32 +2,38 @@
 
 from django.db import models
 
+from configsync.evidence.results import Effect, Finding, Streak
+from runs import records
+
 
 class Review(models.Model):
-    """The latest judgement of a run. Whoever judges the run locks this row."""
+    """The latest review of a run's evidence. A worker locks this row while it reviews."""
 
     run = models.OneToOneField("runs.Run", models.CASCADE, related_name="review")
-    # Names all that the judgement was made from. The run is due when that differs.
+    # Identifies the review's inputs. The run is due for another review once they differ.
     basis = models.TextField(blank=True)
-    # The same for its logs' rows. Null where no further row could change the judgement.
+    # How many rows the logs had. It is null if no further row could change the result.
     rows = models.BigIntegerField(null=True)
+    # Further rows can open or end no incident, so they are reviewed only when somebody asks.
+    on_request = models.BooleanField(default=False)
     reviewed_at = models.DateTimeField(null=True)
+    # Why the latest attempt failed, if it did. The conclusions below are then out of date.
+    error = models.TextField(blank=True)
     # How far the alert rules, if any, have read the logs, and how far the output has been read.
     position = models.JSONField(null=True)
     output_line = models.BigIntegerField(default=0)
-    # The latest trouble in that output: the helper's own, or a `reload_line` that is too slow.
+    # The latest error from that output: one that the trainer reported, or a slow `reload_line`.
     output_error = models.TextField(blank=True)
 
-    # `Finding`s, `Streak`s and `Effect`s by key, as dictionaries.
-    findings = models.JSONField(default=list)
-    streaks = models.JSONField(default=list)
-    effects = models.JSONField(default=dict)
-    # The kind and key of each incident that the judgement holds open.
+    findings = records.field(list[Finding], default=list)
+    streaks = records.field(list[Streak], default=list)
+    effects = records.field(dict[str, Effect], default=dict)
+    # Unused. Release 0.1.0 listed the review's open incidents here.
     incidents = models.JSONField(default=list)
 
 
 class Report(models.Model):
-    """The trainer's latest word on one key: a reload line or an acknowledgement."""
+    """The trainer's latest report of one key: a reload line or an acknowledgement."""
 
     run = models.ForeignKey("runs.Run", models.CASCADE, related_name="reports")
     key = models.TextField()
@@ -37,7 +43,7 @@ class Report(models.Model):
     acknowledged = models.BooleanField(default=False)
     # The trainer saw the key change, and said that it did not apply it.
     pending = models.BooleanField(default=False)
-    # The trainer has, at some time, taken a new value without a restart.
+    # The trainer has, at some time, applied a new value without a restart.
     reloaded = models.BooleanField(default=False)
     # Null for a line that was already there when watching began.
     at = models.DateTimeField(null=True)
@@ -49,17 +55,17 @@ class Report(models.Model):
 
 
 class ProcessWatch(models.Model):
-    """How to find a run's trainer in `/proc`, and what was last found."""
+    """A pattern that picks a run's trainer in `/proc`, in place of Tailboard's own choice."""
 
     run = models.OneToOneField("runs.Run", models.CASCADE, related_name="process_watch")
     pattern = models.TextField()
-    # `Trainer`s as dictionaries. Null until the first look.
+    # Only release 0.1.0 wrote these two. `runs.trainers` now keeps what is found.
     trainers = models.JSONField(null=True)
     error = models.TextField(blank=True)
 
 
 class Start(models.Model):
-    """A start of the trainer, seen in `/proc` or recorded by hand."""
+    """A start of the trainer that was recorded by hand, or that release 0.1.0 saw in `/proc`."""
 
     run = models.ForeignKey("runs.Run", models.CASCADE, related_name="starts")
     at = models.DateTimeField()

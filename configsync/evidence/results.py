@@ -1,4 +1,4 @@
-"""What a review of a run concludes. Sentences mark names and values with backticks."""
+"""The results of a review. Their sentences mark names and values with backticks."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -10,8 +10,8 @@ class Verdict(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Standing(StrEnum):
-    """Whether the value in the config is the one in effect."""
+class EvidenceStatus(StrEnum):
+    """Whether the trainer uses the value that is in the config."""
 
     CONFIRMED = "confirmed"
     CONSISTENT = "consistent"
@@ -20,8 +20,11 @@ class Standing(StrEnum):
     UNKNOWN = "unknown"
 
 
+FITTING = (EvidenceStatus.CONFIRMED, EvidenceStatus.CONSISTENT)
+
+
 @dataclass(frozen=True, slots=True)
-class Bound:
+class ChartBound:
     """A config value that limits a metric, to draw on its chart."""
 
     metric: str
@@ -33,7 +36,7 @@ class Bound:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """Whether the latest rows fit one `[[evidence]]` rule, on each side."""
+    """Whether the latest rows fit one `[[evidence]]` rule or matching metric, on each side."""
 
     name: str
     expect: str
@@ -41,14 +44,23 @@ class Finding:
     keys: list[str]
     repo: str
     live: str
-    # The verdict of the side that the trainer reads: the live one, if there is one.
+    # The result for the config that the trainer reads: the host's, if one is watched.
     verdict: str
     sentence: str
-    # The step of the latest row, and of the first of the failing ones that were looked at.
+    # The step of the latest row, and of the first of the failing rows that were read.
     step: float | None = None
     failing_since: float | None = None
-    # `Bound`s as dictionaries.
-    bounds: list[dict] = field(default_factory=list)
+    bounds: list[ChartBound] = field(default_factory=list)
+    # Why the rule cannot be evaluated, if it cannot.
+    problem: str = ""
+    # The newest snapshot that the review saw, on either side. Release 0.1.0 did not store it.
+    snapshot_id: int | None = None
+    # Where a metric is evidence with no rule: the value that it has kept since it equalled the key.
+    steady: float | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.steady is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +73,11 @@ class Streak:
     rows: int
     needed: int
     firing: bool = False
-    # Why the rule cannot be judged, if it cannot.
+    # Why the rule cannot be evaluated, if it cannot.
     problem: str = ""
     sentence: str = ""
     since_step: float | None = None
-    # It fired and stopped again since the review before.
+    # It fired and stopped again since the previous review.
     spiked: bool = False
 
 
@@ -78,7 +90,7 @@ class Effect:
     text: str
     sentence: str = ""
     step: float | None = None
-    # It rests on the trainer's own word, and not on a rule.
+    # It comes from the trainer's own report, and not from a rule.
     reported: bool = False
     # The last change was confirmed at some time, whatever has come since.
     proven: bool = False
@@ -86,19 +98,15 @@ class Effect:
     change_id: int = 0
     # Enough rows have come since that change for evidence to have shown.
     decided: bool = True
-    # This trainer reports its reloads and the key is hot, yet no report came.
+    # This trainer reports its reloads and the key needs no restart, yet no report came.
     overdue: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Concern:
-    """A reason for an incident to be open."""
-
-    kind: str
-    key: str
-    title: str
-    lines: list[str]
-    link: str
-    since_step: float | None = None
-    # The keys whose trouble it explains, so that one cause makes one incident.
-    config_keys: frozenset[str] = frozenset()
+    # A launch flag gives the key another value than the config's.
+    overridden_by_flag: bool = False
+    # The key has also changed while that trainer runs, to no effect.
+    change_blocked: bool = False
+    # The trainer that this is about, or 0 if none was seen.
+    trainer_id: int = 0
+    # A trainer was seen to take up this or an earlier change of the key while it ran.
+    applied_while_running: bool = False
+    # The key changed after the running trainer started, and nothing shows that it noticed.
+    may_be_unread: bool = False

@@ -1,4 +1,4 @@
-"""Evidence in words. Backticks mark names and values."""
+"""Builds the sentences that describe evidence. Backticks mark names and values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ from runs.text import figure
 
 
 @dataclass(frozen=True, slots=True)
-class Testimony:
+class Observation:
     """One side's values for a rule's keys, as shown, and whether the rows fit them."""
 
     side: str
     values: dict[str, str]
     verdict: str
     # The rule still holds, but the latest row, which the sentence quotes, does not fit.
-    wavers: bool
+    latest_row_fails: bool
 
 
 def at_step(step: float | None) -> str:
@@ -30,15 +30,18 @@ def settings(values: Mapping[str, str]) -> str:
     return ", ".join(f"`{key}: {value}`" for key, value in values.items()) or "config"
 
 
-def finding(metrics: Mapping[str, float], sides: list[Testimony], needed_rows: int) -> str:
+def finding(metrics: Mapping[str, float], sides: list[Observation], needed_rows: int) -> str:
     """Such as: `avg_turns` is 54.1, impossible with the repo's `max_turns: 30`, and …"""
     sentence = f"{observed(metrics)}, {_clauses(sides)}."
-    if any(side.wavers for side in sides):
-        return f"{sentence} It takes {needed_rows} such rows running to fail."
+    if any(side.latest_row_fails for side in sides):
+        return f"{sentence} The rule fails after {needed_rows} such rows in a row."
+    differ = len(sides) == 2 and sides[0].values != sides[1].values
+    if differ and all(side.verdict == Verdict.HOLDS for side in sides):
+        return f"{sentence} So the metrics do not show which of the two the trainer uses."
     return sentence
 
 
-def _clauses(sides: list[Testimony]) -> str:
+def _clauses(sides: list[Observation]) -> str:
     if len(sides) == 2 and sides[0].values == sides[1].values:
         return f"{_relation(sides[1])} {_both(sides[1])}"
     # What is wrong comes first.
@@ -50,14 +53,14 @@ def _clauses(sides: list[Testimony]) -> str:
     return ", ".join(clauses)
 
 
-def _both(side: Testimony) -> str:
+def _both(side: Observation) -> str:
     if side.verdict == Verdict.FAILS and side.values:
-        return f"{settings(side.values)}, although both the repo and the live file say so"
+        return f"{settings(side.values)}, which both config files have"
     return settings(side.values) if side.values else "the rule"
 
 
-def _relation(side: Testimony) -> str:
-    if side.wavers:
+def _relation(side: Observation) -> str:
+    if side.latest_row_fails:
         return "at odds with"
     relations = {Verdict.FAILS: "impossible with", Verdict.HOLDS: "consistent with"}
-    return relations.get(Verdict(side.verdict), "too early to judge against")
+    return relations.get(Verdict(side.verdict), "not yet enough to check")

@@ -4,40 +4,22 @@ import codecs
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
 from functools import cached_property
-from pathlib import PurePath
 
-from configsync.formats.env import read_env
 from configsync.formats.errors import MAX_BYTES, InvalidConfig, Malformed
-from configsync.formats.ini import read_ini
-from configsync.formats.json_format import read_json
 from configsync.formats.keys import Place, children
-from configsync.formats.toml_reading import read_toml
-from configsync.formats.tree import Kind, Member, Node, Style, value_at
+from configsync.formats.registry import FORMATS
+from configsync.formats.stray_bytes import STRAY_BYTE
+from configsync.formats.tree import Kind, Member, Style, Tree, value_at
 from configsync.formats.values import Format, Value
-from configsync.formats.yaml_reading import read_yaml
+from runs.config_names import EXTENSIONS, format_of
 from runs.errors import TailboardError
 
-_EXTENSIONS = {
-    ".yaml": Format.YAML,
-    ".yml": Format.YAML,
-    ".toml": Format.TOML,
-    ".json": Format.JSON,
-    ".ini": Format.INI,
-    ".cfg": Format.INI,
-    ".conf": Format.INI,
-    ".env": Format.ENV,
-}
-_READERS: dict[Format, Callable[[str], Node]] = {
-    Format.YAML: read_yaml,
-    Format.TOML: read_toml,
-    Format.JSON: read_json,
-    Format.INI: read_ini,
-    Format.ENV: read_env,
-}
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
+    # UTF-32 comes first, since its little-endian mark begins with UTF-16's.
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
@@ -46,21 +28,18 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 def check_filename(filename: str) -> Format:
     """The format that the name gives."""
-    name = PurePath(filename).name.lower()
-    extension = name[name.rfind(".") :]
-    if extension in _EXTENSIONS:
-        return _EXTENSIONS[extension]
-    if name.startswith(".env."):
-        return Format.ENV
+    if found := format_of(filename):
+        return found
     raise TailboardError(
-        f"The format of {filename} is unknown: a config's name ends in {', '.join(_EXTENSIONS)}."
+        f"The format of {filename} is unknown: a config's name ends in {', '.join(EXTENSIONS)}."
     )
 
 
 class Document:
     """Never changed once made. Positions count characters of `text`, which has no BOM."""
 
-    def __init__(self, data: bytes, filename: str) -> None:
+    def __init__(self, data: bytes, filename: str, *, allow_comments: bool = False) -> None:
+        """`allow_comments` lets a `.json` file have comments and trailing commas."""
         self.data = data
         self.filename = filename
         self.format = check_filename(filename)
@@ -68,13 +47,18 @@ class Document:
         self.values: dict[str, Value] = {}
         self.leaves: dict[str, Place] = {}
         self.branches: dict[str, Place] = {}
-        # Each duplicate that does not count, with the member that does.
+        # Each duplicate key that is overridden, with the member that overrides it.
         self.duplicates: list[tuple[Place, Member]] = []
         try:
-            self.root = Place("", (), Member("", 0, _READERS[self.format](self.text)), None)
+            read = FORMATS[self.format].read(self.text)
+            tree = read if isinstance(read, Tree) else Tree(read)
+            self.root = Place("", (), Member("", 0, tree.root), None)
             self._index()
         except Malformed as error:
             raise self.invalid(error.problem, error.offset) from None
+        self.other_code, self.beyond_json = tree.other_code, tree.beyond_json
+        if not allow_comments:
+            self.refuse_comments()
 
     def __repr__(self) -> str:
         return f"<Document {self.filename}>"
@@ -88,11 +72,22 @@ class Document:
         first = _LINE_END.search(self.text)
         return first.group() if first else "\n"
 
+    @cached_property
+    def stray_byte_lines(self) -> list[int]:
+        """The numbers of the lines that hold bytes which are not UTF-8."""
+        return sorted({self.line_at(found.start()) for found in STRAY_BYTE.finditer(self.text)})
+
+    def refuse_comments(self, reason: str = "") -> None:
+        """A JSON loader fails on a comment or a trailing comma. `reason` ends the message."""
+        if self.format is Format.JSON and self.beyond_json:
+            what, offset = min(self.beyond_json.items(), key=lambda found: found[1])
+            raise self.invalid(f"it has {what}, which JSON does not allow{reason}", offset)
+
     def line_at(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
 
     def encode(self, text: str) -> bytes:
-        return self._mark + text.encode(self.encoding)
+        return self._mark + text.encode(self.encoding, _errors(self.encoding))
 
     def invalid(self, problem: str, offset: int | None) -> InvalidConfig:
         if offset is None:
@@ -135,8 +130,8 @@ class Document:
                 self._walk(place, leaves)
 
 
-def parse(data: bytes, filename: str) -> Document:
-    document = Document(data, filename)
+def parse(data: bytes, filename: str, *, allow_comments: bool = False) -> Document:
+    document = Document(data, filename, allow_comments=allow_comments)
     if document.is_empty:
         raise InvalidConfig(filename, "it is empty, or holds only comments")
     return document
@@ -147,12 +142,17 @@ def decode(data: bytes, filename: str) -> tuple[str, str, bytes]:
     if len(data) > MAX_BYTES:
         raise InvalidConfig(filename, f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    for encoding in (_MARKS[mark],) if mark else ("utf-8", "cp1252"):
-        try:
-            text = data[len(mark) :].decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" in text:
-            raise InvalidConfig(filename, "it holds NUL bytes, so it is binary or half written")
-        return text, encoding, mark
-    raise InvalidConfig(filename, "it is not UTF-8 text")
+    encoding = _MARKS.get(mark, "utf-8")
+    try:
+        text = data[len(mark) :].decode(encoding, _errors(encoding))
+    except UnicodeDecodeError:
+        problem = f"it is not the {encoding.upper()} text that its byte-order mark says"
+        raise InvalidConfig(filename, problem) from None
+    if "\0" in text:
+        raise InvalidConfig(filename, "it holds NUL bytes, so it is binary or half written")
+    return text, encoding, mark
+
+
+def _errors(encoding: str) -> str:
+    """Only UTF-8 can carry a stray byte and still be read after it."""
+    return "surrogateescape" if encoding == "utf-8" else "strict"

@@ -1,31 +1,19 @@
 """Set, add and remove keys, changing no other byte and no other key."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from configsync.formats.document import Document
 from configsync.formats.editor import Editor
-from configsync.formats.env import EnvEditor
 from configsync.formats.errors import InvalidConfig, Refused
-from configsync.formats.ini import IniEditor
-from configsync.formats.json_format import JsonEditor
 from configsync.formats.keys import Item, Path, Place, key_of
+from configsync.formats.registry import FORMATS
 from configsync.formats.spelling import Unwritable
 from configsync.formats.splices import Splice
-from configsync.formats.toml_editing import TomlEditor
-from configsync.formats.tree import Kind, value_at
+from configsync.formats.tree import Kind, Node, value_at
 from configsync.formats.values import Format, Value, list_of, table_of
-from configsync.formats.yaml_editing import YamlEditor
 from runs.text import first_few
-
-_EDITORS: dict[Format, type[Editor]] = {
-    Format.YAML: YamlEditor,
-    Format.TOML: TomlEditor,
-    Format.JSON: JsonEditor,
-    Format.INI: IniEditor,
-    Format.ENV: EnvEditor,
-}
 
 # Values, each with its path from one place.
 Group = list[tuple[Path, Value]]
@@ -34,7 +22,7 @@ Group = list[tuple[Path, Value]]
 @dataclass(frozen=True, slots=True)
 class Edit:
     key: str
-    # Says which dots nest, for a key that is not in the file yet.
+    # This says which dots mean nesting, for a key that is not in the file yet.
     path: Path
     # None removes the key.
     value: Value | None
@@ -42,11 +30,12 @@ class Edit:
 
 def edit(document: Document, edits: Sequence[Edit]) -> Document:
     """The document with exactly these changes, as checked by parsing it again."""
-    edited = _Round(document, edits, override=False).run()
+    edited = _EditPass(document, edits, override=False).run()
     # A key that borrows from an anchor may have followed it. The rest get values of their own.
     if edited.format is Format.YAML:
-        edited = _Round(edited, [e for e in edits if e.value], override=True).run()
+        edited = _EditPass(edited, [e for e in edits if e.value], override=True).run()
     _check(document, edited, edits)
+    _editor(document).check(edited.text)
     return edited
 
 
@@ -63,7 +52,7 @@ def assemble(values: Iterable[tuple[Path, Value]]) -> Value:
     return table_of(parts)
 
 
-class _Round:
+class _EditPass:
     def __init__(self, document: Document, edits: Sequence[Edit], *, override: bool) -> None:
         self.document = document
         self.editor = _editor(document)
@@ -78,7 +67,7 @@ class _Round:
         self.replaced: set[Place] = set()
 
     def run(self) -> Document:
-        """Removals go second, by route: the first step adds only at the ends, so routes hold."""
+        """Write, then remove. Writes add only at the ends, so the removals' routes stay valid."""
         groups, splices = self.group()
         # Where two tables end on one line, the inner one's new keys must come first.
         for place in sorted(groups, key=lambda place: -len(place.path)):
@@ -147,24 +136,49 @@ class _Round:
         return self.editor.add(table, {place.member.name: value})
 
     def replace(self, place: Place, value: Value) -> list[Splice]:
-        """A list that spans lines is changed item by item, to keep its layout and comments."""
+        """A list is changed item by item where it has comments, anchors or aliases to keep."""
         node, document = place.node, self.document
         spans_lines = document.line_at(node.start) != document.line_at(node.end)
+        has_alias = any(inner.alias_of for inner in _nodes(node))
+        has_anchor = any(inner.anchor for inner in _nodes(node))
         is_plain_list = node.kind is Kind.LIST and node.members and place.is_leaf
-        if not (is_plain_list and spans_lines and value.items and value.tag == node.tag):
+        if not (is_plain_list and value.items and value.tag == node.tag):
             return self.editor.replace(place, value)
+        if has_alias and not (has_anchor or self.override):
+            # The next round sees what its aliases hold once their anchors have been written.
+            return []
+        if spans_lines or has_alias or has_anchor:
+            return self.replace_items(place, value)
+        return self.editor.replace(place, value)
+
+    def replace_items(self, place: Place, value: Value) -> list[Splice]:
+        node, document = place.node, self.document
         old = [place.child(member, Item(member.name)) for member in node.members]
         had = [value_at(item.node, document.text, document.format) for item in old]
         new = list(value.items)
         while len(new) != len(old) and new and old and had[len(old) - 1].same_as(new[-1]):
             del old[-1], new[-1]
         splices = []
-        for item, before, after in zip(old, had, new, strict=False):
-            if not before.same_as(after):
-                splices += self.editor.replace(item, after)
+        for item, after in zip(old, new, strict=False):
+            splices += self.replace_part(item, after)
         if len(new) > len(old):
             splices += self.editor.insert(place, len(old), new[len(old) :])
         return splices + self.editor.remove(old[len(new) :])
+
+    def replace_part(self, part: Place, value: Value) -> list[Splice]:
+        """Change something inside a list, and keep each alias that gives the right value."""
+        node = part.node
+        if value_at(node, self.document.text, self.document.format).same_as(value):
+            return []
+        if node.alias_of:
+            return self.editor.replace(part, value) if self.override else []
+        if any(inner.alias_of or inner.anchor for inner in _nodes(node)):
+            if node.kind is Kind.LIST and node.members and value.items and value.tag == node.tag:
+                return self.replace_items(part, value)
+            if value.fields and node.by_name.keys() == value.fields.keys() and not node.merges:
+                fields = ((part.child(node.by_name[name]), v) for name, v in value.fields.items())
+                return [splice for field in fields for splice in self.replace_part(*field)]
+        return self.editor.replace(part, value)
 
     def removals(self, written: Iterable[Place]) -> list[Place]:
         """The outermost places that are left with nothing: an emptied table goes with its keys."""
@@ -182,8 +196,15 @@ class _Round:
         return [place for place in found if not place.borrowed]
 
 
+def _nodes(node: Node) -> Iterator[Node]:
+    """The node and all that is written inside it."""
+    yield node
+    for member in node.members:
+        yield from _nodes(member.node)
+
+
 def _editor(document: Document) -> Editor:
-    return _EDITORS[document.format](document.text, document.newline)
+    return FORMATS[document.format].editor(document.text, document.newline)
 
 
 def _extends(place: Place, value: Value, is_inside: bool) -> bool:
@@ -194,7 +215,7 @@ def _extends(place: Place, value: Value, is_inside: bool) -> bool:
 
 
 def _with_duplicates(document: Document, routes: Iterable[tuple[str, ...]]) -> list[Place]:
-    """The places on these routes, and the earlier duplicates that would count in their stead."""
+    """The places on these routes, and the earlier duplicates that would then take effect."""
     found: dict[tuple[str, ...], Place] = {(): document.root}
     for route in routes:
         for length in range(1, len(route) + 1):
@@ -213,7 +234,8 @@ def _apply(document: Document, splices: Sequence[Splice]) -> Document:
     if not splices:
         return document
     try:
-        return Document(document.encode(_editor(document).apply(splices)), document.filename)
+        data = document.encode(_editor(document).apply(splices))
+        return Document(data, document.filename, allow_comments=bool(document.beyond_json))
     except UnicodeEncodeError:
         raise Refused(f"A new value cannot be written in {document.encoding}.") from None
     except InvalidConfig as error:

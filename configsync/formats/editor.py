@@ -17,6 +17,9 @@ class Editor(Text):
         """False where the value must be removed, and added again in another part of the file."""
         return True
 
+    def check(self, edited: str) -> None:
+        """Raise `Refused` if the edited text has the right values, but could not be loaded."""
+
     def replace(self, place: Place, value: Value) -> list[Splice]:
         raise NotImplementedError
 

@@ -1,8 +1,9 @@
 """.env files. Quotes only enclose there: `"4"` and `4` are one value."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+
+import regex
 
 from configsync.formats.editor import Editor, span_of
 from configsync.formats.errors import Malformed
@@ -14,16 +15,16 @@ from configsync.formats.tree import Kind, Node, Style, scalar_node
 from configsync.formats.untyped_spelling import spell_untyped
 from configsync.formats.values import Format, Value, scalar
 
-_GAP = re.compile(r"(?:\s++|#[^\r\n]*+|(?!))*+")
-_ASSIGNMENT = re.compile(
+_GAP = regex.compile(r"(?:\s++|#[^\r\n]*+)*+")
+_ASSIGNMENT = regex.compile(
     r"""(?:export[ \t]++)?(?P<name>[^\s=#"']++)[ \t]*+=
-    (?:[ \t]*+(?P<value>"(?:[^"\\]++|\\.|(?!))*+"|'[^']*+'
-      |(?:(?<==)\#|[^\s"'\#])\S*+(?:[ \t]++[^\s\#]\S*+|(?!))*+))?
+    (?:[ \t]*+(?P<value>"(?:[^"\\]++|\\.)*+"|'[^']*+'
+      |(?:(?<==)\#|[^\s"'\#])\S*+(?:[ \t]++[^\s\#]\S*+)*+))?
     (?=[ \t]*+(?:[\r\n\#]|\Z))""",
-    re.X | re.S,
+    regex.X | regex.S,
 )
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
-_NEEDS_NO_QUOTES = re.compile(r"[\w@%+=:,./-]*")
+_NEEDS_NO_QUOTES = regex.compile(r"[\w@%+=:,./-]*")
 
 
 def read_env(text: str) -> Node:
@@ -42,7 +43,7 @@ def read_env(text: str) -> Node:
 def _value(written: str) -> Value:
     content = written[1:-1].replace("\r\n", "\n") if written[:1] in "\"'" else written
     if written.startswith('"'):
-        content = re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[0]), content)
+        content = regex.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[0]), content)
     value = literal(content, Format.ENV)
     if value.is_string:
         return scalar(written, content, Format.ENV)
@@ -62,7 +63,7 @@ def _enclose(text: str) -> Iterator[str]:
         yield text
     if text.isprintable():
         yield f"'{text}'"
-    if not re.search(r"[$`]", text):
+    if not regex.search(r"[$`]", text):
         escapes = {ord(plain): f"\\{letter}" for letter, plain in _ESCAPES.items()}
         yield f'"{text.translate(escapes)}"'
 
@@ -75,7 +76,7 @@ class EnvEditor(Editor):
         return [Splice(place.node.start, place.node.end, _spell(value))]
 
     def add(self, table: Place, fields: Mapping[str, Value]) -> list[Splice]:
-        exports = re.match(r"export\s", self.text[table.node.members[-1].start :])
+        exports = regex.match(r"export\s", self.text[table.node.members[-1].start :])
         lines = _assignments("export " if exports else "", fields)
         return [self.lines_after(table.node.end, list(lines))]
 
@@ -85,7 +86,7 @@ class EnvEditor(Editor):
 
 def _assignments(prefix: str, fields: Mapping[str, Value]) -> Iterator[str]:
     for name, value in fields.items():
-        if not re.fullmatch(r"[\w.-]+", name):
+        if not regex.fullmatch(r"[\w.-]+", name):
             raise Unwritable("a .env file cannot hold such a name")
         if value.fields:
             yield from _assignments(f"{prefix}{name}.", value.fields)

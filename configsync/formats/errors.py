@@ -26,7 +26,7 @@ class InvalidConfig(TailboardError):
 
 
 class Malformed(Exception):
-    """A reader's complaint, which `parse` turns into InvalidConfig."""
+    """A syntax error from a format's reader, which `parse` turns into InvalidConfig."""
 
     def __init__(self, problem: str, offset: int | None = None) -> None:
         super().__init__(problem)

@@ -1,7 +1,8 @@
 """INI, as configparser reads it, except that case is kept and `%` is only a character."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
+
+import regex
 
 from configsync.formats.editor import Editor, span_of
 from configsync.formats.errors import Malformed
@@ -13,14 +14,14 @@ from configsync.formats.tree import Kind, Member, Node, Style
 from configsync.formats.untyped_spelling import spell_untyped
 from configsync.formats.values import Format, Value
 
-_LINE = re.compile(r"([ \t]*+)([^\r\n]*+)(?:\r\n|\r|\n|\Z)")
-_HEADER = re.compile(r"\[([^\]]++)\][ \t]*+(?:[#;].*)?")
-_OPTION = re.compile(r"([^=:\[][^=:]*+)[=:]")
-_QUOTED_OR_COMMENT = re.compile(
-    r"""(?<![^\s\[({,:])(?:"(?:[^"\\]++|\\.|(?!)){0,1000}+"|'[^']{0,1000}+')"""
+_LINE = regex.compile(r"([ \t]*+)([^\r\n]*+)(?:\r\n|\r|\n|\Z)")
+_HEADER = regex.compile(r"\[([^\]]++)\][ \t]*+(?:[#;].*)?")
+_OPTION = regex.compile(r"([^=:\[][^=:]*+)[=:]")
+_QUOTED_OR_COMMENT = regex.compile(
+    r"""(?<![^\s\[({,:])(?:"(?:[^"\\]++|\\.){0,1000}+"|'[^']{0,1000}+')"""
     r"""|(?P<comment>(?<=[ \t])#)"""
 )
-_ASSIGNMENT = re.compile(r"[^=:]*?([ \t]*[=:][ \t]?)")
+_ASSIGNMENT = regex.compile(r"[^=:]*?([ \t]*[=:][ \t]?)")
 
 
 def read_ini(text: str) -> Node:

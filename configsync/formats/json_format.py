@@ -1,8 +1,9 @@
 """JSON, as Python reads it: strict, but with NaN and Infinity."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
+
+import regex
 
 from configsync.formats.editor import Editor, by_parent
 from configsync.formats.errors import MAX_DEPTH, TOO_DEEP, Malformed
@@ -13,7 +14,7 @@ from configsync.formats.splices import Splice
 from configsync.formats.tree import Kind, Node, Style, scalar_node, value_at
 from configsync.formats.values import Format, Value, scalar
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.|(?!))*+"|[\[\]{}]|[^\s,:\[\]{}]++')
+_TOKEN = regex.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}]++')
 
 
 def read_json(text: str) -> Node:
@@ -22,7 +23,7 @@ def read_json(text: str) -> Node:
     try:
         json.loads(text, parse_int=len)
     except json.JSONDecodeError as error:
-        problem = re.sub(r"(?: starting)? at$", "", error.msg)
+        problem = regex.sub(r"(?: starting)? at$", "", error.msg)
         raise Malformed(problem[0].lower() + problem[1:], error.pos) from None
     except RecursionError:
         raise Malformed(TOO_DEEP) from None
@@ -31,7 +32,7 @@ def read_json(text: str) -> Node:
     return _node(next(tokens), tokens, 0)
 
 
-def _node(token: re.Match[str], tokens: Iterator[re.Match[str]], depth: int) -> Node:
+def _node(token: regex.Match[str], tokens: Iterator[regex.Match[str]], depth: int) -> Node:
     text = token.group()
     if depth > MAX_DEPTH:
         raise Malformed(TOO_DEEP, token.start())
@@ -59,15 +60,18 @@ SPELLER = Speller(
 
 
 class JsonEditor(Editor):
+    comment = r"//[^\r\n]*+|/\*(?s:.*?)\*/"
+    speller = SPELLER
+
     def replace(self, place: Place, value: Value) -> list[Splice]:
-        return [Splice(place.node.start, place.node.end, SPELLER.spell(value))]
+        return [Splice(place.node.start, place.node.end, self.speller.spell(value))]
 
     def add(self, table: Place, fields: Mapping[str, Value]) -> list[Splice]:
-        pairs = [SPELLER.pair(name, value) for name, value in fields.items()]
+        pairs = [self.speller.pair(name, value) for name, value in fields.items()]
         return self.insert_members(table.node, len(table.node.members), pairs)
 
     def insert(self, items: Place, index: int, values: Sequence[Value]) -> list[Splice]:
-        return self.insert_members(items.node, index, list(map(SPELLER.spell, values)))
+        return self.insert_members(items.node, index, list(map(self.speller.spell, values)))
 
     def remove(self, places: Sequence[Place]) -> list[Splice]:
         groups = by_parent(places).items()

@@ -8,6 +8,7 @@ from itertools import pairwise
 from unicodedata import normalize
 
 from configsync.formats.errors import MAX_DEPTH, MAX_KEY_LENGTH, TOO_DEEP, Malformed
+from configsync.formats.stray_bytes import escape_stray_bytes
 from configsync.formats.tree import Kind, Member, Node
 from configsync.formats.values import Value
 from runs.text import printable
@@ -49,7 +50,7 @@ def shapes(path: Path, value: Value) -> Iterator[tuple[str, str]]:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Place:
-    """Somewhere that a key leads to."""
+    """The node that a dotted key names, with its path from the root."""
 
     key: str
     path: Path
@@ -93,7 +94,7 @@ class Place:
             yield from self.parent.ancestors()
 
     def quoted_key(self) -> str:
-        """Tells `"a.b"` from `a.b`, in a file that has both."""
+        """Distinguishes `"a.b"` from `a.b`, in a file that has both."""
         if self.parent is None:
             return ""
         part = self.path[-1]
@@ -112,8 +113,8 @@ def children(place: Place) -> Iterator[Place]:
 
 def _extend(key: str, part: str | Item) -> str:
     if isinstance(part, Item):
-        return f"{key}[{printable(part.label)}]"
-    name = printable(part) or '""'
+        return f"{key}[{printable(escape_stray_bytes(part.label))}]"
+    name = printable(escape_stray_bytes(part)) or '""'
     return f"{key}.{name}" if key else name
 
 

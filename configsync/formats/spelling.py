@@ -10,7 +10,8 @@ from configsync.formats.errors import Malformed, Refused
 from configsync.formats.tree import TAG_KEY
 from configsync.formats.values import Format, Value
 
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+# The surrogates that stand for stray bytes are not here: they are written as the bytes they were.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udc7f\udd00-\udfff\ufeff\ufffe\uffff]")
 
 
 class Unwritable(Refused):
@@ -29,8 +30,10 @@ class Speller:
 
     def spell(self, value: Value) -> str:
         """Its own spelling where that is safe, and otherwise a plain one. Always one line."""
+        if value.is_code:
+            raise Unwritable(f"it is {value.format} code")
         if self._can_copy(value):
-            return value.text
+            return value.spelling
         if value.tag and self.format is not Format.YAML:
             raise Unwritable(f"{self.format} has no tags")
         tag = f"{value.tag} " if value.tag else ""
@@ -52,7 +55,7 @@ class Speller:
         if not value.text or not value.text.isprintable():
             return False
         try:
-            reread = self.read(value.text)
+            reread = self.read(value.spelling)
         except Malformed:
             return False
         if reread.meaning != value.meaning:

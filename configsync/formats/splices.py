@@ -4,14 +4,13 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+import regex
+
 from configsync.formats.errors import Refused
 
 Span = tuple[int, int]
 
 _REST_OF_LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)?")
-_ENDS_LINE = re.compile(r"[ \t]*+,?[ \t]*+(?:#[^\r\n]*+)?[\r\n]")
-_COMMA = re.compile(r"(?:\s++|#[^\r\n]*+|(?!))*+(,)")
-_COMMA_ON_LINE = re.compile(r"[ \t]*+,[ \t]*+")
 
 
 class Splice(NamedTuple):
@@ -21,9 +20,16 @@ class Splice(NamedTuple):
 
 
 class Text:
+    # The pattern of one comment in this format.
+    comment = r"#[^\r\n]*+"
+
     def __init__(self, text: str, newline: str) -> None:
         self.text = text
         self.newline = newline
+        blank = rf"(?:[ \t]++|{self.comment})*+"
+        self._rest_is_blank = regex.compile(rf"{blank},?{blank}(?=[\r\n]|\Z)")
+        self._comma_on_line = regex.compile(rf"{blank},[ \t]*+")
+        self._comma = regex.compile(rf"(?:\s++|{self.comment})*+(,)")
 
     def apply(self, splices: Iterable[Splice]) -> str:
         """Insertions at one position go in the order given."""
@@ -48,6 +54,11 @@ class Text:
 
     def starts_line(self, position: int) -> bool:
         return not self.before(position).strip(" \t")
+
+    def ends_line(self, position: int) -> bool:
+        """Whether only a comma and comments follow on this line."""
+        rest = self._rest_is_blank.match(self.text, position)
+        return bool(rest and "\n" not in rest[0] and "\r" not in rest[0])
 
     def indent(self, position: int) -> str:
         """The blank text that lines up with this position."""
@@ -74,26 +85,28 @@ class Text:
         comma = f",{self.newline}{self.before(start)}" if own_line else ", "
         if index < len(spans):
             return [Splice(start, start, "".join(item + comma for item in items))]
-        if not (own_line and _ENDS_LINE.match(self.text, end)):
+        if not (own_line and self.ends_line(end)):
             return [Splice(end, end, "".join(comma + item for item in items))]
         lines = [f"{self.before(start)}{item}," for item in items]
-        if _COMMA.match(self.text, end):
+        if self._comma.match(self.text, end):
             return [self.lines_after(end, lines)]
         return [Splice(end, end, ","), self.lines_after(end, [*lines[:-1], lines[-1][:-1]])]
 
-    def remove_from_brackets(self, spans: Sequence[Span], doomed: Collection[Span]) -> list[Splice]:
+    def remove_from_brackets(
+        self, spans: Sequence[Span], doomed: Collection[Span], *, keep_comma: bool = False
+    ) -> list[Splice]:
         kept = [span for span in spans if span not in doomed]
         splices = [self._without_item(span) for span in spans if span in doomed]
-        ends_with_comma = _COMMA.match(self.text, spans[-1][1])
-        lost_its_end = kept and spans[-1] in doomed and not ends_with_comma
-        if lost_its_end and (comma := _COMMA.match(self.text, kept[-1][1])):
+        ends_with_comma = self._comma.match(self.text, spans[-1][1])
+        lost_its_end = kept and spans[-1] in doomed and not (ends_with_comma or keep_comma)
+        if lost_its_end and (comma := self._comma.match(self.text, kept[-1][1])):
             following = min(splice.start for splice in splices if splice.start >= kept[-1][1])
             only_spaces = not self.text[comma.end() : following].strip(" ")
             splices.append(Splice(comma.start(1), following if only_spaces else comma.end()))
         return splices
 
     def _without_item(self, span: Span) -> Splice:
-        if self.starts_line(span[0]) and _ENDS_LINE.match(self.text, span[1]):
+        if self.starts_line(span[0]) and self.ends_line(span[1]):
             return self.without_lines(span)
-        comma = _COMMA_ON_LINE.match(self.text, span[1])
+        comma = self._comma_on_line.match(self.text, span[1])
         return Splice(span[0], comma.end() if comma else span[1])

@@ -1,25 +1,28 @@
-"""TOML. tomllib judges the syntax and gives the values; this finds where each one is."""
+"""Reads TOML. tomllib checks the syntax and gives the values, and the scanner locates them."""
 
-import re
 import tomllib
 from typing import Any
+
+import regex
 
 from configsync.formats.errors import MAX_DEPTH, TOO_DEEP, Malformed
 from configsync.formats.scalars import number
 from configsync.formats.tree import Kind, Node, Style, scalar_node
 from configsync.formats.values import Format, scalar
 
-_NAME = r"""(?:[\w-]++|"(?:[^"\\\n]++|\\.|(?!))*+"|'[^'\n]*+')"""
-_KEY_PART = re.compile(rf"[ \t]*+({_NAME})[ \t]*+([.=\]])")
+_NAME = r"""(?:[\w-]++|"(?:[^"\\\n]++|\\.)*+"|'[^'\n]*+')"""
+_KEY_PART = regex.compile(rf"[ \t]*+({_NAME})[ \t]*+([.=\]])")
 # tomllib takes quadratic time over the parts of one key.
-_ENDLESS_KEY = re.compile(rf"(?:^\[*+|[{{,])(?:[ \t]*+{_NAME}[ \t]*+\.){{{MAX_DEPTH + 1}}}", re.M)
-_GAP = re.compile(r"(?:[\s,]++|#[^\n]*+|(?!))*+")
-_SCALAR = re.compile(
-    r'''"""(?:[^"\\]++|\\.|"(?!"")|(?!))*+"{3,5}|"(?:[^"\\]++|\\.|(?!))*+"'''
-    r"""|'''.*?'{3,5}|'[^']*+'|\d{4}-\d\d-\d\d \d[^\s,\]}#]*+|[^\s,\]}#]++""",
-    re.S,
+_ENDLESS_KEY = regex.compile(
+    rf"(?:^\[*+|[{{,])(?:[ \t]*+{_NAME}[ \t]*+\.){{{MAX_DEPTH + 1}}}", regex.M
 )
-_WHERE = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.S)
+_GAP = regex.compile(r"(?:[\s,]++|#[^\n]*+)*+")
+_SCALAR = regex.compile(
+    r'''"""(?:[^"\\]++|\\.|"(?!""))*+"{3,5}|"(?:[^"\\]++|\\.)*+"'''
+    r"""|'''.*?'{3,5}|'[^']*+'|\d{4}-\d\d-\d\d \d[^\s,\]}#]*+|[^\s,\]}#]++""",
+    regex.S,
+)
+_WHERE = regex.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", regex.S)
 
 
 def load_toml(text: str) -> dict[str, Any]:
@@ -44,7 +47,7 @@ def _malformed(message: str, text: str) -> Malformed:
     found = _WHERE.fullmatch(message)
     problem = found[1] if found else "bad syntax"
     # These quote a key or a character from the file.
-    problem = re.sub(r" \(.*\)|(?<=character) .*|(?<=table key) .*", "", problem)
+    problem = regex.sub(r" \(.*\)|(?<=character) .*|(?<=table key) .*", "", problem)
     problem = problem.replace("Cannot declare twice", "a table is declared twice")
     problem = problem.replace("Cannot overwrite a value", "a key is given twice")
     offset = len(text)
@@ -76,7 +79,7 @@ class _Scanner:
         self.take(_GAP)
         return self.text[self.position : self.position + 1]
 
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str]:
+    def take(self, pattern: regex.Pattern[str]) -> regex.Match[str]:
         found = pattern.match(self.text, self.position)
         if not found:
             raise Malformed("this syntax is not supported", self.position)

@@ -34,7 +34,7 @@ class Node:
     scalar: Value | None = None
     # As written, duplicates included. A list's members are named by position.
     members: list["Member"] = field(default_factory=list)
-    # Those that count: the last of each name, and those merged in.
+    # The members in effect: the last of each name, and those that are merged in.
     by_name: dict[str, "Member"] = field(default_factory=dict)
     # The rest is for YAML.
     anchor: str = ""
@@ -73,12 +73,23 @@ class Member:
     merged: bool = False
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class Tree:
+    """A file's tree, and what its reader found beside the keys."""
+
+    root: Node
+    # In Python and gin, each statement that gives no key a value: its position, and its code.
+    other_code: list[tuple[int, str]] = field(default_factory=list)
+    # In JSON, the position of the first comment and of the first trailing comma, by those words.
+    beyond_json: dict[str, int] = field(default_factory=dict)
+
+
 def scalar_node(start: int, end: int, value: Value) -> Node:
     return Node(Kind.SCALAR, start, end, scalar=value)
 
 
 def value_at(node: Node, text: str, format: Format) -> Value:
-    """The whole of a node as one value. One that spans lines is spelled on one, less comments."""
+    """The whole of a node as one value. One that spans lines is joined, without comments."""
     node = node.resolved
     if node.scalar is not None:
         return node.scalar
@@ -90,4 +101,8 @@ def value_at(node: Node, text: str, format: Format) -> Value:
     if node.kind is Kind.TABLE:
         return table_of(parts, written, copyable)
     value = list_of(parts.values(), written, copyable, node.tag)
-    return replace(value, caveat=_TUPLE_CAVEAT) if node.is_tuple else value
+    if node.is_tuple and format is Format.YAML:
+        return replace(value, caveat=_TUPLE_CAVEAT)
+    if node.is_tuple and not written:
+        return replace(value, text=f"({value.text[1:-1]}{',' * (len(parts) == 1)})")
+    return value

@@ -15,7 +15,7 @@ def spell_untyped(
     enclose: Callable[[str], Iterable[str]],
 ) -> str:
     """The first spelling that reads back as the value. `enclose` gives the ways to write text."""
-    own = [value.text] if value.format is format else []
+    own = [value.spelling] if value.format is format else []
     text = value.data if isinstance(value.data, str) else _python(value)
     for spelling in [*own, *enclose(text)]:
         try:

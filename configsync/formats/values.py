@@ -5,19 +5,15 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
-from enum import StrEnum
 from typing import Any
 from unicodedata import normalize
 
+from configsync.formats.stray_bytes import escape_stray_bytes, has_stray_bytes
+from runs.config_names import Format as Format
 from runs.text import printable
 
-
-class Format(StrEnum):
-    YAML = "YAML"
-    TOML = "TOML"
-    JSON = "JSON"
-    INI = "INI"
-    ENV = ".env"
+# Marks a list that Hydra's `shuffle` has put in an order which nothing records.
+SHUFFLED_TAG = "!hydra-shuffle"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -37,6 +33,18 @@ class Value:
     tag: str = ""
     items: tuple["Value", ...] = ()
     fields: Mapping[str, "Value"] = field(default_factory=dict, hash=False)
+    # The spelling with its stray bytes, where `text` shows them as escapes. Otherwise it is empty.
+    raw_text: str = ""
+
+    def __post_init__(self) -> None:
+        if has_stray_bytes(self.text):
+            object.__setattr__(self, "raw_text", self.text)
+            object.__setattr__(self, "text", escape_stray_bytes(self.text))
+
+    @property
+    def spelling(self) -> str:
+        """As it stands in its file. Only `text` is safe to show or to store."""
+        return self.raw_text or self.text
 
     @property
     def is_list(self) -> bool:
@@ -55,12 +63,24 @@ class Value:
         return self.meaning.startswith('"')
 
     @property
+    def is_code(self) -> bool:
+        """Whether only running the file would give its value."""
+        return self.meaning.startswith("code ")
+
+    @property
+    def has_code(self) -> bool:
+        return self.is_code or any(each.has_code for each in (*self.items, *self.fields.values()))
+
+    @property
     def is_number(self) -> bool:
         return isinstance(self.data, int | float) and not isinstance(self.data, bool)
 
     def same_as(self, other: "Value") -> bool:
         if self.meaning == other.meaning:
             return True
+        if SHUFFLED_TAG in (self.tag, other.tag) and self.is_list and other.is_list:
+            ours, theirs = (sorted(item.meaning for item in each.items) for each in (self, other))
+            return ours == theirs
         if self.items and len(self.items) == len(other.items) and self.tag == other.tag:
             return all(map(Value.same_as, self.items, other.items))
         return self._stands_for(other) or other._stands_for(self)
@@ -87,6 +107,16 @@ def unsettled(text: str, format: Format | None, caveat: str) -> Value:
     return Value(text, text, f"written {text}", format, caveat, text)
 
 
+def code(text: str, normalized: str, format: Format) -> Value:
+    """An expression that is not a literal. It equals only the same expression."""
+    return Value(text, text, f"code {json.dumps(normalized)}", format)
+
+
+def is_code_name(name: object) -> bool:
+    """Whether this part of a key stands for code, as `(if debug)` does, and is not the file's."""
+    return isinstance(name, str) and name.startswith("(") and name.endswith(")")
+
+
 def list_of(
     items: Iterable[Value], text: str | None = None, format: Format | None = None, tag: str = ""
 ) -> Value:
@@ -111,6 +141,8 @@ def table_of(
 
 def value_of(data: Any) -> Value:
     """The value of a plain Python object."""
+    if isinstance(data, Value):
+        return data
     if isinstance(data, list | tuple):
         return list_of(map(value_of, data))
     if isinstance(data, Mapping):

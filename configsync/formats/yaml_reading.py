@@ -1,14 +1,15 @@
 """YAML, from the parser's events. Nothing is constructed, so a tag is only ever text."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import regex
 import yaml
 
 from configsync.formats.errors import MAX_BYTES, MAX_DEPTH, TOO_DEEP, Malformed
 from configsync.formats.scalars import yaml_plain
+from configsync.formats.stray_bytes import has_stray_bytes
 from configsync.formats.tree import TAG_KEY, Kind, Member, Node, Style, scalar_node
 from configsync.formats.values import Format, Value, scalar
 
@@ -29,10 +30,14 @@ _PLAIN_TABLES = {
 _ORDERED_DICT = "!!python/object/apply:collections.OrderedDict"
 _TYPES = {"!!int": int, "!!bool": bool, "!!null": type(None)}
 
-_BEFORE_DASH = re.compile(r"(?:\s++|#[^\r\n]*+|[&!]\S*+|(?!))*+")
-_COLON = re.compile(r"\s*+:")
-_ANCHOR = re.compile(r"^(!\S*\s+)?&\S+\s*")
-_TAG = re.compile(r"![^\s]*")
+# The parser takes no lone surrogate, so it sees each stray byte as a private-use character.
+_HIDE_STRAY_BYTES = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_RESTORE_STRAY_BYTES = {hidden: stray for stray, hidden in _HIDE_STRAY_BYTES.items()}
+
+_BEFORE_DASH = regex.compile(r"(?:\s++|#[^\r\n]*+|[&!]\S*+)*+")
+_COLON = regex.compile(r"\s*+:")
+_ANCHOR = regex.compile(r"^(!\S*\s+)?&\S+\s*")
+_TAG = regex.compile(r"![^\s]*")
 
 
 def read_yaml(text: str, plain: Callable[[str], Value] = yaml_plain) -> Node:
@@ -40,7 +45,9 @@ def read_yaml(text: str, plain: Callable[[str], Value] = yaml_plain) -> Node:
         return _Reader(text, plain).document()
     except yaml.MarkedYAMLError as error:
         # Without libyaml, the message quotes the character that it stopped at.
-        problem = re.sub(r"(?<=character) '.*'|, but found .*", "", error.problem or "bad syntax")
+        problem = regex.sub(
+            r"(?<=character) '.*'|, but found .*", "", error.problem or "bad syntax"
+        )
         mark = error.problem_mark
         if "nesting depth" in problem:
             problem = TOO_DEEP
@@ -48,7 +55,7 @@ def read_yaml(text: str, plain: Callable[[str], Value] = yaml_plain) -> Node:
             problem = "YAML indents with spaces, and this is a tab"
         raise Malformed(problem, min(mark.index, len(text)) if mark else None) from None
     except (yaml.YAMLError, UnicodeError):
-        bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        bad = yaml.reader.Reader.NON_PRINTABLE.search(text.translate(_HIDE_STRAY_BYTES))
         raise Malformed("YAML allows no control characters", bad and bad.start()) from None
 
 
@@ -56,7 +63,7 @@ class _Reader:
     def __init__(self, text: str, plain: Callable[[str], Value]) -> None:
         self.text = text
         self.plain = plain
-        self.events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self.events: Iterator[Any] = _events(text)
         # Each anchor's node, with its weight and height once its own aliases are expanded.
         self.anchors: dict[str, tuple[Node, int, int]] = {}
         self.weight = 0
@@ -175,6 +182,16 @@ class _Reader:
         if key.scalar and key.scalar.is_string:
             return str(key.scalar.data)
         return key.scalar.text if key.scalar else " ".join(self.text[key.start : key.end].split())
+
+
+def _events(text: str) -> Iterator[Any]:
+    if not has_stray_bytes(text):
+        yield from yaml.parse(text, _LOADER)
+        return
+    for event in yaml.parse(text.translate(_HIDE_STRAY_BYTES), _LOADER):
+        if isinstance(event, yaml.ScalarEvent):
+            event.value = event.value.translate(_RESTORE_STRAY_BYTES)
+        yield event
 
 
 def _span(event: Any) -> tuple[int, int]:

@@ -3,23 +3,24 @@
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from configsync.comparison.secrets import text_masker
-from configsync.models import ConfigFile
-from configsync.pushes import policies, queries, tasks
-from configsync.pushes.models import Kind, Push
+from configsync.models import ConfigFile, lock_watch
+from configsync.pushes import policies, preconditions, queries, transitions
+from configsync.pushes.models import Push, PushKind
 from configsync.pushes.proposals import Intent, Proposal, propose
-from configsync.pushes.states import State
-from configsync.pushes.transitions import audit, move, summary, tell
-from configsync.secrets import masker
-from runs.accounts.models import Role, User
+from configsync.pushes.states import PushState, described
+from configsync.pushes.transitions import ask_for_approval, audit, summary, transition
+from configsync.snapshots.secret_values import masker
+from runs.accounts.models import User
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.models import Run
-from runs.text import storable
+from runs.text import sanitize
 
 MAX_REASON_CHARACTERS = 1000
-# How soon the sweep may queue an approved push again.
+# The periodic task waits this long before it queues an approved push again.
 _QUEUE_TIME = timedelta(seconds=5)
 
 
@@ -32,35 +33,49 @@ def request(
     reason: str = "",
     digest: str = "",
     rolls_back: Push | None = None,
+    reuse: bool = False,
 ) -> Push:
     """An admin's request is also its approval. `digest` ties it to a preview, if one was seen.
 
     Repeated with the digest of the actor's own push that is under way, it returns that push.
+    With `reuse`, it does so even where no digest is given.
     """
     if not actor.is_operator:
-        raise Forbidden("Requesting a push takes the operator role.")
+        raise Forbidden("You need the operator role to request a push. Ask an admin for it.")
     if digest and (same := queries.under_way(config, digest, actor)):
         return same
     proposal = propose(config, intent)
     if digest and digest != proposal.digest:
         raise Conflict("The config or its settings changed after the preview. Review it again.")
-    push = _create(proposal, actor, _said(config.run, reason, proposal), rolls_back)
-    audit(push, State.REQUESTED, "\n".join(filter(None, [push.reason, *summary(push)])), actor)
-    if approves_own(actor, config.run):
+    # The lock makes the second of two requests at once see the first.
+    lock_watch(config.run_id)
+    if (digest or reuse) and (same := queries.under_way(config, proposal.digest, actor)):
+        return same
+    preconditions.end_outdated(config, [change.key for change in proposal.plan.changes])
+    push = _create(proposal, actor, _clean_reason(config.run, reason, proposal), rolls_back)
+    audit(push, PushState.REQUESTED, "\n".join(filter(None, [push.reason, *summary(push)])), actor)
+    if may_approve(actor, push):
         approve(push, digest=push.digest, actor=actor)
     else:
-        admins = User.objects.filter(role=Role.ADMIN, is_active=True).exclude(pk=actor.pk)
-        asks = f"{actor.name} asks for this push" + (f": {push.reason}" if push.reason else ".")
-        tell(list(admins), push, "awaits your approval", [asks, *push.warnings])
+        ask_for_approval(push)
     return push
 
 
-def approves_own(user: User, run: Run) -> bool:
-    return user.is_admin and not policies.policy_of(run).second_person
+def approves_own(user: User, run: Run, path: str = "") -> bool:
+    """Whether the user may approve their own push. With `path`, other runs of that file count."""
+    return user.is_admin and policies.second_person_run(run, path) is None
+
+
+def second_person_run(push: Push) -> Run | None:
+    """The run whose rule keeps the push's requester from approving it."""
+    found = push.second_person_run
+    if found and policies.policy_of(found).second_person:
+        return found
+    return policies.second_person_run(push.run, push.path)
 
 
 def may_approve(user: User, push: Push) -> bool:
-    return user.is_admin and (push.requested_by_id != user.pk or approves_own(user, push.run))
+    return user.is_admin and (push.requested_by_id != user.pk or not second_person_run(push))
 
 
 def may_cancel(user: User, push: Push) -> bool:
@@ -70,51 +85,60 @@ def may_cancel(user: User, push: Push) -> bool:
 @transaction.atomic
 def approve(push: Push, *, digest: str, actor: User) -> None:
     if not actor.is_admin:
-        raise Forbidden("Only an admin approves a push.")
-    if not may_approve(actor, push):
-        raise Forbidden(f"{push.run.name} needs a second person: another admin must approve this.")
+        raise Forbidden("Only an admin can approve a push.")
+    if push.requested_by_id == actor.pk and (run := second_person_run(push)):
+        raise Forbidden(f"{run.name} needs a second person: another admin must approve this.")
     # A push's digest never changes, so matching it ties the approval to what the approver saw.
     if digest != push.digest:
         raise Conflict("This is not the push that you reviewed: its digest differs. Open it again.")
-    now = timezone.now()
-    soon = now + _QUEUE_TIME
-    if not move(
-        push, State.APPROVED, actor=actor, approved_by=actor, approved_at=now, busy_until=soon
+    now, soon = timezone.now(), Now() + _QUEUE_TIME
+    if not transition(
+        push, PushState.APPROVED, actor=actor, approved_by=actor, approved_at=now, busy_until=soon
     ):
         raise _too_late(push, "approved")
-    # If the broker is down, the sweep finds the approved push later.
-    transaction.on_commit(lambda: tasks.write.delay(push.pk), robust=True)
+    # If the broker is down, the periodic task finds the approved push later.
+    transaction.on_commit(lambda: transitions.queue_write(push.pk), robust=True)
 
 
 def reject(push: Push, *, reason: str, actor: User) -> None:
     if not actor.is_admin:
-        raise Forbidden("Only an admin rejects a push.")
+        raise Forbidden("Only an admin can reject a push.")
     if not reason.strip():
         raise TailboardError("Give a reason, so that whoever asked knows what to change.")
-    if not move(push, State.REJECTED, actor=actor, note=_said(push.run, reason)):
+    if not transition(push, PushState.REJECTED, actor=actor, note=_clean_reason(push.run, reason)):
         raise _too_late(push, "rejected")
 
 
 def cancel(push: Push, *, actor: User) -> None:
     if not may_cancel(actor, push):
-        raise Forbidden("Only an admin, or whoever asked for a push, cancels it.")
-    if not move(push, State.CANCELLED, actor=actor):
+        raise Forbidden("Only an admin, or the person who requested a push, can cancel it.")
+    if not transition(push, PushState.CANCELLED, actor=actor):
         raise _too_late(push, "cancelled")
 
 
 def rollback_intent(push: Push) -> tuple[ConfigFile, Intent]:
     if not push.has_landed:
-        raise TailboardError(f"Push {push.pk} is {push.state}, so there is nothing to roll back.")
+        advice = (
+            "It can be rolled back once it has been written."
+            if push.is_under_way
+            else "Only a push that was written can be rolled back."
+        )
+        raise TailboardError(f"Push {push.pk} {described(push.state)}. {advice}")
     if push.config is None or push.config.path != push.path:
-        raise TailboardError(f"{push.run.name} no longer watches {push.path}.")
-    whole = Intent.unseal(push.sealed_intent).keys is None and push.kind != Kind.OVERRIDE
+        raise TailboardError(
+            f"Push {push.pk} cannot be rolled back: {push.run.name} no longer watches {push.path}."
+        )
+    whole = Intent.unseal(push.sealed_intent).keys is None and push.kind != PushKind.OVERRIDE
     keys = None if whole else push.keys
-    return push.config, Intent(Kind.ROLLBACK, keys, snapshot_id=push.based_on_id)
+    return push.config, Intent(PushKind.ROLLBACK, keys, snapshot_id=push.based_on_id)
 
 
 def roll_back(push: Push, *, actor: User, reason: str = "", digest: str = "") -> Push:
+    """Repeated while the actor's rollback is under way, it returns that rollback."""
     config, intent = rollback_intent(push)
-    return request(config, intent, actor=actor, reason=reason, digest=digest, rolls_back=push)
+    return request(
+        config, intent, actor=actor, reason=reason, digest=digest, rolls_back=push, reuse=True
+    )
 
 
 def _create(proposal: Proposal, actor: User, reason: str, rolls_back: Push | None) -> Push:
@@ -140,11 +164,11 @@ def _create(proposal: Proposal, actor: User, reason: str, rolls_back: Push | Non
     )
 
 
-def _said(run: Run, reason: str, proposal: Proposal | None = None) -> str:
+def _clean_reason(run: Run, reason: str, proposal: Proposal | None = None) -> str:
     """A reason is mailed and audited, so a secret pasted into it is masked."""
     if len(reason) > MAX_REASON_CHARACTERS:
         raise TailboardError(f"Keep the reason to {MAX_REASON_CHARACTERS} characters.")
-    reason = " ".join(storable(reason).split())
+    reason = " ".join(sanitize(reason).split())
     if reason and proposal:
         reason = text_masker(proposal.plan.result.secret_texts)(reason)
     return masker(run)(reason) if reason else ""
@@ -152,5 +176,4 @@ def _said(run: Run, reason: str, proposal: Proposal | None = None) -> str:
 
 def _too_late(push: Push, verb: str) -> Conflict:
     push.refresh_from_db(fields=["state"])
-    state = push.get_state_display().lower()
-    return Conflict(f"Push {push.pk} can no longer be {verb}: it is {state}.")
+    return Conflict(f"Push {push.pk} can no longer be {verb}: it {described(push.state)}.")

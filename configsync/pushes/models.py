@@ -1,16 +1,26 @@
-"""Pushes, and what an admin has set for a run's pushes.
+"""Pushes, and the settings that an admin has chosen for a run's pushes.
 
 `sealed_` fields are encrypted, and the plain ones hold values only once masked. A push's
 timeline is its audit events.
 """
 
+from dataclasses import dataclass
+from typing import NotRequired
+
 from django.db import models
 from django.urls import reverse
+from typing_extensions import TypedDict
 
-from configsync.pushes.states import BEFORE_WRITING, LANDED, UNDER_WAY, State
+from configsync.evidence.results import EvidenceStatus
+from configsync.models import KeptOverride
+from configsync.pushes.states import BEFORE_WRITING, LANDED, UNDER_WAY, PushState
+from runs import records
+from runs.locks import Deadline
+
+BUSY = Deadline("busy_until")
 
 
-class Kind(models.TextChoices):
+class PushKind(models.TextChoices):
     REPO = "repo", "The repo's values"
     FILE = "file", "The whole repo file"
     RESTORE = "restore", "Restore from the last snapshot"
@@ -34,6 +44,45 @@ class Reload(models.TextChoices):
     FAILED = "failed"
 
 
+class PushChange(TypedDict):
+    """One key in `Push.changes`. A value is masked text, or None where the key is absent."""
+
+    key: str
+    kind: str
+    reload: str
+    old: str | None
+    new: str | None
+    # As in `diff --json`. Here `live` repeats `old`, and `repo` repeats `new`.
+    live: str | None
+    repo: str | None
+    # The repo's own value. Pushes that release 0.1.0 stored lack it.
+    repo_value: NotRequired[str | None]
+    moved: NotRequired[str]
+    encoding_only: NotRequired[bool]
+
+
+class PushLine(TypedDict):
+    """A `DiffLine` of the file. A gap that stands for lines left out has no numbers."""
+
+    kind: str
+    text: str
+    old_number: NotRequired[int | None]
+    new_number: NotRequired[int | None]
+
+
+@dataclass(frozen=True, slots=True)
+class KeyVerdict:
+    """What the evidence shows of one pushed key."""
+
+    state: str = EvidenceStatus.UNKNOWN
+    sentence: str = ""
+    step: float | None = None
+    decided: bool = True
+    overdue: bool = False
+    # No later evidence is about this push: the key was confirmed, or has changed again.
+    final: bool = False
+
+
 class Policy(models.Model):
     run = models.OneToOneField("runs.Run", models.CASCADE, related_name="push_policy")
     second_person = models.BooleanField(default=False)
@@ -48,17 +97,19 @@ class Push(models.Model):
     config = models.ForeignKey("configsync.ConfigFile", models.SET_NULL, null=True)
     host = models.ForeignKey("hosts.Host", models.CASCADE, related_name="+")
     path = models.TextField()
-    kind = models.CharField(max_length=10, choices=Kind)
-    state = models.CharField(max_length=16, choices=State, default=State.REQUESTED, db_index=True)
-    # Why it is in that state, or what it waits for.
+    kind = models.CharField(max_length=10, choices=PushKind)
+    state = models.CharField(
+        max_length=16, choices=PushState, default=PushState.REQUESTED, db_index=True
+    )
+    # Why the push is in its state, or what it is waiting for.
     note = models.TextField(blank=True)
 
     # What was asked for and shown. Nothing but masking changes these after the request.
     sealed_intent = models.BinaryField()
     terms = models.JSONField()
     digest = models.CharField(max_length=64)
-    changes = models.JSONField()
-    lines = models.JSONField()
+    changes = records.field(list[PushChange])
+    lines = records.field(list[PushLine])
     warnings = models.JSONField()
     # The keys that were secret when the fields above were last masked.
     masked_keys = models.JSONField(default=list)
@@ -74,24 +125,28 @@ class Push(models.Model):
     requested_at = models.DateTimeField(auto_now_add=True)
     approved_by = models.ForeignKey("accounts.User", models.SET_NULL, "+", null=True)
     approved_at = models.DateTimeField(null=True)
+    # A run that requires a second person, and whose config the writer found to be this same file.
+    second_person_run = models.ForeignKey("runs.Run", models.SET_NULL, "+", null=True)
 
-    # The writer's claim: the file with its links resolved, and the name beside it.
+    # The file that the writer has claimed, with its links resolved, and its temporary file.
     target = models.TextField(blank=True)
     temporary = models.TextField(blank=True)
     # A keyed digest of the pushed keys' new values. Empty until the write could have happened.
     outcome = models.CharField(max_length=64, blank=True)
+    # The overrides that the write ended, for a rollback to bring back.
+    replaced_overrides = records.field(list[KeptOverride], default=list)
     # The writer has lost its claim, and must not rename.
     recovering = models.BooleanField(default=False)
     # A worker is busy with the write, its recovery or the reload step until then.
     busy_until = models.DateTimeField(null=True)
 
     written_at = models.DateTimeField(null=True)
-    # The live snapshot that holds the new values, and so the push's place in the logs.
+    # The live snapshot that holds the new values, which also gives the push's position in the logs.
     snapshot = models.ForeignKey("configsync.Snapshot", models.SET_NULL, "+", null=True)
     reload = models.CharField(max_length=7, choices=Reload, default=Reload.NONE, db_index=True)
     reload_output = models.TextField(blank=True)
-    # `KeyVerdict`s by key, as dictionaries. Once closed, no evidence can change them.
-    verdicts = models.JSONField(default=dict)
+    # By key. Once the push is closed, they no longer change.
+    verdicts = records.field(dict[str, KeyVerdict], default=dict)
     closed = models.BooleanField(default=False)
 
     class Meta:
@@ -99,7 +154,7 @@ class Push(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["host", "target"],
-                condition=models.Q(state=State.WRITING),
+                condition=models.Q(state=PushState.WRITING),
                 name="one_writer_a_file",
             )
         ]

@@ -1,23 +1,31 @@
-"""Work out what a push would do. The preview, the request and the write all come through here."""
+"""Works out what a push would change. The preview, the request and the write all use this."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import cast
 
-from configsync import formats, rulebook, sides, snapshots
+from configsync import formats, run_rules
+from configsync.comparison import dumps, json_comments
 from configsync.comparison import plan as plans
-from configsync.comparison.drift import compare
+from configsync.comparison.drift import Change, compare, describe
 from configsync.comparison.masking import line_diff
 from configsync.comparison.plan import Plan
-from configsync.comparison.sides import Side, live_side
-from configsync.drift.readings import of_snapshot
+from configsync.comparison.secrets import MASK, copies_of
+from configsync.comparison.sides import Side
+from configsync.comparison.value_types import type_warning
+from configsync.drift import deliberate_overrides
 from configsync.models import Condition, ConfigFile, Watch
 from configsync.pushes import policies
-from configsync.pushes.models import Kind
-from configsync.sides import Sides
-from runs import keys
+from configsync.pushes.models import PushChange, PushKind, PushLine
+from configsync.snapshots import sides, store
+from configsync.snapshots.flags import flags_of
+from configsync.snapshots.load import live_reading, of_snapshot
+from configsync.snapshots.sides import Sides
+from runs import crypto, records
 from runs.errors import TailboardError
 from runs.text import first_few
+from runs.trainers import queries as trainers
 
 _MAX_LINES = 2000
 
@@ -28,9 +36,9 @@ class NothingToPush(TailboardError):
 
 @dataclass(frozen=True, slots=True)
 class Intent:
-    """What someone asks for."""
+    """What a user asks a push to do. It is stored encrypted, as JSON."""
 
-    kind: str = Kind.REPO
+    kind: str = PushKind.REPO
     # None for every key that differs.
     keys: list[str] | None = None
     prune: bool = False
@@ -40,17 +48,17 @@ class Intent:
     snapshot_id: int | None = None
 
     def seal(self) -> bytes:
-        return keys.encrypt(json.dumps(asdict(self)).encode())
+        return crypto.encrypt(json.dumps(records.dump(Intent, self)).encode())
 
     @classmethod
     def unseal(cls, sealed: bytes | memoryview) -> "Intent":
-        return cls(**json.loads(keys.decrypt(sealed)))
+        return records.load(cls, json.loads(crypto.decrypt(sealed)))
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
     config: ConfigFile
-    # With its keys spelled out, so that a key which drifts later does not ride along.
+    # Its keys are listed, so that a key which drifts after the request is not pushed too.
     intent: Intent
     sides: Sides
     plan: Plan
@@ -60,21 +68,33 @@ class Proposal:
     @property
     def digest(self) -> str:
         fixed = json.dumps([self.config.pk, self.intent.kind, self.terms], sort_keys=True)
-        return keys.digest(fixed.encode() + self.plan.fingerprint)
+        return crypto.digest(fixed.encode() + self.plan.fingerprint)
 
     @property
-    def changes(self) -> list[dict[str, Any]]:
-        """As `diff --json` has them, with `old` and `new` added."""
-        return [
-            change.to_json() | {"old": change.live, "new": change.repo}
+    def changes(self) -> list[PushChange]:
+        """As `diff --json` has them, with `old`, `new` and the repo's own value added."""
+        repo, rules = self.sides.repo, self.sides.rules
+        shown = filter(None, [repo, self.sides.live, self.plan.result])
+        is_copy = copies_of(frozenset(text for side in shown for text in side.secret_texts))
+
+        def repo_value(change: Change) -> str | None:
+            setting = repo.get(change.key) if repo else None
+            value = describe(change.key, setting, None, rules, is_copy).repo
+            return MASK if change.secret and value is not None else value
+
+        changes = [
+            change.to_json()
+            | {"old": change.live, "new": change.repo, "repo_value": repo_value(change)}
             for change in self.plan.changes
         ]
+        return cast(list[PushChange], changes)
 
     @property
-    def lines(self) -> list[dict[str, Any]]:
+    def lines(self) -> list[PushLine]:
         old = self.sides.live.layers[-1] if self.sides.live else None
-        new = formats.parse(self.plan.data, self.config.path)
-        lines = [asdict(line) for line in line_diff(old, new, self.sides.rules, context=2)]
+        new = self.plan.result.layers[0]
+        changed = line_diff(old, new, self.sides.rules, context=2)
+        lines = [cast(PushLine, asdict(line)) for line in changed]
         if len(lines) <= _MAX_LINES:
             return lines
         rest = f"{len(lines) - _MAX_LINES:,} more lines"
@@ -88,16 +108,16 @@ class Proposal:
     @property
     def left_behind(self) -> list[str]:
         """Keys that only the live file has, and that a push of the repo's values leaves."""
-        if self.intent.kind != Kind.REPO or self.sides.repo is None:
+        if self.intent.kind != PushKind.REPO or self.sides.repo is None:
             return []
         after = compare(self.sides.repo, self.plan.result, self.sides.rules)
         return [change.key for change in after.changes if change.kind == "live_only"]
 
     @property
     def needs_a_look(self) -> bool:
-        """Its warning or its reload step must be read first, so one click will not do."""
+        """Whether the user must see the preview first, for its warning or its reload step."""
         adds = any(change.live is None for change in self.plan.changes)
-        return adds or bool(self.reload_step)
+        return adds or bool(self.reload_step or self._flag_warnings())
 
     @property
     def warnings(self) -> list[str]:
@@ -105,15 +125,65 @@ class Proposal:
         added = [change["key"] for change in changes if change["old"] is None]
         removed = [change["key"] for change in changes if change["new"] is None]
         restart = [change["key"] for change in changes if change["reload"] == "restart"]
+        unknown = self._unknown_keys(added)
         cautions = [
-            (added, "This adds {}. The code on the host may be older, and refuse or ignore it."),
+            (unknown, "This adds {}, which is in no config of this run. Check the spelling."),
+            (
+                [key for key in added if key not in unknown],
+                "This adds {}. The code on the host may be older, and refuse or ignore it.",
+            ),
+            (self._undone_overrides(), "This undoes the deliberate override of {}."),
             (removed, "This removes {}, which the code on the host may still read."),
             (restart, "{} will take effect only when the trainer is restarted."),
-            (self.left_behind, "This leaves {}, which only the live file has. Pruning removes it."),
+            (
+                self.left_behind,
+                "This leaves {}, which only the host's config has. To remove such a key, tick it "
+                "in the preview, or use the `prune` option.",
+            ),
         ]
         warnings = [text.format(listed(names)) for names, text in cautions if names]
+        warnings = self._flag_warnings() + warnings + self._type_warnings()
         if self.sides.live_reading.condition == Condition.INVALID:
-            warnings.append("The file on the host does not parse. Any edit in it will be lost.")
+            warnings.append("The file on the host cannot be parsed. Any edit in it will be lost.")
+        return warnings
+
+    def _unknown_keys(self, added: list[str]) -> list[str]:
+        repo = self.sides.repo
+        is_typed = self.intent.kind == PushKind.OVERRIDE
+        return [key for key in added if is_typed and not (repo and repo.get(key))]
+
+    def _undone_overrides(self) -> list[str]:
+        if self.intent.kind not in (PushKind.REPO, PushKind.FILE):
+            return []
+        keys = [change.key for change in self.plan.changes]
+        in_force = deliberate_overrides.in_force(self.config, keys, self.sides.live)
+        return [override["key"] for override in in_force]
+
+    def _flag_warnings(self) -> list[str]:
+        trainer = trainers.latest(self.config.run)
+        flags = flags_of(trainer, filter(None, [self.sides.live, self.plan.result]))
+        outcome = (
+            "if the trainer is started with that flag again"
+            if trainer and trainer.ended_at
+            else "until the trainer is restarted without that flag"
+        )
+        return [
+            f"The launch flag `{flag.typed}` wins over the config file, so this change of "
+            f"`{change.key}` will not take effect {outcome}."
+            for change in self.plan.changes
+            if (flag := flags.get(change.key))
+            and not flag.agrees_with(self.plan.result.get(change.key))
+        ]
+
+    def _type_warnings(self) -> list[str]:
+        """A typed value of another type than the present one is usually a slip."""
+        live, warnings = self.sides.live, []
+        if live is None or self.intent.kind != PushKind.OVERRIDE:
+            return []
+        for change in self.plan.changes:
+            old, new = live.get(change.key), self.plan.result.get(change.key)
+            if old and new and (warning := type_warning(change.key, old.value, new.value)):
+                warnings.append(warning)
         return warnings
 
 
@@ -122,24 +192,28 @@ def listed(names: list[str]) -> str:
 
 
 def propose(config: ConfigFile, intent: Intent, now: Sides | None = None) -> Proposal:
-    """Plan against `now`, or else against the sides as they were last read."""
+    """Plan against `now`, or else against the repo's and the host's configs as last read."""
     run = config.run
     if run.frozen:
         ended = "archived" if run.archived else "finished"
-        raise TailboardError(f"{run.name} is {ended}, and takes no pushes; reopen it first.")
+        raise TailboardError(
+            f"{run.name} is {ended}, so it accepts no pushes. Reopen the run first."
+        )
     if not config.path:
         raise TailboardError(
-            f"{run.name} watches no config on its host, so there is none to write."
+            f"{run.name} watches no config on its host, so a push has no file to write."
         )
     for name in [*(intent.keys or ()), *intent.values]:
         if not (name.strip() and name.isprintable()):
             raise TailboardError(f"{name[:100]!r} is not the name of a key.")
     now = now or sides.current(config)
     plan = _plan(config, intent, now)
+    # A rollback could otherwise bring back comments that the repo's file no longer has.
+    json_comments.check(plan.result.layers[0], allowed=config.allows_comments)
     if not plan.changes:
-        raise NothingToPush(_why_nothing(intent))
-    if intent.kind == Kind.REPO:
-        # Without pruning, a key goes only to make way for another, and would be refused by name.
+        raise NothingToPush(_why_nothing(intent, now))
+    if intent.kind == PushKind.REPO:
+        # Without pruning, a key is removed only to make way for another. To name it is an error.
         named = [change.key for change in plan.changes if intent.prune or change.repo is not None]
         intent = replace(intent, keys=named)
     step = policies.reload_step(policies.policy_of(run))
@@ -148,7 +222,7 @@ def propose(config: ConfigFile, intent: Intent, now: Sides | None = None) -> Pro
 
 @dataclass(frozen=True, slots=True)
 class Offer:
-    """For a page: a proposal, or why there is none."""
+    """What a page shows: a proposal, or the reason why there is none."""
 
     config: ConfigFile
     proposal: Proposal | None = None
@@ -171,29 +245,34 @@ def offer(config: ConfigFile, intent: Intent) -> Offer:
 
 
 def terms_of(config: ConfigFile) -> dict[str, str]:
-    """All that a request fixes, but for the values."""
+    """Everything apart from the values that must stay the same from request to write."""
     return {
-        "host": keys.digest(config.run.host.identity.encode()),
+        "host": crypto.digest(config.run.host.identity.encode()),
         "path": config.path,
-        "rules": rulebook.version(Watch.objects.get(run=config.run_id)),
+        "rules_without_alerts": run_rules.version_without_alerts(
+            Watch.objects.get(run=config.run_id)
+        ),
         "reload": policies.reload_digest(policies.policy_of(config.run)),
     }
 
 
 def _plan(config: ConfigFile, intent: Intent, now: Sides) -> Plan:
     rules = now.rules
+    if config.is_dump:
+        raise formats.Refused(dumps.why_not_pushed(config.path, dumps.writer_of(config.path)))
     if now.live_reading.condition in (Condition.UNREAD, Condition.UNREADABLE):
         raise TailboardError(now.live_reading.error or f"{config.path} has not been read yet.")
-    if intent.kind == Kind.RESTORE:
+    if intent.kind == PushKind.RESTORE:
         return plans.plan_file(_last_valid(config, now), None, rules, filename=config.path)
-    if intent.kind == Kind.FILE:
+    if intent.kind == PushKind.FILE:
         return plans.plan_file(_repo(config, now), now.live, rules, filename=config.path)
     if now.live is None:
         raise TailboardError(f"{now.problem} Restore the file, or push the whole repo file.")
-    if intent.kind == Kind.OVERRIDE:
+    if intent.kind == PushKind.OVERRIDE:
         values = {key: formats.parse_value(text) for key, text in intent.values.items()}
+        _refuse_references(values, now.live)
         return plans.plan_values(dict(values), now.live, rules)
-    if intent.kind == Kind.REPO:
+    if intent.kind == PushKind.REPO:
         return plans.plan(_repo(config, now), now.live, rules, keys=intent.keys, prune=intent.prune)
     past = _past(config, intent, now)
     if intent.keys is None:
@@ -203,9 +282,23 @@ def _plan(config: ConfigFile, intent: Intent, now: Sides) -> Plan:
     return plans.plan(past, now.live, rules, keys=present, prune=True)
 
 
+def _refuse_references(values: Mapping[str, formats.Value], live: Side) -> None:
+    """A typed value is always data. In quotes, gin would take `@Adam()` for text."""
+    for key, value in values.items():
+        is_reference = value.is_string and str(value.data).startswith(("@", "%"))
+        old = live.get(key)
+        if is_reference and old and old.value.has_code:
+            raise formats.Refused(
+                f"The new value of {key} would be written as text, and not as a reference. "
+                "Commit the change to the repo, and push the repo's value."
+            )
+
+
 def _repo(config: ConfigFile, now: Sides) -> Side:
     if not config.layers:
-        raise TailboardError(f"{config.path} has no file in a repo; propose a value instead.")
+        raise TailboardError(
+            f"{config.path} has no file in a repo to take values from. Propose a value instead."
+        )
     if now.repo is None:
         raise TailboardError(now.repo_reading.error or "The repo has not been read yet.")
     return now.repo
@@ -214,25 +307,35 @@ def _repo(config: ConfigFile, now: Sides) -> Side:
 def _last_valid(config: ConfigFile, now: Sides) -> Side:
     if now.live is not None:
         raise TailboardError(f"{config.path} is there and valid, so it needs no restoring.")
-    if (data := snapshots.last_valid_live(config)) is None:
-        raise TailboardError(f"There is no snapshot of {config.path}; push the whole repo file.")
-    return live_side(formats.parse(data, config.path), now.rules)
+    if (data := store.last_valid_live(config)) is None:
+        raise TailboardError(
+            f"There is no snapshot of {config.path} to restore. Push the whole repo file instead."
+        )
+    reading = live_reading(data, config, now.rules)
+    if reading.side is None:
+        raise TailboardError(f"The last snapshot cannot be restored. {reading.error}")
+    return reading.side
 
 
 def _past(config: ConfigFile, intent: Intent, now: Sides) -> Side:
     snapshot = config.snapshots.filter(pk=intent.snapshot_id or 0).first()
     side = of_snapshot(snapshot, now.rules) if snapshot else None
     if side is None:
-        raise TailboardError("The file had no valid values before that push, so none can return.")
+        raise TailboardError(
+            "The file had no valid values before that push, so there are none to go back to."
+        )
     return side
 
 
-def _why_nothing(intent: Intent) -> str:
-    if intent.keys == [] or (intent.kind == Kind.OVERRIDE and not intent.values):
+def _why_nothing(intent: Intent, now: Sides) -> str:
+    if intent.keys == [] or (intent.kind == PushKind.OVERRIDE and not intent.values):
         return "There is nothing to push: no key was chosen."
-    if intent.kind == Kind.REPO and not intent.prune:
+    if intent.kind == PushKind.REPO and not intent.prune and now.repo and now.live:
+        changes = compare(now.repo, now.live, now.rules).changes
+        if not any(change.kind == "live_only" for change in changes):
+            return "There is nothing to push: the host's config already has the repo's values."
         return (
-            "There is nothing to push: the live file already has the repo's values, and keys "
-            "that only it has are removed only by pruning."
+            "There is nothing to push: the host's config already has the repo's values. A key "
+            "that only the host has stays, unless you choose to remove it (the `prune` option)."
         )
-    return "There is nothing to push: the live file already has these values."
+    return "There is nothing to push: the host's config already has these values."

@@ -1,33 +1,16 @@
-"""Reading pushes, for pages, charts and the API."""
-
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+"""Reading pushes, for pages and the API."""
 
 from django.db.models import QuerySet
 
 from configsync.models import ConfigFile
 from configsync.pushes.models import Push
-from configsync.pushes.states import LANDED, UNDER_WAY, State
+from configsync.pushes.states import UNDER_WAY, PushState
 from runs.accounts.models import User
 from runs.audit.models import AuditEvent
+from runs.audit.search import mask_events
 from runs.errors import NotFound, TailboardError
 from runs.models import Run
-from runs.series.rows import Position
-from runs.text import storable
-
-
-@dataclass(frozen=True, slots=True)
-class Marker:
-    push_id: int
-    state: str
-    position: Position
-    step: float | None
-    at: datetime
-    snapshot_id: int
-    # Each has `key`, `old` and `new`.
-    changes: list[dict[str, Any]]
-    url: str
+from runs.text import sanitize
 
 
 def detailed() -> QuerySet[Push]:
@@ -35,52 +18,35 @@ def detailed() -> QuerySet[Push]:
 
 
 def listed(*, run: str = "", state: str = "") -> QuerySet[Push]:
-    """Newest first."""
+    """The pushes that match the filters, newest first."""
     wanted = {"run__name": run, "state": state}
-    given = {name: storable(text) for name, text in wanted.items() if text}
+    given = {name: sanitize(text) for name, text in wanted.items() if text}
     return detailed().filter(**given).defer("lines", "reload_output", "sealed_intent")
 
 
-def push_numbered(number: int) -> Push:
+def get_push(number: int) -> Push:
     if (push := detailed().filter(pk=number).first()) is None:
         raise NotFound(f"There is no push {number}.")
     return push
 
 
 def waiting_count() -> int:
-    return Push.objects.filter(state=State.REQUESTED).count()
+    return Push.objects.filter(state=PushState.REQUESTED).count()
 
 
 def under_way(config: ConfigFile, digest: str, requested_by: User) -> Push | None:
-    """The same request by the same person, as a second tap on the button would make it."""
-    same = detailed().filter(config=config, digest=storable(digest), requested_by=requested_by)
+    """The same unfinished request by the same person, which a double click would repeat."""
+    same = detailed().filter(config=config, digest=sanitize(digest), requested_by=requested_by)
     return same.filter(state__in=UNDER_WAY).first()
 
 
 def timeline(push: Push) -> list[AuditEvent]:
     own = AuditEvent.objects.filter(subject=push.subject, action__startswith="push.")
     events = list(own.order_by("id"))
+    mask_events(events)
     for event in events if push.withheld else ():
         event.detail = ""
     return events
-
-
-def markers(run: Run) -> list[Marker]:
-    landed = run.pushes.filter(state__in=LANDED).select_related("snapshot").order_by("id")
-    return [
-        Marker(
-            push.pk,
-            push.state,
-            Position.from_json(snapshot.position),
-            snapshot.step,
-            push.written_at or snapshot.taken_at,
-            snapshot.pk,
-            push.changes,
-            push.get_absolute_url(),
-        )
-        for push in landed.defer("lines", "snapshot__sealed")
-        if (snapshot := push.snapshot)
-    ]
 
 
 def config_of(run: Run, wanted: str = "") -> ConfigFile:
@@ -88,7 +54,7 @@ def config_of(run: Run, wanted: str = "") -> ConfigFile:
     configs = [config for config in run.configs.all() if config.path]
     if not configs:
         raise TailboardError(
-            f"{run.name} watches no config on its host, so there is none to write."
+            f"{run.name} watches no config on its host, so a push has no file to write."
         )
     if wanted:
         candidates = [config for config in configs if wanted in (str(config.pk), config.path)]

@@ -1,39 +1,48 @@
-"""Every change of a push's state: a compare-and-swap, an audit event, and word to its people."""
+"""Changes a push's state by compare-and-swap, audits the change, and notifies those involved."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from celery import current_app
 from django.db import transaction
+from django.db.models import Q
 
-from configsync import overrides
-from configsync.pushes.models import Kind, Push
-from configsync.pushes.states import SOURCES, State
-from runs.accounts.models import User
-from runs.alerts.notices import notify
+from configsync.drift import deliberate_overrides
+from configsync.pushes.models import Push, PushKind
+from configsync.pushes.states import SOURCES, PushState, described
+from runs.accounts.models import Role, User
+from runs.alerts.models import Channel, Message
+from runs.alerts.models import Kind as AlertKind
+from runs.alerts.outbox import notify
 from runs.audit.events import record
-from runs.text import storable
+from runs.text import sanitize
 
-_ENDINGS = {
-    State.REJECTED: "was rejected",
-    State.CANCELLED: "was cancelled",
-    State.EXPIRED: "expired",
-    State.STALE: "is stale",
-    State.FAILED: "failed",
-}
+# A push in one of these states has ended without being written.
+_ENDINGS = (
+    PushState.REJECTED,
+    PushState.CANCELLED,
+    PushState.EXPIRED,
+    PushState.STALE,
+    PushState.FAILED,
+)
+_RELOAD_LABELS = {"hot": " (no restart needed)", "restart": " (needs a restart)"}
+_ASKS_USER = "awaits your approval"
+_ASKS_CHANNEL = "awaits an admin's approval"
 _SUMMARY_KEYS = 20
 
 
 @transaction.atomic
-def move(
+def transition(
     push: Push,
-    state: State,
+    state: PushState,
     *,
     note: str = "",
     actor: User | None = None,
-    only_from: State | None = None,
+    only_from: PushState | None = None,
     **fields: Any,
 ) -> bool:
-    """False if the push has meanwhile gone where `state` cannot be reached from."""
-    note = storable(note)
+    """Returns False if the push has meanwhile entered a state that `state` cannot follow."""
+    note = sanitize(note)
     movable = Push.objects.filter(pk=push.pk, state__in=SOURCES[state])
     if only_from:
         movable = movable.filter(state=only_from)
@@ -41,25 +50,53 @@ def move(
         return False
     for name, value in {"state": state, "note": note, **fields}.items():
         setattr(push, name, value)
-    audit(push, state, note, actor)
+    audit(push, "returned" if state == PushState.REQUESTED else state, note, actor)
+    if PushState.REQUESTED in SOURCES[state]:
+        _drop_unsent_requests(push)
     if state in _ENDINGS:
-        if push.kind == Kind.OVERRIDE and push.outcome and push.config:
-            overrides.withdraw(push.config, push.keys)
+        if push.kind in (PushKind.OVERRIDE, PushKind.ROLLBACK) and push.outcome and push.config:
+            deliberate_overrides.withdraw(push.config, push.keys)
         people = {push.requested_by, push.approved_by} - {actor}
-        tell([user for user in people if user], push, _ENDINGS[state], [note])
+        said = f"{actor.name} gave this reason: {note}" if actor and note else note
+        line = said if state == PushState.REJECTED else note
+        notify_users([user for user in people if user], push, described(state), [line])
     return True
+
+
+def queue_write(push_id: int) -> None:
+    """Ask a worker to write the push. The task is sent by name, since it lies in a higher layer."""
+    current_app.send_task("configsync.pushes.tasks.write", [push_id])
 
 
 def audit(push: Push, action: str, detail: str, actor: User | None = None) -> None:
     record(f"push.{action}", actor=actor, run=push.run.name, subject=push.subject, detail=detail)
 
 
-def tell(users: list[User], push: Push, news: str, lines: list[str]) -> None:
-    if not users:
+def ask_for_approval(push: Push) -> None:
+    requester = push.requested_by.name if push.requested_by else "A former user"
+    asks = f"{requester} asks for this push" + (f": “{push.reason}”." if push.reason else ".")
+    lines = [asks, push.note, *push.warnings]
+    admins = User.objects.filter(role=Role.ADMIN, is_active=True)
+    notify_users(admins.exclude(pk=push.requested_by_id or 0), push, _ASKS_USER, lines)
+    channels = Channel.objects.exclude(muted_kinds__contains=[AlertKind.PUSH.value])
+    notify_users(channels, push, _ASKS_CHANNEL, lines)
+
+
+def _drop_unsent_requests(push: Push) -> None:
+    """When mail has been down, nobody should be asked to approve a push that no longer waits."""
+    endings = (_ASKS_USER, _ASKS_CHANNEL)
+    asks = Q.create([("sections__0__title__endswith", ending) for ending in endings], Q.OR)
+    Message.objects.filter(asks, sent_at=None, sections__0__link=push.get_absolute_url()).delete()
+
+
+def notify_users(
+    recipients: Iterable[User | Channel], push: Push, event: str, lines: list[str]
+) -> None:
+    if not (recipients := list(recipients)):
         return
     notify(
-        users,
-        subject=f"Push {push.pk} to {push.run.name} {news}",
+        recipients,
+        subject=f"Push {push.pk} to {push.run.name} {event}",
         lines=[*filter(None, lines), f"{push.host.name}:{push.path}", *summary(push)],
         link=push.get_absolute_url(),
         thread=f"push-{push.pk}",
@@ -67,10 +104,10 @@ def tell(users: list[User], push: Push, news: str, lines: list[str]) -> None:
 
 
 def summary(push: Push) -> list[str]:
-    """One line a key: `max_turns: 70 → 30 (hot)`."""
+    """One line a key: `max_turns: 70 → 30 (no restart needed)`."""
     lines = [
         f"{change['key']}: {shown(change['old'])} → {shown(change['new'])}"
-        + ("" if change["reload"] == "unknown" else f" ({change['reload']})")
+        + _RELOAD_LABELS.get(change["reload"], "")
         for change in push.changes[:_SUMMARY_KEYS]
     ]
     more = len(push.changes) - _SUMMARY_KEYS

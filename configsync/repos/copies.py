@@ -1,7 +1,8 @@
-"""What is kept of a repo for one config, so that judging it needs no git."""
+"""The repo's files that are stored with each config, so that comparing it needs no git."""
 
 import posixpath
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -9,8 +10,8 @@ import orjson
 import zstandard
 
 from configsync.repos.git import RepoError
-from configsync.repos.reader import LIMIT_BYTES, Commit, Reader, Tree
-from runs import keys
+from configsync.repos.reader import LIMIT_BYTES, Commit, NotDownloaded, RepoReader, Tree
+from runs import crypto
 
 _PAST_COMMITS = 30
 _HYDRA_FILES = 2000
@@ -23,30 +24,37 @@ class RepoCopy:
     edited: Tree | None = None
     # The files after each of the latest commits that touched them, newest first.
     past: list[tuple[Commit, Tree]] = field(default_factory=list)
+    # The last of `past` is where a shallow clone begins, and may not have touched the files.
+    shallow: bool = False
+    # `past` ends early, since a partial clone has not downloaded the older files.
+    partial: bool = False
 
     @property
     def commit(self) -> Commit | None:
-        """The commit that made the files what they are, unless they are uncommitted."""
-        return self.past[0][0] if self.past and self.files != self.edited else None
+        """The commit that made the files what they are, if they are committed and it is known."""
+        known = self.past[:-1] if self.shallow else self.past
+        return known[0][0] if known and self.files != self.edited else None
 
     def seal(self) -> bytes:
         edited = None if self.edited is None else _encode(self.edited)
         past = [(astuple(commit), _encode(tree)) for commit, tree in self.past]
-        return _seal([_encode(self.files), edited, past])
+        return seal_json([_encode(self.files), edited, past, self.shallow, self.partial])
 
     @classmethod
     def unseal(cls, sealed: bytes | memoryview) -> "RepoCopy":
         if not sealed:
             return cls()
-        files, edited, past = _unseal(sealed)
+        # Release 0.1.0 stored neither `shallow` nor `partial`.
+        files, edited, past, *flags = unseal_json(sealed)
         return cls(
             _decode(files),
             None if edited is None else _decode(edited),
             [(Commit(*commit), _decode(tree)) for commit, tree in past],
+            *flags,
         )
 
 
-def hydra_paths(reader: Reader, commit: str, primary: str) -> list[str]:
+def hydra_paths(reader: RepoReader, commit: str, primary: str) -> list[str]:
     """Every config beside and under the primary one, since a launch may choose any group."""
     folder = posixpath.dirname(primary)
     paths = [
@@ -58,7 +66,7 @@ def hydra_paths(reader: Reader, commit: str, primary: str) -> list[str]:
 
 
 def read_copy(
-    reader: Reader, commit: str, paths: list[str], *, working: Tree | None, worktree: bool
+    reader: RepoReader, commit: str, paths: list[str], *, working: Tree | None, worktree: bool
 ) -> RepoCopy:
     """`working` holds the working tree's files, if it is a checkout of the commit."""
     [committed] = reader.trees([commit], paths)
@@ -67,17 +75,37 @@ def read_copy(
         present = {path: working[path] for path in paths if path in working}
         edited = present if _unix_lines(present) != _unix_lines(committed) else None
     room = LIMIT_BYTES // max(sum(map(len, committed.values())), 1)
-    commits = reader.log(commit, paths, max(min(_PAST_COMMITS, room), 1))
-    past = list(zip(commits, reader.trees([each.id for each in commits], paths), strict=True))
-    return RepoCopy(edited if worktree and edited is not None else committed, edited, past)
+    past, partial = _past(reader, commit, paths, max(min(_PAST_COMMITS, room), 1))
+    boundaries = reader.shallow_commits()
+    first = next((n for n, (each, _) in enumerate(past) if each.id in boundaries), None)
+    files = edited if worktree and edited is not None else committed
+    if first is None:
+        return RepoCopy(files, edited, past, partial=partial)
+    return RepoCopy(files, edited, past[: first + 1], shallow=True)
+
+
+def _past(
+    reader: RepoReader, commit: str, paths: list[str], count: int
+) -> tuple[list[tuple[Commit, Tree]], bool]:
+    """The files after each recent commit, and whether a partial clone cut that list short."""
+    commits: list[Commit] = []
+    with suppress(NotDownloaded):
+        commits = reader.log(commit, paths, count)
+        trees = reader.trees([each.id for each in commits], paths)
+        return list(zip(commits, trees, strict=True)), False
+    past = []
+    with suppress(NotDownloaded):
+        for each in commits:
+            past.append((each, reader.trees([each.id], paths)[0]))
+    return past, True
 
 
 def seal_tree(tree: Tree) -> bytes:
-    return _seal(_encode(tree))
+    return seal_json(_encode(tree))
 
 
 def unseal_tree(sealed: bytes | memoryview) -> Tree:
-    return _decode(_unseal(sealed))
+    return _decode(unseal_json(sealed))
 
 
 def _unix_lines(tree: Tree) -> Tree:
@@ -93,9 +121,9 @@ def _decode(encoded: dict[str, str]) -> Tree:
     return {path: b64decode(data) for path, data in encoded.items()}
 
 
-def _seal(value: object) -> bytes:
-    return keys.encrypt(zstandard.compress(orjson.dumps(value)))
+def seal_json(value: object) -> bytes:
+    return crypto.encrypt(zstandard.compress(orjson.dumps(value)))
 
 
-def _unseal(sealed: bytes | memoryview) -> Any:
-    return orjson.loads(zstandard.decompress(keys.decrypt(sealed)))
+def unseal_json(sealed: bytes | memoryview) -> Any:
+    return orjson.loads(zstandard.decompress(crypto.decrypt(sealed)))

@@ -1,4 +1,4 @@
-"""The caller's own account, and for admins, everyone's."""
+"""Users, their API tokens, and the folders that they are granted."""
 
 from datetime import datetime
 
@@ -9,9 +9,10 @@ from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
 from dashboard.access import role_required, user_of
-from runs.accounts import grants, passwords, tokens, users
+from runs import invitations
+from runs.accounts import passwords, tokens, users
 from runs.accounts.models import Grant, Role, Token, User
-from runs.hosts import registry
+from runs.hosts import grants, registry
 
 router = Router(tags=["accounts"])
 
@@ -113,7 +114,7 @@ def create_token(request: HttpRequest, body: TokenIn) -> Status[NewTokenOut]:
 
 @router.delete("/tokens/{int:token_id}", response={204: None})
 def revoke_token(request: HttpRequest, token_id: int) -> None:
-    """One of the caller's own, or for an admin, anyone's."""
+    """Revoke one of your own tokens. An admin can revoke anyone's."""
     tokens.revoke(token_id, actor=user_of(request))
 
 
@@ -127,20 +128,20 @@ def list_users(request: HttpRequest) -> QuerySet[User]:
 @router.post("/users", response={201: UserOut})
 @role_required(Role.ADMIN)
 def add_user(request: HttpRequest, body: UserIn) -> Status[User]:
-    """Sends no email: follow it with an invitation or a link."""
+    """Add a user. No email is sent, so next send an invitation or make a sign-in link."""
     return Status(201, users.add(body.name, body.role, body.email, actor=user_of(request)))
 
 
 @router.get("/users/{name}", response=UserOut)
 @role_required(Role.ADMIN)
 def get_user(request: HttpRequest, name: str) -> User:
-    return users.named(name)
+    return users.get_user(name)
 
 
 @router.patch("/users/{name}", response=UserOut)
 @role_required(Role.ADMIN)
 def change_user(request: HttpRequest, name: str, change: UserChange) -> User:
-    user = users.named(name)
+    user = users.get_user(name)
     users.change(user, actor=user_of(request), **change.dict())
     return user
 
@@ -148,19 +149,19 @@ def change_user(request: HttpRequest, name: str, change: UserChange) -> User:
 @router.delete("/users/{name}", response={204: None})
 @role_required(Role.ADMIN)
 def remove_user(request: HttpRequest, name: str) -> None:
-    users.remove(users.named(name), actor=user_of(request))
+    users.remove(users.get_user(name), actor=user_of(request))
 
 
 @router.post("/users/{name}/invitation", response={204: None})
 @role_required(Role.ADMIN)
 def invite_user(request: HttpRequest, name: str) -> None:
-    passwords.invite(users.named(name), actor=user_of(request))
+    invitations.invite(users.get_user(name), actor=user_of(request))
 
 
 @router.post("/users/{name}/link", response=SignInLinkOut)
 @role_required(Role.ADMIN)
 def make_sign_in_link(request: HttpRequest, name: str) -> SignInLinkOut:
-    link = passwords.issue_sign_in_link(users.named(name), actor=user_of(request))
+    link = passwords.issue_sign_in_link(users.get_user(name), actor=user_of(request))
     return SignInLinkOut(link=link)
 
 
@@ -168,24 +169,26 @@ def make_sign_in_link(request: HttpRequest, name: str) -> SignInLinkOut:
 @role_required(Role.ADMIN)
 @paginate
 def user_tokens(request: HttpRequest, name: str) -> QuerySet[Token]:
-    return users.named(name).tokens.order_by("-pk")
+    return users.get_user(name).tokens.order_by("-pk")
 
 
 @router.get("/users/{name}/grants", response=list[GrantOut])
 @role_required(Role.ADMIN)
 @paginate
 def user_grants(request: HttpRequest, name: str) -> QuerySet[Grant]:
-    return grants.held_by(users.named(name))
+    return grants.held_by(users.get_user(name))
 
 
 @router.post("/users/{name}/grants", response={201: GrantOut})
 @role_required(Role.ADMIN)
 def grant_folder(request: HttpRequest, name: str, body: GrantIn) -> Status[Grant]:
     host = registry.named(body.host)
-    return Status(201, grants.grant(users.named(name), host, body.folder, actor=user_of(request)))
+    return Status(
+        201, grants.grant(users.get_user(name), host, body.folder, actor=user_of(request))
+    )
 
 
 @router.delete("/users/{name}/grants/{int:grant_id}", response={204: None})
 @role_required(Role.ADMIN)
 def withdraw_grant(request: HttpRequest, name: str, grant_id: int) -> None:
-    grants.withdraw(users.named(name), grant_id, actor=user_of(request))
+    grants.withdraw(users.get_user(name), grant_id, actor=user_of(request))

@@ -1,4 +1,4 @@
-"""Messages, the mail server and channels. Passwords and channel URLs go in, and never come out."""
+"""Messages, the mail server and chat channels. No reply holds a password or a channel's URL."""
 
 from datetime import datetime
 from typing import Literal
@@ -11,10 +11,10 @@ from ninja.pagination import paginate
 
 from dashboard.access import role_required, user_of
 from runs.accounts.models import Role
-from runs.alerts import channels, delivery, handling, mail
-from runs.alerts.letters import Section
-from runs.alerts.models import Channel, Kind, Message, Setup
-from runs.alerts.smtp import Server
+from runs.alerts import delivery, incident_actions
+from runs.alerts.backends import channels, mail
+from runs.alerts.backends.smtp import Server
+from runs.alerts.models import Channel, Kind, Message, Section, Setup
 
 router = Router()
 
@@ -74,7 +74,7 @@ class ChannelOut(Schema):
 @router.get("/messages", response=list[MessageOut])
 @paginate
 def list_messages(request: HttpRequest, sent: bool | None = None) -> QuerySet[Message]:
-    """The caller's own, or for an admin, everyone's. Newest first."""
+    """Your own messages, newest first. An admin sees everyone's."""
     visible = delivery.visible_to(user_of(request))
     return visible if sent is None else visible.filter(sent_at__isnull=not sent)
 
@@ -113,14 +113,14 @@ def remove_mail_server(request: HttpRequest) -> None:
 @router.post("/delivery/test", response={204: None})
 @role_required(Role.ADMIN)
 def send_test_mail(request: HttpRequest) -> None:
-    """Mails the caller now. A failure is a 422 that names its cause."""
+    """Send yourself a test email now. If it fails, the answer is 422, with the cause."""
     mail.send_test(user_of(request))
 
 
 @router.put("/delivery/reminders", response={204: None})
 @role_required(Role.ADMIN)
 def set_reminders(request: HttpRequest, body: RemindersIn) -> None:
-    handling.set_reminder_hours(body.hours, actor=user_of(request))
+    incident_actions.set_reminder_hours(body.hours, actor=user_of(request))
 
 
 @router.get("/channels", response=list[ChannelOut])
@@ -139,10 +139,10 @@ def add_channel(request: HttpRequest, body: ChannelIn) -> Status[Channel]:
 @router.post("/channels/{int:channel_id}/test", response={204: None})
 @role_required(Role.ADMIN)
 def send_channel_test(request: HttpRequest, channel_id: int) -> None:
-    channels.send_test(channels.numbered(channel_id))
+    channels.send_test(channels.get_channel(channel_id))
 
 
 @router.delete("/channels/{int:channel_id}", response={204: None})
 @role_required(Role.ADMIN)
 def remove_channel(request: HttpRequest, channel_id: int) -> None:
-    channels.remove(channels.numbered(channel_id), actor=user_of(request))
+    channels.remove(channels.get_channel(channel_id), actor=user_of(request))

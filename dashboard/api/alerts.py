@@ -1,4 +1,4 @@
-"""Incidents, and each user's choice among them."""
+"""Incidents, and each user's choice of which ones to be alerted about."""
 
 from datetime import datetime
 from typing import Literal
@@ -8,10 +8,10 @@ from django.http import HttpRequest
 from ninja import Field, Router, Schema
 from ninja.pagination import paginate
 
-from dashboard.access import role_required, run_named, user_of
+from dashboard.access import get_run, role_required, user_of
 from dashboard.api import alert_delivery
 from runs.accounts.models import Role, User
-from runs.alerts import handling, subscriptions
+from runs.alerts import incident_actions, subscriptions
 from runs.alerts.models import Incident, Kind, Scope
 from runs.models import Run
 
@@ -39,7 +39,7 @@ class IncidentOut(Schema):
 
 
 class SilenceIn(Schema):
-    hours: float = Field(description="0 ends a silence.")
+    hours: float = Field(description="How long to send no alerts. 0 ends a silence.")
 
 
 class ChoicesIn(Schema):
@@ -53,7 +53,9 @@ class ChoicesOut(ChoicesIn):
 
 
 class RunChoiceIn(Schema):
-    follow: bool | None = Field(description="`null` leaves it to the caller's scope.")
+    follow: bool | None = Field(
+        description="True for the run's alerts, false for none, null to go by your `scope`."
+    )
 
 
 class RunAlertsOut(Schema):
@@ -67,9 +69,9 @@ def list_incidents(
     request: HttpRequest, run: str = "", kind: Kind | None = None, resolved: bool | None = None
 ) -> QuerySet[Incident]:
     """Newest first."""
-    found = handling.listed()
+    found = incident_actions.listed()
     if run:
-        found = found.filter(run=run_named(run))
+        found = found.filter(run=get_run(run))
     if kind:
         found = found.filter(kind=kind)
     return found if resolved is None else found.filter(resolved_at__isnull=not resolved)
@@ -77,34 +79,34 @@ def list_incidents(
 
 @router.get("/incidents/{int:incident_id}", response=IncidentOut)
 def get_incident(request: HttpRequest, incident_id: int) -> Incident:
-    return handling.numbered(incident_id)
+    return incident_actions.get_incident(incident_id)
 
 
 @router.post("/incidents/{int:incident_id}/acknowledge", response=IncidentOut)
 @role_required(Role.OPERATOR)
 def acknowledge_incident(request: HttpRequest, incident_id: int) -> Incident:
-    incident = handling.numbered(incident_id)
-    handling.acknowledge(incident, actor=user_of(request))
+    incident = incident_actions.get_incident(incident_id)
+    incident_actions.acknowledge(incident, actor=user_of(request))
     return incident
 
 
 @router.post("/incidents/{int:incident_id}/silence", response=IncidentOut)
 @role_required(Role.OPERATOR)
 def silence_incident(request: HttpRequest, incident_id: int, body: SilenceIn) -> Incident:
-    incident = handling.numbered(incident_id)
-    handling.silence(incident, body.hours, actor=user_of(request))
+    incident = incident_actions.get_incident(incident_id)
+    incident_actions.silence(incident, body.hours, actor=user_of(request))
     return incident
 
 
 @router.get("/runs/{name}/alerts", response=RunAlertsOut)
 def run_alerts(request: HttpRequest, name: str) -> RunAlertsOut:
-    return _run_alerts(user_of(request), run_named(name))
+    return _run_alerts(user_of(request), get_run(name))
 
 
 @router.put("/runs/{name}/alerts", response=RunAlertsOut)
 def choose_run(request: HttpRequest, name: str, body: RunChoiceIn) -> RunAlertsOut:
-    """Follow or mute the run, for the caller alone."""
-    user, run = user_of(request), run_named(name)
+    """Turn the run's alerts on or off, for you alone."""
+    user, run = user_of(request), get_run(name)
     subscriptions.choose_run(user, run, body.follow)
     return _run_alerts(user, run)
 
@@ -113,8 +115,8 @@ def choose_run(request: HttpRequest, name: str, body: RunChoiceIn) -> RunAlertsO
 @role_required(Role.OPERATOR)
 def silence_run(request: HttpRequest, name: str, body: SilenceIn) -> RunAlertsOut:
     """Silence the run for everyone."""
-    user, run = user_of(request), run_named(name)
-    handling.silence_run(run, body.hours, actor=user)
+    user, run = user_of(request), get_run(name)
+    incident_actions.silence_run(run, body.hours, actor=user)
     return _run_alerts(user, run)
 
 
@@ -131,7 +133,7 @@ def choose_alerts(request: HttpRequest, body: ChoicesIn) -> dict[str, object]:
 
 def _run_alerts(user: User, run: Run) -> RunAlertsOut:
     follows = subscriptions.follows(user, run)
-    return RunAlertsOut(follows=follows, silenced_until=handling.silenced_until(run))
+    return RunAlertsOut(follows=follows, silenced_until=incident_actions.silenced_until(run))
 
 
 def _choices(user: User) -> dict[str, object]:

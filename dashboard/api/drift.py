@@ -1,18 +1,22 @@
-"""A run's verdict, and where its two sides come from."""
+"""A run's drift status, and the repo and the config files that are compared."""
 
+from base64 import b64encode
 from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest
-from ninja import Query, Router, Schema, Status
+from ninja import Field, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
-from configsync import reconciling, sources, verdicts
+from configsync import repo_sync, sources
+from configsync.comparison.patch import Patch
+from configsync.drift import file_patch
 from configsync.models import ConfigFile, Watch
-from configsync.repos import syncing
-from dashboard.access import role_required, run_named, user_of
+from configsync.reporting import drift_status
+from dashboard.access import get_run, role_required, user_of
 from dashboard.api import rules, snapshots
 from dashboard.api.snapshots import LineOut
+from dashboard.queries import repo_files
 from runs.accounts.models import Role
 from runs.errors import NotFound
 from runs.models import Run
@@ -36,8 +40,10 @@ class DriftedKeyOut(Schema):
     live: str | None
     reload: str
     moved: str | None = None
+    encoding_only: bool = False
     config: int
-    mover: str
+    mover: str = Field(description="Which side changed, where that is known")
+    push: int | None = None
     commit: CommitOut | None
     since: str
     since_step: int | float | None
@@ -47,6 +53,7 @@ class DriftedKeyOut(Schema):
     override: bool
     cause: str
     cost: str
+    live_in_use: bool = Field(False, description="The trainer is confirmed to use the host's value")
 
 
 class ValidationOut(Schema):
@@ -95,32 +102,49 @@ class PatchOut(Schema):
     text: str
     command: str
     left_out: dict[str, str]
+    base64: str = Field("", description="The exact bytes. `text` escapes any that are not UTF-8.")
+
+    @staticmethod
+    def resolve_base64(patch: Patch) -> str:
+        return b64encode(patch.data).decode()
+
+
+class RepoPlace(Schema):
+    repo: str = Field("", description="An operator can give only a repo that was already added")
+    path: str = Field(
+        "", description="A folder in the repo or, with no repo, on the computer that runs Tailboard"
+    )
+    ref: str = ""
 
 
 @router.get("/runs/{name}/drift", response=DriftOut)
 def drift(request: HttpRequest, name: str) -> dict[str, Any]:
-    return verdicts.drift_json(run_named(name))
+    """Whether the config on the host matches the repo's, and which keys differ."""
+    return drift_status.drift_json(get_run(name))
 
 
 @router.post("/runs/{name}/drift/refresh", response=DriftOut)
 @role_required(Role.OPERATOR)
 def refresh_repo(request: HttpRequest, name: str) -> dict[str, Any]:
-    """Read the repo now, for every run that follows it. Call it from CI after a `git push`."""
-    run = run_named(name)
-    syncing.refresh(run)
-    return verdicts.drift_json(run)
+    """Read the repo now, for every run that uses it. Call this from CI after a `git push`."""
+    run = get_run(name)
+    repo_sync.refresh(run)
+    return drift_status.drift_json(run)
 
 
 @router.get("/runs/{name}/repo", response=RepoOut)
 def repo(request: HttpRequest, name: str) -> RepoOut:
-    return _repo_of(run_named(name))
+    return _repo_of(get_run(name))
 
 
 @router.put("/runs/{name}/repo", response=RepoOut)
 @role_required(Role.OPERATOR)
 def follow_repo(request: HttpRequest, name: str, body: RepoIn) -> RepoOut:
-    """Follow a ref or the working tree, which undoes a pin. An empty `repo` keeps the run's."""
-    run = run_named(name)
+    """Compare with a ref or the working tree from now on, and no longer with a pinned commit.
+
+    If `repo` is empty, the run keeps its repo.
+    """
+    run = get_run(name)
     sources.follow(run, **body.dict(), actor=user_of(request))
     return _repo_of(run)
 
@@ -128,45 +152,58 @@ def follow_repo(request: HttpRequest, name: str, body: RepoIn) -> RepoOut:
 @router.post("/runs/{name}/pin", response=RepoOut)
 @role_required(Role.OPERATOR)
 def pin_run(request: HttpRequest, name: str, body: PinIn) -> RepoOut:
-    """Stay at a commit: by default, the one that the run was last compared with."""
-    run = run_named(name)
+    """Keep comparing with one commit: by default, the one that the run was last compared with."""
+    run = get_run(name)
     sources.pin(run, commit=body.commit, actor=user_of(request))
     return _repo_of(run)
+
+
+@router.post("/repos/files", response=repo_files.RepoListing, tags=["runs"])
+@role_required(Role.OPERATOR)
+def browse_repos(request: HttpRequest, place: RepoPlace) -> repo_files.RepoListing:
+    """The known repos, a repo's committed files or, for an admin, the server's folders.
+
+    It changes nothing, and is a POST because a repo's URL can hold a token.
+    """
+    return repo_files.browse(**place.dict(), actor=user_of(request))
 
 
 @router.get("/runs/{name}/configs", response=list[ConfigOut])
 @paginate
 def configs(request: HttpRequest, name: str) -> Any:
-    return run_named(name).configs.all()
+    return get_run(name).configs.all()
 
 
 @router.post("/runs/{name}/configs", response={201: ConfigOut})
 @role_required(Role.OPERATOR)
 def add_config(request: HttpRequest, name: str, body: ConfigIn) -> Status[ConfigFile]:
-    """`path` is on the host, and `layers` are in the repo, lowest first."""
-    return Status(201, sources.add_config(run_named(name), **body.dict(), actor=user_of(request)))
+    """Watch another config. `path` is on the host, and `layers` are paths in the repo.
+
+    Later layers override earlier ones.
+    """
+    return Status(201, sources.add_config(get_run(name), **body.dict(), actor=user_of(request)))
 
 
 @router.delete("/runs/{name}/configs/{config_id}", response={204: None})
 @role_required(Role.OPERATOR)
 def remove_config(request: HttpRequest, name: str, config_id: int) -> Status[None]:
-    config = sources.config_numbered(run_named(name), config_id)
+    config = sources.get_config(get_run(name), config_id)
     sources.remove_config(config, actor=user_of(request))
     return Status(204, None)
 
 
 @router.get("/runs/{name}/configs/{config_id}/diff", response=list[LineOut])
 def config_diff(request: HttpRequest, name: str, config_id: int) -> Any:
-    """The lines that differ, from the repo's top layer to the live file."""
-    return reconciling.file_diff(sources.config_numbered(run_named(name), config_id))
+    """The lines that differ between the repo's file (the last, if several) and the host's."""
+    return file_patch.file_diff(sources.get_config(get_run(name), config_id))
 
 
 @router.get("/runs/{name}/configs/{config_id}/patch", response=PatchOut)
 def config_patch(
     request: HttpRequest, name: str, config_id: int, key: Query[list[str] | None] = None
 ) -> Any:
-    """A patch that gives the repo the live values: of these keys, or of all that differ."""
-    return reconciling.keep_live(sources.config_numbered(run_named(name), config_id), key)
+    """A patch that gives the repo the host's values, of these keys or of all that differ."""
+    return file_patch.keep_live(sources.get_config(get_run(name), config_id), key)
 
 
 def _repo_of(run: Run) -> RepoOut:

@@ -1,4 +1,7 @@
+"""Hosts: adding and changing them, testing their connections, and browsing their files."""
+
 from datetime import datetime
+from enum import StrEnum
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -6,9 +9,10 @@ from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
 from dashboard.access import role_required, user_of
-from dashboard.host_checks import check_host
+from dashboard.queries import host_files
+from dashboard.queries.host_checks import check_host
 from runs.accounts.models import Role
-from runs.hosts import checkup, connections, registry, trust
+from runs.hosts import connections, diagnostics, key_confirmation, registry
 from runs.hosts.models import Gap, Host
 
 router = Router(tags=["hosts"])
@@ -25,7 +29,7 @@ class HostOut(Schema):
     error: str = Field(alias="trouble")
     polled_at: datetime | None
     watched_since: datetime | None
-    follower: str
+    follower: str = Field(description="The worker that polls the host")
 
 
 class LineIn(Schema):
@@ -47,9 +51,17 @@ class AddedOut(Schema):
     warnings: list[str]
 
 
+class Standing(StrEnum):
+    # This is `key_confirmation.HostKeyStatus`, under the name that generated clients know.
+    PINNED = "pinned"
+    KNOWN = "known"
+    NEW = "new"
+    CHANGED = "changed"
+
+
 class OfferOut(Schema):
     fingerprint: str
-    standing: trust.Standing
+    standing: Standing
     needs_confirmation: bool
     text: str
 
@@ -70,7 +82,7 @@ class LineTestIn(PathsIn):
 
 class CheckOut(Schema):
     step: str
-    result: checkup.Result
+    result: diagnostics.Result
     text: str
     cause: str
 
@@ -94,9 +106,10 @@ def list_hosts(request: HttpRequest) -> QuerySet[Host]:
 @router.post("/hosts", response={200: AddedOut, 201: AddedOut})
 @role_required(Role.ADMIN)
 def add_host(request: HttpRequest, body: HostIn) -> Status:
-    """Add a host, or give one a new line.
+    """Add a host, or give an existing one a new ssh command in `line`.
 
-    A key seen for the first time is pinned. A changed one answers 409 unless `trust` names it.
+    A host key that is seen for the first time is remembered. If the key has changed, the answer is
+    409, unless `trust` is the new key's fingerprint.
     """
     added = registry.add(**body.model_dump(), actor=user_of(request))
     return Status(201 if added.created else 200, added)
@@ -140,7 +153,7 @@ def resume_host(request: HttpRequest, name: str) -> Host:
 
 @router.post("/hosts/{name}/test", response=list[CheckOut])
 @role_required(Role.ADMIN)
-def test_host(request: HttpRequest, name: str, body: PathsIn) -> list[checkup.Check]:
+def test_host(request: HttpRequest, name: str, body: PathsIn) -> list[diagnostics.Check]:
     """Test the connection, and the given paths or else those of the host's runs."""
     return check_host(registry.named(name), body.read, body.write)
 
@@ -148,26 +161,33 @@ def test_host(request: HttpRequest, name: str, body: PathsIn) -> list[checkup.Ch
 @router.get("/hosts/{name}/gaps", response=list[GapOut])
 @paginate
 def list_gaps(request: HttpRequest, name: str) -> QuerySet[Gap]:
-    """The times in which the host was not polled, latest first."""
+    """The periods in which the host was not polled, latest first."""
     return registry.named(name).gaps.order_by("-end")
+
+
+@router.get("/hosts/{name}/files", response=host_files.Place, tags=["runs"])
+@role_required(Role.OPERATOR)
+def browse(request: HttpRequest, name: str, path: str = "") -> host_files.Place:
+    """List a folder on the host, with the logs and configs under it, or preview a file."""
+    return host_files.browse(registry.named(name), path, actor=user_of(request))
 
 
 @router.post("/ssh/scan", response=OfferOut)
 @role_required(Role.ADMIN)
-def scan_line(request: HttpRequest, body: LineIn) -> trust.Offer:
-    """The key that adding this host would pin."""
+def scan_line(request: HttpRequest, body: LineIn) -> key_confirmation.PresentedKey:
+    """The host key that Tailboard would remember if this host were added."""
     registry.check_name(body.name)
-    return trust.examine(**body.model_dump())
+    return key_confirmation.examine(**body.model_dump())
 
 
 @router.post("/ssh/test", response=list[CheckOut])
 @role_required(Role.ADMIN)
-def test_line(request: HttpRequest, body: LineTestIn) -> list[checkup.Check]:
-    """Test an ssh line, without adding it."""
-    return checkup.of_line(**body.model_dump())
+def test_line(request: HttpRequest, body: LineTestIn) -> list[diagnostics.Check]:
+    """Test an ssh command, without adding its host."""
+    return diagnostics.of_line(**body.model_dump())
 
 
 @router.get("/ssh/key", response=KeyOut)
 def own_key(request: HttpRequest) -> KeyOut:
-    """The public half of the instance's own SSH key."""
+    """Tailboard's own public SSH key."""
     return KeyOut(public_key=connections.public_key())

@@ -1,15 +1,21 @@
+"""A run's logs of metrics, and the text that its trainer prints."""
+
 from datetime import datetime
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from dashboard.access import role_required, run_named, user_of
+from dashboard.access import get_run, role_required, user_of
+from runs import editing
 from runs.accounts.models import Role
 from runs.logs.detect import FORMATS
+from runs.models import Output
+from runs.secrets import mask_secrets
 from runs.series import catalog
-from runs.tailing import logs, rereading, splitting
+from runs.tailing import manage_logs, output, rereading
 from runs.tailing.models import BadLine, Log, Segment
 
 router = Router(tags=["logs"])
@@ -28,13 +34,18 @@ class LogOut(Schema):
     bad_rows: int
     bad_values: int
     resumes: int
-    restart_row: int | None = Field(description="Where it last went back to its first step.")
+    restart_row: int | None = Field(
+        description="The row at which the log last went back to its first step."
+    )
     size_bytes: int
     read_bytes: int
-    progress: float | None = Field(description="From 0 to 1 during a backfill.")
+    progress: float | None = Field(
+        description="From 0 to 1, while the log's history is being read."
+    )
     modified_at: datetime | None = Field(description="Null while the file does not exist.")
     last_row_at: datetime | None
     error: str
+    warning: str = Field(description="Why the log looks only partly understood, if it does.")
 
     @staticmethod
     def resolve_resumes(log: Log) -> int:
@@ -51,15 +62,21 @@ class BadLineOut(Schema):
     bad_values: int = Field(alias="values", description="Zero where the whole line was skipped.")
     seen_at: datetime
 
+    @staticmethod
+    def resolve_reason(bad: BadLine) -> str:
+        return mask_secrets(bad.reason)
+
 
 class SegmentOut(Schema):
     first_row: int
-    cause: str = Field(description="What became of the file before; empty for the first.")
+    cause: str = Field(
+        description="What happened to the previous file. Empty for the first segment."
+    )
     started_at: datetime
 
 
 class FormatIn(Schema):
-    format: str = Field("", description=f"One of {', '.join(FORMATS)}; detected where empty.")
+    format: str = Field("", description=f"One of {', '.join(FORMATS)}. If empty, it is detected.")
     line_pattern: str = ""
 
 
@@ -73,20 +90,31 @@ class StepKeyIn(Schema):
 
 
 class Split(Schema):
-    name: str = Field(description="The new run's.")
+    name: str = Field(description="The new run's name.")
+
+
+class PrintedLine(Schema):
+    id: int
+    text: str
+
+
+class Printed(Schema):
+    lines: list[PrintedLine]
+    unfinished: str
+    error: str
 
 
 @router.get("/runs/{name}/logs", response=list[LogOut])
 @paginate
 def list_logs(request: HttpRequest, name: str) -> QuerySet[Log]:
-    return run_named(name).logs.all()
+    return get_run(name).logs.all()
 
 
 @router.post("/runs/{name}/logs", response={201: LogOut})
 @role_required(Role.OPERATOR)
 def add_log(request: HttpRequest, name: str, body: LogIn) -> Status[Log]:
-    log = logs.attach_log(
-        run_named(name),
+    log = manage_logs.attach_log(
+        get_run(name),
         body.path,
         actor=user_of(request),
         log_format=body.format,
@@ -98,43 +126,46 @@ def add_log(request: HttpRequest, name: str, body: LogIn) -> Status[Log]:
 
 @router.get("/runs/{name}/logs/{int:log_id}", response=LogOut)
 def get_log(request: HttpRequest, name: str, log_id: int) -> Log:
-    return logs.log_of(run_named(name), log_id)
+    return manage_logs.log_of(get_run(name), log_id)
 
 
 @router.delete("/runs/{name}/logs/{int:log_id}", response={204: None})
 @role_required(Role.OPERATOR)
 def stop_following_log(request: HttpRequest, name: str, log_id: int) -> Status[None]:
-    """Its rows stay. A log without any is removed."""
-    logs.stop_following(logs.log_of(run_named(name), log_id), actor=user_of(request))
+    """Stop reading a log. Its rows stay. A log without any rows is removed."""
+    manage_logs.stop_following(manage_logs.log_of(get_run(name), log_id), actor=user_of(request))
     return Status(204, None)
 
 
 @router.get("/runs/{name}/logs/{int:log_id}/bad-lines", response=list[BadLineOut])
 @paginate
 def list_bad_lines(request: HttpRequest, name: str, log_id: int) -> QuerySet[BadLine]:
-    """The latest ones, newest first."""
-    return logs.log_of(run_named(name), log_id).bad_lines.all()
+    """The latest lines that could not be read in full, newest first."""
+    return manage_logs.log_of(get_run(name), log_id).bad_lines.all()
 
 
 @router.get("/runs/{name}/logs/{int:log_id}/segments", response=list[SegmentOut])
 @paginate
 def list_segments(request: HttpRequest, name: str, log_id: int) -> QuerySet[Segment]:
-    return logs.log_of(run_named(name), log_id).segments.all()
+    return manage_logs.log_of(get_run(name), log_id).segments.all()
 
 
 @router.put("/runs/{name}/logs/{int:log_id}/step-key", response=LogOut)
 @role_required(Role.OPERATOR)
 def set_step_key(request: HttpRequest, name: str, log_id: int, body: StepKeyIn) -> Log:
-    log = logs.log_of(run_named(name), log_id)
+    log = manage_logs.log_of(get_run(name), log_id)
     return rereading.set_step_key(log, body.step_key, actor=user_of(request))
 
 
 @router.post("/runs/{name}/logs/{int:log_id}/reread", response=LogOut)
 @role_required(Role.OPERATOR)
 def reread_log(request: HttpRequest, name: str, log_id: int, body: FormatIn) -> Log:
-    """409 where the file no longer holds the rows that were read."""
+    """Read a log again from its start, in another format.
+
+    The answer is 409 if the file no longer holds the rows that were read.
+    """
     return rereading.reread(
-        logs.log_of(run_named(name), log_id),
+        manage_logs.log_of(get_run(name), log_id),
         log_format=body.format,
         line_pattern=body.line_pattern,
         actor=user_of(request),
@@ -144,6 +175,15 @@ def reread_log(request: HttpRequest, name: str, log_id: int, body: FormatIn) -> 
 @router.post("/runs/{name}/split", response={201: Split})
 @role_required(Role.OPERATOR)
 def split_run(request: HttpRequest, name: str, body: Split) -> Status[Split]:
-    """Make a new run of the rows since the latest return to the first step."""
-    later = splitting.split_off(run_named(name), body.name, actor=user_of(request))
+    """Make a new run from the rows since the log last went back to its first step."""
+    later = editing.split_off(get_run(name), body.name, actor=user_of(request))
     return Status(201, Split(name=later.name))
+
+
+@router.get("/runs/{name}/output", response=Printed, tags=["runs"])
+def get_output(request: HttpRequest, name: str, after: int = 0) -> dict[str, Any]:
+    """The stored lines of what the trainer printed, after the line whose id is `after`."""
+    run = get_run(name)
+    state = Output.objects.filter(run=run).first() or Output(run=run)
+    lines = output.lines_after(run, after)
+    return {"lines": lines, "unfinished": output.unfinished_line(state), "error": state.error}

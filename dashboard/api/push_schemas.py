@@ -1,21 +1,22 @@
-"""The shapes of the push routes."""
+"""The requests and replies of the push routes."""
 
 import json
 from datetime import datetime
 from typing import Any, Literal
 
 from ninja import Field, Schema
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_serializer
 
 from configsync.pushes import queries
-from configsync.pushes.models import Kind, Push
+from configsync.pushes.models import Push, PushKind
 from configsync.pushes.proposals import Intent
 from dashboard.api.snapshots import LineOut
 from runs.errors import TailboardError
+from runs.secrets import mask_secrets
 
 
 class Strict(Schema):
-    """A misspelt `keys` must not push everything."""
+    """Refuses unknown fields, so that a misspelt `keys` cannot push every key."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -33,9 +34,9 @@ class PushRequest(Strict):
         narrowed = self.keys is not None or self.prune
         if self.values is not None:
             if narrowed or self.kind != "repo":
-                raise TailboardError("`values` goes alone: without `keys`, `prune` or `kind`.")
+                raise TailboardError("`values` cannot be combined with `keys`, `prune` or `kind`.")
             typed = {key: _as_typed(value) for key, value in self.values.items()}
-            return Intent(Kind.OVERRIDE, values=typed)
+            return Intent(PushKind.OVERRIDE, values=typed)
         if narrowed and self.kind != "repo":
             raise TailboardError("A whole file is written as it is: leave out `keys` and `prune`.")
         return Intent(self.kind, self.keys, self.prune)
@@ -67,9 +68,23 @@ class Change(Schema):
     kind: str
     old: str | None
     new: str | None
-    live: str | None = Field(description="`old`, under its name in `diff --json`")
-    repo: str | None = Field(description="`new`, even where it is a rollback's or an override's")
+    live: str | None = Field(description="The same as `old`, named as in `diff --json`")
+    repo: str | None = Field(
+        description="The same as `new`, even in a rollback or an override. See `repo_value`"
+    )
+    repo_value: str | None = Field(
+        None,
+        description="The repo's own value when the push was requested, or null if it had none "
+        "that could be read. Pushes that release 0.1.0 recorded leave this field out",
+    )
     reload: str
+
+    @model_serializer(mode="wrap")
+    def _leave_out_what_was_not_recorded(self, serialize: Any):  # type: ignore[no-untyped-def]  # noqa: ANN202
+        # A return annotation would take the place of this class's fields in the OpenAPI schema.
+        return {
+            name: value for name, value in serialize(self).items() if name in self.model_fields_set
+        }
 
 
 class PushPreview(Schema):
@@ -153,6 +168,10 @@ class PushDetail(PushSummary):
     @staticmethod
     def resolve_step(push: Push) -> float | None:
         return push.snapshot.step if push.snapshot else None
+
+    @staticmethod
+    def resolve_reload_output(push: Push) -> str:
+        return mask_secrets(push.reload_output)
 
     @staticmethod
     def resolve_timeline(push: Push) -> list[Any]:

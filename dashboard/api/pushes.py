@@ -1,21 +1,19 @@
-from datetime import date
+"""Pushes: previewing, requesting, approving and rolling them back."""
+
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpRequest, StreamingHttpResponse
-from ninja import Query, Router, Schema, Status
+from django.http import HttpRequest
+from ninja import Router, Status
 from ninja.pagination import paginate
 
-from configsync.pushes import approvals, policies, queries, siblings
-from configsync.pushes.catching_up import current_config
+from configsync.pushes import approvals, bulk, policies, queries
 from configsync.pushes.models import Policy, Push
 from configsync.pushes.proposals import Proposal, propose
-from dashboard.access import role_required, run_named, user_of
+from configsync.repo_sync import current_config
+from dashboard.access import get_run, role_required, user_of
 from dashboard.api import push_schemas as shapes
-from dashboard.responses import download
 from runs.accounts.models import Role
-from runs.audit import search
-from runs.audit.models import AuditEvent
 
 router = Router(tags=["pushes"])
 
@@ -23,26 +21,33 @@ router = Router(tags=["pushes"])
 @router.get("/pushes", response=list[shapes.PushSummary])
 @paginate
 def list_pushes(request: HttpRequest, run: str = "", state: str = "") -> QuerySet[Push]:
-    """Newest first. `state=requested` is the approvals inbox."""
+    """Newest first. `state=requested` lists the pushes that wait for approval."""
     return queries.listed(run=run, state=state)
 
 
 @router.get("/runs/{name}/pushes", response=list[shapes.PushSummary])
 @paginate
 def list_run_pushes(request: HttpRequest, name: str) -> QuerySet[Push]:
-    return queries.listed(run=run_named(name).name)
+    return queries.listed(run=get_run(name).name)
 
 
 @router.post("/runs/{name}/pushes", response={201: shapes.PushDetail})
 @role_required(Role.OPERATOR)
 def request_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> Status[Push]:
-    """An operator's push is `requested`, and an admin's is approved at once.
+    """Request a push. An operator's waits for approval, and an admin's is approved at once.
 
-    `values` proposes an override. `digest`, from a preview, makes sure that this is that push.
+    `values` writes those values in place of the repo's, as an override. Send the `digest` of a
+    preview to make sure that the push is the one that you saw. Repeating a request while its push
+    is under way returns that push.
     """
-    config = current_config(run_named(name), str(body.config))
+    config = current_config(get_run(name), str(body.config))
     push = approvals.request(
-        config, body.intent(), actor=user_of(request), reason=body.reason, digest=body.digest
+        config,
+        body.intent(),
+        actor=user_of(request),
+        reason=body.reason,
+        digest=body.digest,
+        reuse=True,
     )
     return Status(201, push)
 
@@ -51,27 +56,27 @@ def request_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> S
 @role_required(Role.OPERATOR)
 def preview_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> Proposal:
     """What the same request would change. Nothing is recorded or written."""
-    return propose(current_config(run_named(name), str(body.config)), body.intent())
+    return propose(current_config(get_run(name), str(body.config)), body.intent())
 
 
 @router.post("/runs/{name}/pushes/all", response=list[shapes.RunResult])
 @role_required(Role.OPERATOR)
-def push_to_all(request: HttpRequest, name: str, body: shapes.AllRequest) -> list[siblings.Result]:
+def push_to_all(request: HttpRequest, name: str, body: shapes.AllRequest) -> list[bulk.Result]:
     """Push to every unfinished, drifted run that shares this run's repo file."""
-    config = current_config(run_named(name), str(body.config))
-    return siblings.push_all(config, actor=user_of(request), reason=body.reason)
+    config = current_config(get_run(name), str(body.config))
+    return bulk.push_all(config, actor=user_of(request), reason=body.reason)
 
 
 @router.get("/pushes/{number}", response=shapes.PushDetail)
 def get_push(request: HttpRequest, number: int) -> Push:
-    return queries.push_numbered(number)
+    return queries.get_push(number)
 
 
 @router.post("/pushes/{number}/approve", response=shapes.PushDetail)
 @role_required(Role.ADMIN)
 def approve_push(request: HttpRequest, number: int, body: shapes.Approval) -> Push:
-    """409 if the digest differs, or the push is no longer `requested`."""
-    push = queries.push_numbered(number)
+    """Approve a push. The answer is 409 if `digest` differs, or it is no longer `requested`."""
+    push = queries.get_push(number)
     approvals.approve(push, digest=body.digest, actor=user_of(request))
     return push
 
@@ -79,7 +84,7 @@ def approve_push(request: HttpRequest, number: int, body: shapes.Approval) -> Pu
 @router.post("/pushes/{number}/reject", response=shapes.PushDetail)
 @role_required(Role.ADMIN)
 def reject_push(request: HttpRequest, number: int, body: shapes.Reason) -> Push:
-    push = queries.push_numbered(number)
+    push = queries.get_push(number)
     approvals.reject(push, reason=body.reason, actor=user_of(request))
     return push
 
@@ -87,7 +92,7 @@ def reject_push(request: HttpRequest, number: int, body: shapes.Reason) -> Push:
 @router.post("/pushes/{number}/cancel", response=shapes.PushDetail)
 @role_required(Role.OPERATOR)
 def cancel_push(request: HttpRequest, number: int) -> Push:
-    push = queries.push_numbered(number)
+    push = queries.get_push(number)
     approvals.cancel(push, actor=user_of(request))
     return push
 
@@ -97,9 +102,9 @@ def cancel_push(request: HttpRequest, number: int) -> Push:
 def roll_back_push(
     request: HttpRequest, number: int, body: shapes.RollbackRequest | None = None
 ) -> Status[Push]:
-    """A new push of the old values, whatever the repo holds. It is approved like any other."""
+    """Request a push of the old values, whatever the repo holds. It needs the usual approval."""
     body = body or shapes.RollbackRequest()
-    push = queries.push_numbered(number)
+    push = queries.get_push(number)
     actor = user_of(request)
     return Status(201, approvals.roll_back(push, actor=actor, **body.model_dump()))
 
@@ -107,15 +112,18 @@ def roll_back_push(
 @router.get("/runs/{name}/push-settings", response=shapes.PushSettings)
 @role_required(Role.ADMIN)
 def get_push_settings(request: HttpRequest, name: str) -> dict[str, Any]:
-    return _settings(policies.policy_of(run_named(name)))
+    return _settings(policies.policy_of(get_run(name)))
 
 
 @router.put("/runs/{name}/push-settings", response=shapes.PushSettings)
 @role_required(Role.ADMIN)
 def set_push_settings(request: HttpRequest, name: str, body: shapes.PushSettings) -> dict[str, Any]:
-    """The reload step is `signal` to the process in `pid_file`, or `command`."""
+    """Set how the run's pushes are approved, and how its trainer is told to reload.
+
+    After a write, Tailboard sends `signal` to the process in `pid_file`, or runs `command`.
+    """
     fields = body.model_dump()
-    return _settings(policies.set_policy(run_named(name), **fields, actor=user_of(request)))
+    return _settings(policies.set_policy(get_run(name), **fields, actor=user_of(request)))
 
 
 def _settings(policy: Policy) -> dict[str, Any]:
@@ -125,25 +133,3 @@ def _settings(policy: Policy) -> dict[str, Any]:
         "signal": policy.signal,
         "command": policies.command_of(policy),
     }
-
-
-class AuditFilter(Schema):
-    action: str = ""
-    actor: str = ""
-    run: str = ""
-    text: str = ""
-    since: date | None = None
-    until: date | None = None
-
-
-@router.get("/audit", response=list[shapes.Event], tags=["audit"])
-@paginate
-def list_audit_events(request: HttpRequest, wanted: Query[AuditFilter]) -> QuerySet[AuditEvent]:
-    """Newest first. `action` is one such as `push.approved`, or a family such as `push`."""
-    return search.matching(search.Filter(**wanted.model_dump()))
-
-
-@router.get("/audit/export", tags=["audit"])
-def export_audit_events(request: HttpRequest, wanted: Query[AuditFilter]) -> StreamingHttpResponse:
-    """As CSV, oldest first."""
-    return download(search.as_csv(search.Filter(**wanted.model_dump())), search.FILENAME)

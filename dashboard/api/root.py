@@ -1,24 +1,26 @@
-"""The API under `/api/v1`: who may call it, and how it answers."""
+"""The API under `/api/v1`: its routers, its authentication, and the form of its errors."""
 
 from typing import Any
 
 import orjson
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
-from ninja.errors import ValidationError
+from ninja.errors import AuthenticationError, ValidationError
 from ninja.operation import Operation
 from ninja.renderers import BaseRenderer
 from ninja.responses import NinjaJSONEncoder
+from ninja.security import HttpBearer, SessionAuth
 
 from dashboard.access import REQUIRED_ROLE, require_role
-from dashboard.api.auth import AUTH
-from dashboard.responses import status_of
-from runs.accounts.models import Role
+from dashboard.responses import http_status
+from runs.accounts import tokens
+from runs.accounts.models import Role, User
 from runs.errors import Forbidden, TailboardError
 
 _AREAS = [
     "runs",
-    "views",
+    "code",
+    "comparisons",
     "series",
     "logs",
     "drift",
@@ -26,13 +28,36 @@ _AREAS = [
     "pushes",
     "alerts",
     "hosts",
+    "scanning",
+    "vitals",
     "accounts",
     "system",
 ]
 
 
+class BearerToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        if user := tokens.user_for(token.strip()):
+            request.user = user
+        return user
+
+
+class Session(SessionAuth):
+    def __call__(self, request: HttpRequest) -> object | None:
+        # With no session there is nothing to forge, so the answer is 401 and not CSRF's 403.
+        # A request with a bad token is refused even if it has a session. Any other scheme in the
+        # header, such as Basic, is a proxy's, and is ignored.
+        bearer = request.headers.get("Authorization", "").lower().startswith("bearer")
+        if bearer or not request.user.is_authenticated:
+            return None
+        return super().__call__(request)
+
+
+AUTH = [BearerToken(), Session()]
+
+
 def _signed_in(view: Any) -> Any:
-    """The docs and the schema are as closed as the routes."""
+    """The API's docs and schema need the same authentication as its routes."""
 
     def guarded(request: HttpRequest, **kwargs: Any) -> Any:
         if not any(authenticate(request) for authenticate in AUTH):
@@ -54,14 +79,17 @@ class StrictJSON(BaseRenderer):
 
 class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
-        """Generated clients name their calls so, and must not break when a module moves."""
+        """Generated clients name their calls by this id, so it must not depend on the module."""
         return str(operation.view_func.__name__)
 
 
 api = Api(
     title="Tailboard",
     version="1",
-    description="Send `Authorization: Bearer TOKEN`. An error's `detail` names its cause.",
+    description=(
+        "Send the header `Authorization: Bearer TOKEN`. To make a token, run "
+        "`tailboard token NAME`. The reply to a failed request gives the cause in `detail`."
+    ),
     urls_namespace="api",
     auth=AUTH,
     renderer=StrictJSON(),
@@ -81,6 +109,12 @@ def _bad_input(request: HttpRequest, error: Any) -> HttpResponse:
     return api.create_response(request, {"detail": f"{causes}."}, status=422)
 
 
+@api.exception_handler(AuthenticationError)
+def _not_signed_in(request: HttpRequest, error: Any) -> HttpResponse:
+    detail = "The token is missing, unknown or revoked. Make a new one on your account's page."
+    return api.create_response(request, {"detail": detail}, status=401)
+
+
 @api.exception_handler(TailboardError)
 def _named_error(request: HttpRequest, error: Any) -> HttpResponse:
-    return api.create_response(request, {"detail": str(error)}, status=status_of(error))
+    return api.create_response(request, {"detail": str(error)}, status=http_status(error))

@@ -1,4 +1,4 @@
-"""Runs: watching, listing, changing and deleting them."""
+"""Runs and groups of runs: watching, listing, changing and deleting them."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,17 +10,24 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
-from configsync import verdicts
-from configsync.evidence import gate
-from dashboard import standing
-from dashboard.access import role_required, run_named, user_of
-from runs import attaching, editing, groups
+from configsync.evidence import queries
+from configsync.reporting import drift_status
+from configsync.reporting.flag_details import FlagDetail, flag_details
+from configsync.scanning import watching
+from dashboard import access
+from dashboard.access import role_required, user_of
+from dashboard.api.code import RunCode, code_json
+from dashboard.queries import evidence, run_status
+from runs import attaching, editing
 from runs.accounts import users
 from runs.accounts.models import Role
-from runs.alerts import activity
+from runs.alerts import incidents
+from runs.groups import service
 from runs.hosts import registry
 from runs.models import Group, Run
 from runs.spec import WatchSpec
+from runs.status import activity
+from runs.trainers import queries as trainers
 
 router = Router(tags=["runs"])
 
@@ -41,10 +48,13 @@ class Listed(Schema):
     drifted_keys: list[str]
     open_incidents: int
     needs_attention: bool
+    log_errors: list[str] = Field([], description="Why a log cannot be read, such as its format")
+    log_warnings: list[str] = Field([], description="Why a log looks only partly understood")
     rows: int
     bad_rows: int
-    backfill: float | None = Field(description="From 0 to 1, while history is being read")
+    backfill: float | None = Field(description="From 0 to 1, while the log's history is being read")
     step: int | float | None
+    step_unit: str = Field("step", description="What `step` counts: step, epoch or episode")
     step_budget: float | None
     steps_per_second: float | None
     seconds_left: float | None
@@ -52,12 +62,55 @@ class Listed(Schema):
     last_value: float | None
 
 
+class RunTrainer(Schema):
+    """The run's trainer: the one that is running, or else the last one to end."""
+
+    state: Literal["running", "completed", "crashed", "ended", "unknown"]
+    pid: int | None = None
+    slurm_job: str | None = None
+    command: str | None = None
+    folder: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = Field(None, description="When Tailboard found that it was gone")
+    cause: str | None = Field(None, description="What shows how it ended")
+    last_lines: list[str] = Field([], description="What it printed last, once it has ended")
+    flags: dict[str, str] = Field({}, description="The config keys that its command line sets")
+    flag_details: list[FlagDetail] = Field([], description="Each flag beside the files' values")
+    why_unknown: str | None = Field(None, description="Why its state is `unknown`, if it is")
+
+
+class RunIncident(Schema):
+    id: int
+    kind: str
+    title: str
+
+
 class Detailed(Listed):
+    incidents: list[RunIncident] = Field(
+        [], description="The open incidents of the run, and of its host while the run is unfinished"
+    )
+    trainer: RunTrainer
+    code: RunCode
     pinned_metrics: list[str]
-    drift: dict[str, Any] = Field(description="As `tailboard diff --json`")
+    drift: dict[str, Any] = Field(
+        description="The drift status, in the form of `tailboard diff --json`"
+    )
     evidence: list[dict[str, Any]]
-    problems: list[str] = Field(description="Beside drift, why `tailboard status` exits 1")
-    errors: list[str] = Field(description="What cannot be read")
+    problems: list[str] = Field(
+        description="The reasons, other than drift, for which `tailboard status` exits with 1"
+    )
+    evidence_error: str = Field(
+        "",
+        description="Why the evidence could not be checked. It is also in `problems`, but makes "
+        "`tailboard status` exit with 2",
+    )
+    unconfirmed_keys: list[str] = Field(
+        [], description="Changed since the running trainer started, and not known to be in use"
+    )
+    unevaluated_rules: list[str] = Field(
+        [], description="Each rule that cannot be evaluated or still waits for rows, and why"
+    )
+    errors: list[str] = Field(description="Why the host or any of the run's files cannot be read")
 
 
 class Listing(Schema):
@@ -80,7 +133,11 @@ class NewRun(Schema, extra="forbid"):
 
     name: str
     host: str
-    logs: list[str]
+    logs: list[str] = []
+    folder: str = Field("", description="A trainer's output folder, or a folder of them")
+    pid: int | None = Field(
+        None, gt=0, description="A trainer from the host's scan. It supplies all that is left empty"
+    )
     config: str = ""
     output: str = ""
     heartbeat: str = ""
@@ -118,21 +175,43 @@ class Changes(Schema, extra="forbid"):
     heartbeat_path: str = ""
 
 
+class GroupChanges(Schema, extra="forbid"):
+    """The options of `tailboard watch`. Only those that are sent change."""
+
+    host: str = ""
+    logs: list[str] = Field([], description="The pattern, and then any further logs")
+    folder: str = Field("", description="The folder that holds the runs, in place of a pattern")
+    config: str = ""
+    output: str = ""
+    heartbeat: str = ""
+    slurm_job: str = ""
+    log_format: str = ""
+    line_pattern: str = ""
+    step_key: str = ""
+    repo: str = ""
+    repo_configs: list[str] = []
+    ref: str = ""
+    worktree: bool = False
+    rules: str = ""
+
+
 class ListedGroup(Schema):
     name: str
     host: str = Field(alias="host.name")
     spec: dict[str, Any]
-    scan_after: datetime | None = Field(description="Null once it takes no new runs")
+    scan_after: datetime | None = Field(description="Null once the group has stopped adding runs")
     error: str
 
 
-def _listed(one: standing.Standing) -> dict[str, Any]:
+def _listed(one: run_status.RunStatus) -> dict[str, Any]:
     run = one.run
     assert one.summary is not None
     derived = (
         "connection",
         "activity",
         "needs_attention",
+        "log_errors",
+        "log_warnings",
         "backfill",
         "steps_per_second",
         "seconds_left",
@@ -155,29 +234,60 @@ def _listed(one: standing.Standing) -> dict[str, Any]:
     }
 
 
-def _all_listed(standings: Sequence[standing.Standing]) -> list[dict[str, Any]]:
-    return [_listed(one) for one in standing.with_summaries(standings)]
+def _all_listed(statuses: Sequence[run_status.RunStatus]) -> list[dict[str, Any]]:
+    return [_listed(one) for one in run_status.with_summaries(statuses)]
+
+
+def _trainer(run: Run) -> dict[str, Any]:
+    trainer = trainers.latest(run)
+    state = {
+        "state": trainers.state_of(run, trainer).value,
+        "why_unknown": trainers.why_unknown(run, trainer) or None,
+    }
+    if trainer is None:
+        return state
+    (shown,) = trainers.masked(run, [trainer])
+    flags = flag_details(run, trainer)
+    return state | {
+        "pid": trainer.pid,
+        "slurm_job": trainer.slurm_job or None,
+        "command": shown.command or None,
+        "folder": trainer.folder or None,
+        "started_at": trainer.started_at,
+        "ended_at": trainer.ended_at,
+        "cause": shown.cause or None,
+        "last_lines": shown.last_lines,
+        "flags": {flag.key: flag.value for flag in flags},
+        "flag_details": flags,
+    }
 
 
 def _detailed(run: Run) -> dict[str, Any]:
-    listed = _listed(standing.standing_of(run))
+    listed = _listed(run_status.status_of(run))
     errors = [
         run.host.trouble,
         run.host.watcher_error(run.pk),
         *(log.error for log in run.logs.all()),
+        run.heartbeat_error,
     ]
     return listed | {
+        "trainer": _trainer(run),
+        "code": code_json(run),
+        "incidents": list(incidents.open_for(run)),
         "pinned_metrics": run.pinned_metrics,
-        "drift": verdicts.drift_json(run),
-        "evidence": gate.evidence_json(run),
-        "problems": gate.problems(run),
+        "drift": drift_status.drift_json(run),
+        "evidence": evidence.evidence_json(run),
+        "problems": evidence.problems(run),
+        "evidence_error": queries.review_error(run),
+        "unconfirmed_keys": queries.maybe_unread(run),
+        "unevaluated_rules": evidence.unevaluated_rules(run),
         "errors": [error for error in errors if error],
     }
 
 
 @router.get("/runs", response=Listing)
 def list_runs(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
-    found = standing.find(
+    found = run_status.find(
         text=search.q,
         tag=search.tag,
         group=search.group,
@@ -190,25 +300,29 @@ def list_runs(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
 @router.post("/runs", response={201: Attached})
 @role_required(Role.OPERATOR)
 def watch(request: HttpRequest, new: NewRun) -> Status[dict[str, Any]]:
-    """Start following a run, or each match of a pattern."""
-    spec = WatchSpec(**new.dict(exclude={"name", "host"}))
-    made = attaching.attach(new.name, registry.named(new.host), spec, actor=user_of(request))
-    listed = _all_listed(standing.standings(made.runs))
+    """Start watching a run. A pattern, or a folder of several runs, starts a group of runs."""
+    spec = WatchSpec(**new.dict(exclude={"name", "host", "pid"}))
+    host, actor = registry.named(new.host), user_of(request)
+    if new.pid or (spec.slurm_job and not (spec.logs or spec.folder)):
+        made = watching.watch(new.name, host, spec, actor=actor, pid=new.pid)
+    else:
+        made = attaching.attach(new.name, host, spec, actor=actor)
+    listed = _all_listed(run_status.statuses(made.runs))
     group = made.group and made.group.name
     return Status(201, {"runs": listed, "group": group, "warnings": made.warnings})
 
 
 @router.get("/runs/{name}", response=Detailed)
 def get_run(request: HttpRequest, name: str) -> dict[str, Any]:
-    return _detailed(run_named(name))
+    return _detailed(access.get_run(name))
 
 
 @router.patch("/runs/{name}", response=Detailed)
 @role_required(Role.OPERATOR)
 def change_run(request: HttpRequest, name: str, changes: Changes) -> dict[str, Any]:
-    run, wanted = run_named(name), changes.dict(exclude_unset=True)
+    run, wanted = access.get_run(name), changes.dict(exclude_unset=True)
     if wanted.get("owner") is not None:
-        wanted["owner"] = users.named(wanted["owner"])
+        wanted["owner"] = users.get_user(wanted["owner"])
     finished = wanted.pop("finished", None)
     editing.edit(run, actor=user_of(request), **wanted)
     if finished is not None:
@@ -219,8 +333,8 @@ def change_run(request: HttpRequest, name: str, changes: Changes) -> dict[str, A
 @router.delete("/runs/{name}", response={204: None})
 @role_required(Role.OPERATOR)
 def delete_run(request: HttpRequest, name: str, confirm: str = "") -> Status[None]:
-    """`confirm` must repeat the run's name."""
-    editing.delete(run_named(name), actor=user_of(request), confirmation=confirm)
+    """Delete a run and its stored rows. `confirm` must be the run's name."""
+    editing.delete(access.get_run(name), actor=user_of(request), confirmation=confirm)
     return Status(204, None)
 
 
@@ -230,9 +344,40 @@ def list_groups(request: HttpRequest) -> Any:
     return Group.objects.select_related("host").order_by("name")
 
 
+@router.get("/groups/{name}", response=ListedGroup)
+def get_group(request: HttpRequest, name: str) -> Group:
+    return service.get_group(name)
+
+
+@router.patch("/groups/{name}", response=Attached)
+@role_required(Role.OPERATOR)
+def change_group(request: HttpRequest, name: str, changes: GroupChanges) -> dict[str, Any]:
+    """Change a group's pattern or options, and restart it if it was stopped.
+
+    The runs that it already has keep their files.
+    """
+    group, wanted = service.get_group(name), changes.dict(exclude_unset=True)
+    host = registry.named(wanted.pop("host")) if "host" in wanted else None
+    spec = WatchSpec(**group.spec | wanted)
+    group, warnings = service.edit(group, spec, host=host, actor=user_of(request))
+    listed = _all_listed(run_status.statuses(list(group.runs.order_by("name"))))
+    return {"runs": listed, "group": group.name, "warnings": warnings}
+
+
+@router.delete("/groups/{name}", response={204: None})
+@role_required(Role.OPERATOR)
+def delete_group(
+    request: HttpRequest, name: str, with_runs: bool = False, confirm: str = ""
+) -> Status[None]:
+    """Delete a group. Its runs stay, unless `with_runs` is set and `confirm` is its name."""
+    group = service.get_group(name)
+    service.delete(group, actor=user_of(request), with_runs=with_runs, confirmation=confirm)
+    return Status(204, None)
+
+
 @router.post("/groups/{name}/stop", response=ListedGroup)
 @role_required(Role.OPERATOR)
 def stop_group(request: HttpRequest, name: str) -> Group:
-    """Take no new matches. The group's runs stay."""
-    groups.stop(groups.named(name), actor=user_of(request))
-    return groups.named(name)
+    """Stop adding runs for new matches of the pattern. The group's runs stay."""
+    service.stop(service.get_group(name), actor=user_of(request))
+    return service.get_group(name)

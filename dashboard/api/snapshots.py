@@ -7,8 +7,8 @@ from django.http import HttpRequest
 from ninja import Field, Router, Schema
 from ninja.pagination import paginate
 
-from configsync import history
-from dashboard.access import run_named
+from configsync.snapshots import history
+from dashboard.access import get_run
 
 router = Router(tags=["drift"])
 
@@ -60,18 +60,21 @@ class DifferenceOut(Schema):
 @router.get("/runs/{name}/snapshots", response=list[SnapshotOut])
 @paginate
 def snapshots(request: HttpRequest, name: str) -> Any:
-    """Newest first. A change that was not seen as it happened lies after `earliest_step`."""
-    return history.snapshots_of(run_named(name)).defer("sealed")
+    """The stored versions of the run's configs, newest first.
+
+    If a change was not seen as it happened, it was made between `earliest_step` and `step`.
+    """
+    return history.snapshots_of(get_run(name)).defer("sealed")
 
 
 @router.get("/snapshots/{old}/diff/{new}", response=DifferenceOut)
 def diff_snapshots(request: HttpRequest, old: int, new: int) -> history.Difference:
-    """They may be of either side, and of different runs."""
-    return history.difference(history.snapshot_numbered(old), history.snapshot_numbered(new))
+    """Compare two snapshots. Each may be of the repo or of the host, and of any run."""
+    return history.difference(history.get_snapshot(old), history.get_snapshot(new))
 
 
 @router.get("/runs/{name}/diff/{other}", response=DifferenceOut)
 def diff_runs(request: HttpRequest, name: str, other: str) -> history.Difference:
-    """From this run's first config to the other's, as each was last seen."""
-    old, new = (history.latest_of(run_named(each)) for each in (name, other))
+    """Compare this run's first config with the other run's, as each was last seen."""
+    old, new = (history.latest_of(get_run(each)) for each in (name, other))
     return history.difference(old, new)

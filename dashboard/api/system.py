@@ -1,13 +1,45 @@
-from django.http import HttpRequest
-from ninja import Router
+"""Tailboard's own state, and its audit log."""
+
+from datetime import date
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, StreamingHttpResponse
+from ninja import Query, Router, Schema
+from ninja.pagination import paginate
 
 from dashboard.access import user_of
+from dashboard.api.push_schemas import Event
+from dashboard.responses import download
 from dashboard.system.report import Report, report
+from runs.audit import search
+from runs.audit.models import AuditEvent
 
 router = Router(tags=["system"])
 
 
 @router.get("/system", response=Report)
 def system(request: HttpRequest) -> Report:
-    """Workers, queues, lag and, for an admin, the last errors."""
+    """The workers, the queues, how far behind reading is and, for an admin, the last errors."""
     return report(with_errors=user_of(request).is_admin)
+
+
+class AuditFilter(Schema):
+    action: str = ""
+    actor: str = ""
+    run: str = ""
+    text: str = ""
+    since: date | None = None
+    until: date | None = None
+
+
+@router.get("/audit", response=list[Event], tags=["audit"])
+@paginate
+def list_audit_events(request: HttpRequest, wanted: Query[AuditFilter]) -> QuerySet[AuditEvent]:
+    """Newest first. `action` is one such as `push.approved`, or a family such as `push`."""
+    return search.matching(search.Filter(**wanted.model_dump()))
+
+
+@router.get("/audit/export", tags=["audit"])
+def export_audit_events(request: HttpRequest, wanted: Query[AuditFilter]) -> StreamingHttpResponse:
+    """The audit log as CSV, oldest first."""
+    return download(search.as_csv(search.Filter(**wanted.model_dump())), search.FILENAME)

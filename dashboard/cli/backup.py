@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from dashboard import environment
-from dashboard.local import access
-from dashboard.local.folder import read_text, write_private
+from dashboard.data_folder import read_text, write_private
+from dashboard.local import bootstrap
 from dashboard.system import archive
 from runs.errors import TailboardError
 
@@ -17,9 +17,10 @@ _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 @click.command()
 @click.argument("file", type=_FILE)
 def backup(file: Path) -> None:
-    """Write everything to FILE, whether or not Tailboard is running.
+    """Save all of Tailboard's data to FILE.
 
-    The file holds the secret key, so only you can read it.
+    This works whether or not Tailboard is running. The file holds the secret key that decrypts the
+    stored configs and credentials, so it is made readable by you alone.
 
     \b
     Examples:
@@ -28,18 +29,18 @@ def backup(file: Path) -> None:
     """
     found = environment.read()
     if found.embeds_postgres and not found.folder.postgres.exists():
-        raise TailboardError(f"There is no instance in {found.data}: check TAILBOARD_DATA.")
+        raise TailboardError(f"There is no Tailboard data in {found.data}: check TAILBOARD_DATA.")
     if file.exists() and not file.is_file():
         raise TailboardError(f"{file} is not a regular file, and a backup would replace it.")
-    with access.servers():
-        access.load_django()
+    with bootstrap.servers():
+        bootstrap.load_django()
         from dashboard.system import backups, schema
 
         with schema.connected():
             backups.save(Path(os.path.realpath(file)))
     click.echo(
         f"Wrote {file}. It holds the secret key, which unlocks every stored config and "
-        "credential, so its mode is 0600: keep it as you would a password.",
+        "credential, so only you can read it (mode 0600). Keep it as you would a password.",
         err=True,
     )
 
@@ -47,7 +48,10 @@ def backup(file: Path) -> None:
 @click.command()
 @click.argument("file", type=_FILE)
 def restore(file: Path) -> None:
-    """Fill an empty data folder, or an empty external database, from FILE.
+    """Load the backup FILE into a new installation.
+
+    The data folder (TAILBOARD_DATA) must be empty, and so must an external database
+    (TAILBOARD_DATABASE_URL). Existing data is never overwritten.
 
     \b
     Examples:
@@ -56,8 +60,8 @@ def restore(file: Path) -> None:
     """
     with archive.reading(file) as saved:
         key_was_set = _adopt_secret(saved.secret)
-        with access.servers():
-            access.load_django()
+        with bootstrap.servers():
+            bootstrap.load_django()
             from dashboard.system import backups, schema
 
             with schema.connected():
@@ -65,13 +69,13 @@ def restore(file: Path) -> None:
                     raise _not_empty()
                 backups.load(saved)
     found = environment.read()
-    click.echo(f"Restored {file}. Start it with `tailboard up`.", err=True)
+    click.echo(f"Restored {file}. Start Tailboard with `tailboard up`.", err=True)
     if not found.embeds_postgres and not key_was_set:
         click.echo(f"Set TAILBOARD_SECRET_KEY to the key in {found.folder.secret}.", err=True)
 
 
 def _adopt_secret(secret: str) -> bool:
-    """Have the backup's key in force, and return whether it was already."""
+    """Make the backup's secret key the one in use. Return whether it already was."""
     found = environment.read()
     if found.secret == secret:
         return True
@@ -80,7 +84,7 @@ def _adopt_secret(secret: str) -> bool:
             "TAILBOARD_SECRET_KEY is not the key that this backup was written with: "
             "unset it, or set it to the `secret.key` inside the backup, which is a zip file."
         )
-    # Another key in the folder may be all that unlocks some other data.
+    # A different key in the folder may be the only way to decrypt other data, so it is kept.
     if found.secret or found.folder.postgres.exists():
         raise _not_empty()
     found.folder.create()
@@ -90,6 +94,6 @@ def _adopt_secret(secret: str) -> bool:
 
 def _not_empty() -> TailboardError:
     return TailboardError(
-        f"There is already an instance in {environment.read().data} or its database: "
+        f"There is already Tailboard data in {environment.read().data} or its database: "
         "restore into an empty data folder and an empty database."
     )

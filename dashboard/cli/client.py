@@ -1,4 +1,4 @@
-"""The API, as the client commands reach it."""
+"""The HTTP client with which commands such as `watch` and `push` call the API."""
 
 import os
 import ssl
@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from dashboard.local.access import owner_connection
+from dashboard.local.bootstrap import owner_connection
 from runs.errors import Conflict, Forbidden, NotFound, TailboardError
 
 _ERRORS = {403: Forbidden, 404: NotFound, 409: Conflict}
@@ -21,6 +21,10 @@ def run_path(name: str) -> str:
     return f"/runs/{quote(name, safe='')}"
 
 
+def host_path(name: str) -> str:
+    return f"/hosts/{quote(name, safe='', errors='replace')}"
+
+
 def _connection() -> tuple[str, str]:
     url, token = os.environ.get("TAILBOARD_URL"), os.environ.get("TAILBOARD_TOKEN")
     if not url:
@@ -29,22 +33,28 @@ def _connection() -> tuple[str, str]:
     if not url.startswith(("http://", "https://")):
         raise TailboardError(f"TAILBOARD_URL must start with http:// or https://, unlike {url!r}.")
     if not token:
-        # The owner's token must not go to whatever address is set.
-        raise TailboardError("TAILBOARD_URL is set, so set TAILBOARD_TOKEN too.")
+        # The owner's token is not a fallback, because the URL may be of some other server.
+        raise TailboardError(
+            "TAILBOARD_URL is set, so set TAILBOARD_TOKEN too. "
+            "To make a token, run `tailboard token NAME` on the computer that runs Tailboard."
+        )
     return url, token
 
 
 def _cause(response: httpx.Response) -> str:
     if response.status_code == 401:
-        return "The token was refused; make a new one with `tailboard token NAME`."
+        return (
+            "The token was refused. Make a new one with `tailboard token NAME` on the computer "
+            "that runs Tailboard, and set TAILBOARD_TOKEN to it."
+        )
     try:
         return str(response.json()["detail"])
     except (ValueError, KeyError, TypeError):
         return f"{response.url} answered {response.status_code} {response.reason_phrase}."
 
 
-def _authorities(url: str) -> ssl.SSLContext:
-    """httpx's own, and this computer's: a team's proxy may have a private one."""
+def _tls_context(url: str) -> ssl.SSLContext:
+    """Trust httpx's certificate authorities and this computer's, which may include a team's own."""
     if not url.startswith("https://"):
         # Loading them takes 50 ms, and plain HTTP needs none. This context trusts nobody.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -58,7 +68,7 @@ class Client:
         url, token = _connection()
         self.url = url.rstrip("/")
         self._token = token.strip()
-        self._authorities = _authorities(self.url)
+        self._tls = _tls_context(self.url)
 
     def get(self, path: str, **params: Any) -> Any:
         return self.send("GET", path, params=params)
@@ -71,7 +81,9 @@ class Client:
             try:
                 return response.json() if response.read() else None
             except ValueError:
-                raise TailboardError(f"{self.url} does not answer as Tailboard does.") from None
+                raise TailboardError(
+                    f"{self.url} does not answer as Tailboard does. Check TAILBOARD_URL."
+                ) from None
 
     def stream(self, path: str, **params: Any) -> Iterator[bytes]:
         with self._request("GET", path, params=params) as response:
@@ -85,7 +97,7 @@ class Client:
                 f"{self.url}/api/v1{path}",
                 headers={"Authorization": f"Bearer {self._token}"},
                 timeout=httpx.Timeout(180, connect=10),
-                verify=self._authorities,
+                verify=self._tls,
                 # A proxy set for the internet cannot reach this computer's loopback.
                 trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),
                 **options,

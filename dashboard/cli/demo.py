@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dashboard.cli.up import port_option
-from dashboard.local.folder import DataFolder
+from dashboard.cli.server import port_option
+from dashboard.data_folder import DataFolder
 
 if TYPE_CHECKING:
     from dashboard.demo.host import DemoHost
@@ -23,10 +23,18 @@ The Tailboard demo is running at {url}
 
   Sign in as the owner:  {owner}
 
-The run `selfplay` trains on a config that is one commit behind the repo. Open it, push the
-repo's values, and watch `avg_turns` fall under the new cap. Its emails are under Mailbox.
+The link opens the host `pod`. Tailboard was given only its ssh line, and found the demo's three
+trainers. That host is really this computer, so any other trainers of yours are listed too.
 
-To try request and approval, open this in a private window, and push from there:
+  baseline  Click Watch. Its log, output, config and repo are already known.
+  selfplay  It trains on a config that is one commit behind the repo. Open it, push the repo's
+            values, and watch `avg_turns` fall under the new cap.
+  cooling   It crashes after half a minute. Its page and its email then give the cause.
+
+The demo has clicked Watch for the last two. Their emails are under Mailbox.
+
+An operator's push needs an admin's approval. To try that, open this link in a private window,
+and push from there:
 
   Sign in as operator:   {operator}
 
@@ -39,7 +47,10 @@ The repo and the host's files are beside that folder. Ctrl-C stops and removes e
 @click.command()
 @port_option
 def demo(port: int) -> None:
-    """Try Tailboard on throwaway data, with a real SSH host, git repo, trainer and mailbox.
+    """Try Tailboard on throwaway data.
+
+    This starts an SSH host, a git repo, three trainers and a mailbox on this computer, and prints
+    a sign-in link. Your own data is not touched, and Ctrl-C removes everything.
 
     \b
     Examples:
@@ -54,7 +65,7 @@ def demo(port: int) -> None:
     with until_stopped(), _throwaway_data() as data, mailbox.receiving(data) as email_url:
         os.environ["TAILBOARD_EMAIL_URL"] = email_url
         with started("127.0.0.1", port, throwaway=data.parent) as instance:
-            _play(instance, DemoHost(data.parent))
+            _set_up_demo(instance, DemoHost(data.parent))
             instance.supervise()
 
 
@@ -74,22 +85,29 @@ def _throwaway_data() -> Iterator[Path]:
         shutil.rmtree(root, ignore_errors=True)
 
 
-def _play(instance: "Instance", host: "DemoHost") -> None:
+def _set_up_demo(instance: "Instance", host: "DemoHost") -> None:
     from dashboard.demo import attach
     from dashboard.demo.host import EARLIER_RUNS, trainer_program
     from dashboard.demo.sshd import SshServer
     from dashboard.system import schema
 
-    server = SshServer(host.root / "ssh")
+    server = SshServer(host.root / "ssh", host.ssh_config)
     instance.children.start(server.program()).wait_until_ready()
     host.make_repo()
-    selfplay = host.begin_incident()
-    instance.children.start(trainer_program(selfplay))
+    watched = [host.begin_incident(), host.experiment("cooling")]
+    trainers = {
+        run: instance.children.start(trainer_program(run))
+        for run in (host.experiment("baseline"), *watched)
+    }
     password = secrets.token_hex(6)
     with schema.connected():
         owner, links = attach.add_users(password)
         pod = attach.add_host(server, owner)
-        attach.add_run(selfplay, pod, owner)
+        attach.grant_workspace(host, pod, owner)
+        for run in watched:
+            trainers[run].wait_until_ready()
+            attach.watch_trainer(run, trainers[run].process.pid, pod, owner)
+        links["owner"] += f"?next={pod.get_absolute_url()}"
         data = os.environ["TAILBOARD_DATA"]
         guide = _GUIDE.format(url=instance.url, password=password, data=data, **links)
         instance.open(greet=lambda: click.echo(guide))

@@ -1,15 +1,16 @@
-"""Hosts, and the connection test."""
+"""`tailboard host` and `tailboard doctor`: manage hosts, and test their connections."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import click
 
-from dashboard.cli.client import Client
+from dashboard.cli.client import Client, host_path
+from dashboard.cli.wording import state_label
 from runs.errors import TailboardError
 from runs.remote.line import SshLine, parse
 
@@ -17,13 +18,16 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 _system_ssh = click.option(
     "--system-ssh",
     is_flag=True,
-    help="Connect through the system's ssh. Automatic with an open master or a ProxyCommand.",
+    help="Connect with this computer's own ssh program. This is automatic for a host that has a "
+    "ProxyCommand or an open ControlMaster connection.",
 )
 
 
 @click.group()
 def host() -> None:
     """Add and manage the machines that runs train on.
+
+    The host `local` always exists. It is the computer that runs Tailboard.
 
     \b
     Examples:
@@ -35,22 +39,35 @@ def host() -> None:
 @host.command()
 @click.argument("name")
 @click.argument("line")
-@click.option("--trust", default="", metavar="SHA256:…", help="Accept only this host key.")
-@click.option("--interval", type=float, metavar="SECONDS", help="Time between polls.  [default: 1]")
+@click.option(
+    "--trust",
+    default="",
+    metavar="SHA256:…",
+    help="Accept only the host key with this fingerprint.",
+)
+@click.option(
+    "--interval", type=float, metavar="SECONDS", help="How often to check its files.  [default: 1]"
+)
 @click.option(
     "--passphrase",
     "has_passphrase",
     is_flag=True,
-    help="Ask for the key's passphrase, or read it from standard input. It is stored encrypted.",
+    help="Ask for your SSH key's passphrase, or read it from standard input. "
+    "It is stored encrypted.",
 )
 @_system_ssh
 def add(
     name: str, line: str, trust: str, interval: float | None, has_passphrase: bool, system_ssh: bool
 ) -> None:
-    """Add a host from an ssh line or an alias, or give a host its new line.
+    """Add a host, or change how one is reached.
 
-    The host's key is pinned. A terminal asks you to confirm one that is not in known_hosts.
-    Without a terminal, a first key is accepted and printed, and a changed one needs --trust.
+    NAME is your own name for the host. LINE is the ssh command that you log in with, in quotes, or
+    an alias from ~/.ssh/config. Tailboard reads the address, port and key from it. If NAME exists,
+    that host keeps its runs and uses LINE from now on.
+
+    Tailboard remembers the host's key, and refuses to connect if it changes. In a terminal, you are
+    asked to confirm a key that is not in known_hosts. In a script, a new host's key is accepted and
+    printed, and a changed key needs --trust.
 
     \b
     Examples:
@@ -58,7 +75,7 @@ def add(
       tailboard host add pod 'ssh root@203.0.113.7 -p 4100' --trust SHA256:uNiV…
       tailboard host add cluster my-alias --interval 10
     """
-    body = {"name": name, "line": _anchored(line), "system_ssh": system_ssh}
+    body = {"name": name, "line": _with_absolute_paths(line), "system_ssh": system_ssh}
     client = Client()
     if has_passphrase:
         body["passphrase"] = _passphrase()
@@ -72,11 +89,13 @@ def add(
     click.echo(f"{'Added' if added['created'] else 'Updated'} {name}. {added['pinned']}")
     for warning in added["warnings"]:
         click.echo(f"Warning: {warning}", err=True)
+    if added["created"]:
+        click.echo(f"To list its trainers, run `tailboard scan {name}`.", err=True)
 
 
 @host.command(name="list")
 def list_hosts() -> None:
-    """Show each host and its connection.
+    """List the hosts and their connection states.
 
     \b
     Example:
@@ -85,33 +104,37 @@ def list_hosts() -> None:
     hosts = list(_hosts(Client()))
     width = max(len(each["name"]) for each in hosts)
     for each in hosts:
-        row = f"{each['name']:{width}}  {each['connection']:11}  {each['destination']}"
+        row = f"{each['name']:{width}}  {state_label(each['connection']):11}  {each['destination']}"
         click.echo(f"{row}  {each['error']}".rstrip())
 
 
 @host.command()
 @click.argument("name")
 def pause(name: str) -> None:
-    """Stop connecting to a host. Its runs are unknown meanwhile.
+    """Stop connecting to a host.
+
+    Until you resume it, its runs get no new rows, and their drift is not known.
 
     \b
     Example:
       tailboard host pause pod
     """
-    Client().post(f"{_path(name)}/pause")
+    Client().post(f"{host_path(name)}/pause")
     click.echo(f"Paused {name}.")
 
 
 @host.command()
 @click.argument("name")
 def resume(name: str) -> None:
-    """Follow a paused host again, from where its runs stopped.
+    """Connect to a paused host again.
+
+    Each log is read from where Tailboard stopped, so no rows are lost.
 
     \b
     Example:
       tailboard host resume pod
     """
-    Client().post(f"{_path(name)}/resume")
+    Client().post(f"{host_path(name)}/resume")
     click.echo(f"Resumed {name}.")
 
 
@@ -119,14 +142,39 @@ def resume(name: str) -> None:
 @click.argument("name")
 @click.argument("seconds", type=float)
 def interval(name: str, seconds: float) -> None:
-    """Set the time between a host's polls.
+    """Set how often a host's files are checked.
 
     \b
     Example:
       tailboard host interval cluster 10
     """
-    Client().send("PATCH", _path(name), json={"interval_seconds": seconds})
+    Client().send("PATCH", host_path(name), json={"interval_seconds": seconds})
     click.echo(f"{name} is polled every {seconds:g} s.")
+
+
+@host.command()
+@click.argument("name")
+@click.argument("dollars")
+@click.option(
+    "--replace-earlier",
+    is_flag=True,
+    help="Use this price for the host's past too.",
+)
+def price(name: str, dollars: str, replace_earlier: bool) -> None:
+    """Set what a host costs an hour. A price of 0 removes it.
+
+    With a price, each run shows its cost, and you are told when the host's GPUs have been idle for
+    30 minutes.
+
+    \b
+    Example:
+      tailboard host price pod 2.49
+    """
+    # A shell turns an unquoted $2.49 into .49, so the number must begin with a digit.
+    if not re.fullmatch(r"\$?[0-9]{1,9}(\.[0-9]+)?", dollars):
+        raise TailboardError(f"The price must be a number, such as 2.49, not {dollars!r}.")
+    body = {"dollars_per_hour": float(dollars.lstrip("$")), "replace_earlier": replace_earlier}
+    click.echo(Client().send("PUT", f"{host_path(name)}/price", json=body)["text"])
 
 
 @host.command()
@@ -138,13 +186,16 @@ def remove(name: str) -> None:
     Example:
       tailboard host remove pod
     """
-    Client().send("DELETE", _path(name))
+    Client().send("DELETE", host_path(name))
     click.echo(f"Removed {name}.")
 
 
 @host.command()
 def key() -> None:
-    """Print the public half of the instance's own SSH key, for a provider's settings.
+    """Print Tailboard's own public SSH key.
+
+    To let Tailboard log in, add it to a host's ~/.ssh/authorized_keys, or to your provider's SSH
+    keys.
 
     \b
     Example:
@@ -155,14 +206,19 @@ def key() -> None:
 
 @click.command()
 @click.argument("target", metavar="[HOST | SSH_LINE]", default="")
-@click.option("--read", multiple=True, metavar="PATH", help="A path that must be readable.")
-@click.option("--write", multiple=True, metavar="PATH", help="A config that pushes must replace.")
+@click.option("--read", multiple=True, metavar="PATH", help="Test that this file can be read.")
+@click.option(
+    "--write", multiple=True, metavar="PATH", help="Test that a push could replace this file."
+)
 @_system_ssh
 def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ssh: bool) -> None:
-    """Test a connection step by step, and say how to fix what fails.
+    """Test a connection, and say how to fix it.
 
-    Tests one host, an ssh line that you have not added, or every host that is not paused, with
-    the files of its runs. It writes nothing. Exits 1 if a step fails.
+    Give a host's name, or an ssh command in quotes for a host that you have not added. With
+    neither, every host that is not paused is tested. Without --read and --write, the files of the
+    host's runs are tested. Nothing is written.
+
+    Exits with 1 if a step fails.
 
     \b
     Examples:
@@ -177,9 +233,9 @@ def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ss
     failed = False
     for name in names:
         if name in hosts:
-            checks = client.post(f"{_path(name)}/test", paths)
+            checks = client.post(f"{host_path(name)}/test", paths)
         else:
-            body = {"line": _anchored(name), "system_ssh": system_ssh}
+            body = {"line": _with_absolute_paths(name), "system_ssh": system_ssh}
             checks = client.post("/ssh/test", {**body, **paths})
         click.secho(name, bold=True)
         for check in checks:
@@ -187,10 +243,6 @@ def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ss
             click.echo(f"  {result}  {check['step']:10}  {check['text']}".rstrip())
             failed |= check["result"] == "failed"
     sys.exit(1 if failed else 0)
-
-
-def _path(name: str) -> str:
-    return f"/hosts/{quote(name, safe='', errors='replace')}"
 
 
 def _hosts(client: Client) -> Iterator[dict[str, Any]]:
@@ -206,7 +258,7 @@ def _passphrase() -> str:
     return sys.stdin.readline().rstrip("\r\n")
 
 
-def _anchored(text: str) -> str:
+def _with_absolute_paths(text: str) -> str:
     """The line with its relative paths made absolute, since the server runs in another folder."""
     line = parse(text)
     options = tuple(

@@ -1,4 +1,4 @@
-"""The `tailboard` command. Each subcommand is imported only when it runs, to start at once."""
+"""The `tailboard` command. Each subcommand is imported only when it runs, to start quickly."""
 
 import os
 import sys
@@ -9,24 +9,25 @@ import click
 from runs.errors import TailboardError
 
 _COMMANDS = {
-    "up": "up:up",
+    "up": "server:up",
     "demo": "demo:demo",
     "user": "users:user",
     "token": "users:token",
     "backup": "backup:backup",
     "restore": "backup:restore",
-    "service": "up:service",
-    "manage": "manage:manage",
+    "service": "server:service",
+    "manage": "server:manage",
     "host": "hosts:host",
     "doctor": "hosts:doctor",
-    "watch": "watch:watch",
+    "scan": "scan:scan",
+    "watch": "runs:watch",
     "status": "status:status",
     "push": "push:push",
-    "export": "export:export",
+    "export": "runs:export",
     "inspect": "inspect:inspect",
-    "diff": "compare:diff",
-    "plan": "compare:plan",
-    "helper": "helper:helper",
+    "diff": "configs:diff",
+    "plan": "configs:plan",
+    "helper": "configs:helper",
 }
 
 
@@ -47,12 +48,19 @@ class _Commands(click.Group):
 def tailboard() -> None:
     """Watch training runs over SSH, and know which config they train on.
 
+    Tailboard reads a run's log of metrics, compares the config on its host with the one in your git
+    repo, and can push the repo's values to the host. To look around, run `tailboard demo`. For your
+    own runs, leave `tailboard up` running, and use the other commands in a second terminal.
+
+    To use a Tailboard on another computer, set TAILBOARD_URL and TAILBOARD_TOKEN.
+
     \b
     Examples:
       tailboard demo
       tailboard up
       tailboard host add pod 'ssh -p 2222 root@203.0.113.7'
-      tailboard watch my-run --host pod --log /workspace/losses.jsonl
+      tailboard scan pod
+      tailboard watch my-run --host pod --pid 412
     """
 
 
@@ -63,5 +71,5 @@ def main() -> None:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2)
     except BrokenPipeError:
-        # The reader has all that it wants, as with `| head`.
+        # The program that reads the output has stopped, as `head` does. That is no error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

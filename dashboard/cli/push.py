@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from dashboard.cli.client import Client, run_path
+from dashboard.cli.wording import reload_label, state_label
 from runs.errors import TailboardError
 from runs.text import printable
 
@@ -17,17 +18,36 @@ _MARKS = {"removed": ("-", "red"), "added": ("+", "green")}
 @click.command()
 @click.argument("run")
 @click.option("--key", "keys", multiple=True, help="Push only this key. Repeat it for more.")
-@click.option("--prune", is_flag=True, help="Also remove keys that only the live file has.")
-@click.option("--yes", "-y", is_flag=True, help="Request it without asking.")
-@click.option("--reason", default="", help="Why, for the approver and the audit log.")
-@click.option("--config", default="", help="The live path, where the run watches several.")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Propose an override.")
-@click.option("--whole-file", is_flag=True, help="Write the whole repo file.")
-@click.option("--restore", is_flag=True, help="Restore a missing config from its last snapshot.")
+@click.option("--prune", is_flag=True, help="Also remove keys that only the host's config has.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+@click.option("--reason", default="", help="A reason, shown to the approver and in the audit log.")
+@click.option(
+    "--config",
+    default="",
+    metavar="PATH",
+    help="The config's path on the host, if the run has several.",
+)
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Write this value in place of the repo's, as a deliberate override. Repeat it for more.",
+)
+@click.option(
+    "--whole-file", is_flag=True, help="Replace the host's file with the repo's, comments included."
+)
+@click.option(
+    "--restore",
+    is_flag=True,
+    help="Put back the last valid config, if the host's is missing or does not parse.",
+)
 def push(run: str, yes: bool, reason: str, **what: Any) -> None:
-    """Show what a push would change, then request it.
+    """Write the repo's values to a run's config.
 
-    An operator's push waits for an admin. An admin's is written at once, and this waits for that.
+    This shows what would change in the config file on the host, and asks you to confirm. If you are
+    an admin, the file is written at once, and the command waits until it is. If you are an
+    operator, the push waits for an admin's approval.
 
     \b
     Examples:
@@ -39,12 +59,14 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
     preview = client.post(f"{run_path(run)}/pushes/preview", body)
     _show(preview)
     if not yes and not sys.stdin.isatty():
-        raise TailboardError("Nothing was requested: without a terminal, add --yes.")
+        raise TailboardError(
+            "Nothing was requested, because there is no terminal to confirm in. Add --yes."
+        )
     if not yes and not click.confirm("Request this push?", err=True):
         raise TailboardError("Nothing was requested.")
-    tied = {"reason": reason, "digest": preview["digest"]}
-    made = _awaited(client, client.post(f"{run_path(run)}/pushes", body | tied))
-    state, note = made["state"].replace("_", " "), printable(made["note"])
+    confirmed = {"reason": reason, "digest": preview["digest"]}
+    made = _wait_until_written(client, client.post(f"{run_path(run)}/pushes", body | confirmed))
+    state, note = state_label(made["state"]), printable(made["note"])
     if made["state"] in ("stale", "failed", "rejected", "cancelled", "expired"):
         raise TailboardError(f"Push {made['id']} is {state}: {note}")
     if made["state"] in ("approved", "writing"):
@@ -69,7 +91,10 @@ def _body(
     restore: bool,
 ) -> dict[str, Any]:
     if sum(map(bool, [keys or prune, settings, whole_file, restore])) > 1:
-        raise TailboardError("Choose one of --key or --prune, --set, --whole-file and --restore.")
+        raise TailboardError(
+            "These options cannot be combined. Use --key and --prune, or else only one of "
+            "--set, --whole-file and --restore."
+        )
     if not all("=" in setting for setting in settings):
         raise TailboardError("--set takes KEY=VALUE, such as optim.lr=1e-4.")
     return {
@@ -84,8 +109,12 @@ def _body(
 def _show(preview: dict[str, Any]) -> None:
     click.secho(printable(f"{preview['host']}:{preview['path']}"), bold=True)
     for change in preview["changes"]:
-        old, new = ("absent" if change[side] is None else change[side] for side in ("old", "new"))
-        click.echo(printable(f"  {change['key']}: {old} → {new}  ({change['reload']})"))
+        old, new = (
+            "(not set)" if change[side] is None else change[side] for side in ("old", "new")
+        )
+        click.echo(
+            printable(f"  {change['key']}: {old} → {new}  ({reload_label(change['reload'])})")
+        )
     click.echo()
     for line in preview["lines"]:
         mark, colour = _MARKS.get(line["kind"], (" ", None))
@@ -93,7 +122,7 @@ def _show(preview: dict[str, Any]) -> None:
         click.secho(f"{mark} {printable(text)}", fg=colour)
     click.echo()
     if preview["reload_step"]:
-        click.echo(printable(f"Then: {preview['reload_step']}."))
+        click.echo(printable(f"After the write: {preview['reload_step']}."))
     for warning in preview["warnings"]:
         click.echo(f"Warning: {printable(warning)}", err=True)
 
@@ -102,7 +131,7 @@ def _is_under_way(made: dict[str, Any]) -> bool:
     return made["state"] in ("approved", "writing") or made["reload"] in ("due", "running")
 
 
-def _awaited(client: Client, made: dict[str, Any]) -> dict[str, Any]:
+def _wait_until_written(client: Client, made: dict[str, Any]) -> dict[str, Any]:
     deadline = time.monotonic() + _WAIT_SECONDS
     while _is_under_way(made) and time.monotonic() < deadline:
         time.sleep(0.25)

@@ -1,10 +1,10 @@
-"""Users and tokens, on the server. Each command prints its link or token alone, for scripts."""
+"""`tailboard user` and `tailboard token`. A link or token is printed alone, for scripts."""
 
 from typing import TYPE_CHECKING
 
 import click
 
-from dashboard.local.access import database
+from dashboard.local.bootstrap import database
 from runs.errors import NotFound
 
 # Models can be imported only once `database()` has set Django up.
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 @click.group()
 def user() -> None:
-    """Add users, and let them back in. Run this on the server.
+    """Add users, and make sign-in links.
+
+    Run these commands on the computer that runs Tailboard.
 
     \b
     Examples:
@@ -29,11 +31,15 @@ def user() -> None:
     "--role",
     type=click.Choice(["viewer", "operator", "admin"]),
     default="viewer",
+    help="A viewer can only look. An operator can also watch runs and request pushes. "
+    "An admin can also approve pushes, and manage hosts and users.",
     show_default=True,
 )
 @click.option("--email", default="", metavar="ADDRESS", help="Where the user's alerts go.")
 def add(name: str, role: str, email: str) -> None:
-    """Add a user, and print a one-time sign-in link. No email is sent.
+    """Add a user, and print a sign-in link.
+
+    The link works once. No email is sent, so pass it on yourself.
 
     \b
     Examples:
@@ -49,9 +55,10 @@ def add(name: str, role: str, email: str) -> None:
 @user.command()
 @click.argument("name", default="owner")
 def link(name: str) -> None:
-    """Print a one-time sign-in link for the user NAME, by default the owner.
+    """Print a one-time sign-in link for a user.
 
-    It is the way back in after a lost password: its session can set a new one.
+    NAME is `owner` by default. Use this after a lost password: whoever signs in with the link can
+    set a new one.
 
     \b
     Examples:
@@ -66,7 +73,9 @@ def link(name: str) -> None:
 
 @user.command(name="list")
 def list_users() -> None:
-    """Print each user's name, role and address, separated by tabs.
+    """List the users.
+
+    Each line has a name, a role and an email address, separated by tabs.
 
     \b
     Examples:
@@ -82,11 +91,16 @@ def list_users() -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("--label", default="Command line", help="Tells the token from others on its page.")
+@click.option(
+    "--label",
+    default="Command line",
+    help="A name for the token, shown in the user's list of tokens.",
+)
 def token(name: str, label: str) -> None:
-    """Print a new API token for the user NAME. Run this on the server.
+    """Print a new API token for a user.
 
-    The token has its user's role. The first user is named `owner`.
+    Run this on the computer that runs Tailboard. The token can do all that the user NAME can. The
+    first user is named `owner`.
 
     \b
     Examples:
@@ -105,7 +119,7 @@ def _existing(name: str) -> "User":
     if name == users.OWNER_NAME:
         return users.ensure_owner()[0]
     try:
-        return users.named(name)
+        return users.get_user(name)
     except NotFound:
         # Making the user, or falling back to the owner, would turn a typo into access.
         raise NotFound(

@@ -1,15 +1,18 @@
 """The demo's users, host and runs, made through the services that the pages and commands use."""
 
-from dashboard.demo.host import Experiment
+from configsync.scanning import watching
+from dashboard.demo.host import DemoHost, Experiment
 from dashboard.demo.sshd import SshServer
 from runs import attaching
 from runs.accounts import links, users
 from runs.accounts.models import Role, User
-from runs.alerts import handling
-from runs.hosts import registry
+from runs.alerts import incident_actions
+from runs.hosts import grants, registry
 from runs.hosts.models import Host
-from runs.models import Run
 from runs.spec import WatchSpec
+from runs.vitals import prices
+
+_DOLLARS_PER_HOUR = 2.49
 
 
 def add_users(password: str) -> tuple[User, dict[str, str]]:
@@ -23,21 +26,31 @@ def add_users(password: str) -> tuple[User, dict[str, str]]:
 
 
 def add_host(server: SshServer, actor: User) -> Host:
-    return registry.add("pod", server.line, actor=actor, trust=server.fingerprint).host
+    host = registry.add("pod", server.line, actor=actor, trust=server.fingerprint).host
+    prices.set_price(host, _DOLLARS_PER_HOUR, actor=actor)
+    return host
 
 
-def add_run(experiment: Experiment, host: Host, actor: User) -> Run:
-    spec = WatchSpec(
-        logs=[str(experiment.log)],
-        config=str(experiment.folder / "config.yaml"),
-        output=str(experiment.folder / "train.log"),
-        heartbeat=str(experiment.folder / "heartbeat.json"),
-        repo=str(experiment.repo),
-        repo_configs=[experiment.repo_config],
+def grant_workspace(demo: DemoHost, host: Host, actor: User) -> None:
+    grants.grant(users.get_user("operator"), host, str(demo.workspace), actor=actor)
+
+
+def watch_trainer(experiment: Experiment, pid: int, host: Host, actor: User) -> None:
+    """What a click on Watch does: the scan finds the trainer's files and its repo."""
+    remote, nothing_given = str(experiment.repo), WatchSpec(logs=[])
+    watching.watch(
+        experiment.name, host, nothing_given, actor=actor, pid=pid, confirmed_remote=remote
     )
-    return attaching.attach(experiment.name, host, spec, actor=actor).runs[0]
 
 
 def add_earlier_run(experiment: Experiment, host: Host, actor: User) -> None:
-    """Silenced, so that the mailbox tells of the one incident that the demo is about."""
-    handling.silence_run(add_run(experiment, host, actor), hours=1, actor=actor)
+    """The run is silenced, so that the mailbox shows only the incidents that the demo is about."""
+    spec = WatchSpec(
+        logs=[str(experiment.log)],
+        config=str(experiment.config),
+        output=str(experiment.folder / "train.log"),
+        repo=str(experiment.repo),
+        repo_configs=[experiment.repo_config],
+    )
+    (run,) = attaching.attach(experiment.name, host, spec, actor=actor).runs
+    incident_actions.silence_run(run, hours=1, actor=actor)

@@ -1,18 +1,25 @@
-"""What the demo finds on its "pod": a project in git, and runs that were started from it."""
+"""What the demo finds on its "pod": a clone of a project, and runs that were started in it."""
 
 import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from dashboard.demo.trainer import Trainer
-from dashboard.local.children import PYTHON, Program
+from dashboard.demo.selfplay.train import Trainer
+from dashboard.local.supervisor import Program
 from runs.errors import TailboardError
 
 _PROJECT = Path(__file__).with_name("project")
+_CODE = Path(__file__).with_name("selfplay")
 _WARM_UP_ITERATIONS = 20
+
+_OTHER_LIVE_RUNS: dict[str, dict[str, float]] = {
+    "baseline": {"games": 6, "seed": 5},
+    "cooling": {"games": 6, "cooling_iterations": 30},
+}
 
 # Small enough to be trained while the demo starts.
 _SHORT = {"games": 6, "num_iterations": 60}
@@ -30,6 +37,7 @@ EARLIER_RUNS: dict[str, dict[str, float]] = {
 @dataclass(frozen=True, slots=True)
 class Experiment:
     name: str
+    clone: Path
     folder: Path
     log: Path
     repo: Path
@@ -37,6 +45,13 @@ class Experiment:
     @property
     def repo_config(self) -> str:
         return f"configs/{self.name}.yaml"
+
+    @property
+    def config(self) -> Path:
+        return self.clone / self.repo_config
+
+    def trainer(self) -> Trainer:
+        return Trainer(self.config, self.folder, self.log.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,46 +66,54 @@ class DemoHost:
     def workspace(self) -> Path:
         return self.root / "workspace"
 
+    @property
+    def ssh_config(self) -> str:
+        """SFTP starts in the workspace, as on a pod, and not in the user's own home folder."""
+        start = str(self.workspace).replace("%", "%%")
+        return f'Subsystem sftp internal-sftp -d "{start}"'
+
     def make_repo(self) -> None:
-        shutil.copytree(_PROJECT, self.repo, copy_function=shutil.copyfile)
-        for name, values in EARLIER_RUNS.items():
+        """Make the repo, and the pod's clone of it."""
+        ignore = shutil.ignore_patterns("__pycache__")
+        for source, target in ((_PROJECT, self.repo), (_CODE, self.repo / _CODE.name)):
+            shutil.copytree(source, target, ignore=ignore, copy_function=shutil.copyfile)
+        (self.repo / ".gitignore").write_text("/runs/\n__pycache__/\n")
+        for name, values in (_OTHER_LIVE_RUNS | EARLIER_RUNS).items():
             config = self.repo / "configs" / f"{name}.yaml"
             shutil.copyfile(self.repo / "configs" / "selfplay.yaml", config)
             _edit(config, **values)
         self._git("init")
-        self._commit("Add the self-play configs")
+        self._commit("Add the self-play trainer and its configs")
+        self._git("clone", str(self.repo), str(self.workspace))
 
     def begin_incident(self) -> Experiment:
-        """Start a run, then commit a change to its config that is never synced."""
-        run = self._deploy("selfplay")
-        Trainer(run.folder).train(until=_WARM_UP_ITERATIONS)
+        """Start a run, then commit a change to its config that the pod never pulls."""
+        run = self.experiment("selfplay")
+        run.trainer().train(until=_WARM_UP_ITERATIONS)
         _edit(self.repo / run.repo_config, province_supply=1, max_turns=30)
         self._commit("Shorten the games: one province, 30 turns")
         return run
 
     def train_earlier_run(self, name: str) -> Experiment:
         """Train one of `EARLIER_RUNS` to its end, with the mishap that it is named for."""
-        run = self._deploy(name, "metrics.csv" if name == "csv-log" else "losses.jsonl")
-        config = run.folder / "config.yaml"
-        trainer = Trainer(run.folder, run.log.name)
+        run = self.experiment(name, "metrics.csv" if name == "csv-log" else "losses.jsonl")
+        trainer = run.trainer()
         if name == "resumed":
             trainer.train(until=35)
-            trainer = Trainer(run.folder)
+            trainer = run.trainer()
         elif name in ("spike", "diverged"):
             trainer.train(until=30)
             # For one iteration every game is a draw, at a mistyped penalty.
-            _edit(config, max_turns=4, draw_penalty=3 if name == "spike" else ".nan")
+            _edit(run.config, max_turns=4, draw_penalty=3 if name == "spike" else ".nan")
             trainer.train(until=31)
-            shutil.copyfile(self.repo / run.repo_config, config)
+            shutil.copyfile(self.repo / run.repo_config, run.config)
         trainer.train()
         return run
 
-    def _deploy(self, name: str, log_name: str = "losses.jsonl") -> Experiment:
-        folder = self.workspace / name
-        run = Experiment(name, folder, folder / log_name, self.repo)
+    def experiment(self, name: str, log_name: str = "losses.jsonl") -> Experiment:
+        folder = self.workspace / "runs" / name
         folder.mkdir(parents=True)
-        shutil.copyfile(self.repo / run.repo_config, folder / "config.yaml")
-        return run
+        return Experiment(name, self.workspace, folder, folder / log_name, self.repo)
 
     def _commit(self, subject: str) -> None:
         self._git("add", ".")
@@ -109,7 +132,17 @@ class DemoHost:
 
 
 def trainer_program(run: Experiment) -> Program:
-    return Program("The demo's trainer", [*PYTHON, "-m", "dashboard.demo.trainer", run.folder])
+    """It is started as a researcher would start it, and nothing restarts it after a crash."""
+    flags = ["--config", run.repo_config, "--out", str(run.folder.relative_to(run.clone))]
+    return Program(
+        f"The demo's trainer {run.name}",
+        [sys.executable, "-m", "selfplay.train", *flags],
+        log=run.folder / "train.log",
+        is_ready=(run.folder / "heartbeat.json").exists,
+        prepare=lambda: (run.folder / "heartbeat.json").unlink(missing_ok=True),
+        popen_options={"cwd": run.clone, "env": os.environ | {"PYTHONSAFEPATH": ""}},
+        is_restarted=False,
+    )
 
 
 def _edit(config: Path, **values: float | str) -> None:

@@ -1,4 +1,4 @@
-"""The demo's mail: a real SMTP server on loopback, which files each message for a page to show."""
+"""The demo's mail: a real SMTP server on loopback, which saves each message for a page to show."""
 
 import email
 import email.policy
@@ -19,7 +19,7 @@ _SHOWN = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class Email:
     id: str
     received_at: datetime
     recipients: list[str]
@@ -27,7 +27,7 @@ class Letter:
     text: str
 
 
-class _Filer:
+class _SaveToFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -45,7 +45,11 @@ def receiving(data: Path) -> Iterator[str]:
     (data / _FOLDER).mkdir(0o700)
     port = ports.free_port()
     server = Controller(
-        _Filer(data / _FOLDER), "127.0.0.1", port, server_hostname="localhost", ready_timeout=60
+        _SaveToFolder(data / _FOLDER),
+        "127.0.0.1",
+        port,
+        server_hostname="localhost",
+        ready_timeout=60,
     )
     server.start()
     try:
@@ -58,15 +62,15 @@ def exists(data: Path) -> bool:
     return (data / _FOLDER).is_dir()
 
 
-def letters(data: Path) -> list[Letter]:
+def letters(data: Path) -> list[Email]:
     """Newest first."""
     return [_read(path) for path in sorted((data / _FOLDER).glob("*.eml"), reverse=True)[:_SHOWN]]
 
 
-def _read(path: Path) -> Letter:
+def _read(path: Path) -> Email:
     message = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
     body = message.get_body(("plain",))
-    return Letter(
+    return Email(
         id=path.stem,
         received_at=datetime.fromtimestamp(int(path.stem) / 1e9, UTC),
         recipients=[str(address) for address in message.get_all("Delivered-To", [])],

@@ -10,9 +10,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from dashboard.data_folder import write_private
 from dashboard.local import binaries, ports
-from dashboard.local.children import Program
-from dashboard.local.folder import write_private
+from dashboard.local.supervisor import Program
 from runs.remote import hostkeys
 
 _CONFIG = """\

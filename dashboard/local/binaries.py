@@ -1,4 +1,4 @@
-"""Finding the servers' programs: those installed, else conda-forge's, fetched once."""
+"""Finds the servers' programs. One that is not installed is fetched once from conda-forge."""
 
 import asyncio
 import os
@@ -12,10 +12,10 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from dashboard.environment import OLDEST_POSTGRES_MAJOR
 from runs.errors import TailboardError
 
 FETCHED_POSTGRES_MAJOR = 18
-OLDEST_POSTGRES_MAJOR = 14
 
 # Distributions keep the server off the PATH.
 _POSTGRES_FOLDERS = [

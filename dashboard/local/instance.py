@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 
 from redis import RedisError
 
-from dashboard import environment
-from dashboard.local import locks, ports, servers
-from dashboard.local.access import load_django
-from dashboard.local.children import PYTHON, Child, Children, Program, stop_together
-from dashboard.local.folder import DataFolder, naming_system_errors, read_text, write_private
+from dashboard import data_folder, environment
+from dashboard.data_folder import DataFolder, naming_system_errors, read_text, write_private
+from dashboard.local import ports, servers
+from dashboard.local.bootstrap import load_django, prepare_owner_access
+from dashboard.local.supervisor import PYTHON, Child, Children, Program, stop_together
 from dashboard.system import broker, errors, heartbeats
 from runs.errors import TailboardError
 
@@ -38,9 +38,9 @@ class Instance:
     services: list[Child]
 
     def open(self, greet: Callable[[], None]) -> None:
-        """Greet once pages answer, then start beat.
+        """Print the greeting once pages answer, then start the scheduler.
 
-        /healthz waits for beat, so a script that polls it finds the greeting already printed.
+        /healthz waits for the scheduler, so a script that polls it finds the greeting printed.
         """
         deadline = time.monotonic() + _START_SECONDS
         web = urlsplit(self.url)
@@ -48,9 +48,9 @@ class Instance:
             for service in self.services:
                 if not service.is_running():
                     name = service.program.name
-                    raise TailboardError(f"{name} did not start: {service.last_words()}")
+                    raise TailboardError(f"{name} did not start: {service.last_log_line()}")
             if time.monotonic() > deadline:
-                # What does work can show the rest in a banner.
+                # Go on, because the pages show a banner that names the missing services.
                 logger.error("Not every service has started after %d s.", _START_SECONDS)
                 break
             time.sleep(0.1)
@@ -58,20 +58,20 @@ class Instance:
         self.services.append(self.children.start(_service("beat")))
 
     def supervise(self) -> None:
-        """Start again each child that ends, for ever. One that keeps ending waits longer."""
+        """Restart each child that exits. One that keeps exiting waits longer each time."""
         pauses: dict[Child, float] = {}
         due_at: dict[Child, float] = {}
         while True:
             for child in self.children.started:
                 now = time.monotonic()
-                if child.is_running():
+                if child.is_running() or not child.program.is_restarted:
                     continue
                 if child not in due_at:
                     steady = now - child.started_at > 2 * _LONGEST_PAUSE_SECONDS
                     pause = 0 if steady else pauses.get(child, 0)
                     pauses[child] = min(2 * pause + 0.5, _LONGEST_PAUSE_SECONDS)
                     due_at[child] = now + pause
-                    _note_end(child)
+                    _log_exit(child)
                 if now >= due_at[child]:
                     del due_at[child]
                     _restart(child)
@@ -103,8 +103,8 @@ def started(bind: str, port: int, *, throwaway: Path | None = None) -> Iterator[
         servers.prepare_folder()
         os.umask(0o077)
         folder = environment.read().folder
-        # A command that looks whether the lock is held takes it for an instant.
-        if not stack.enter_context(locks.hold(folder.instance_lock, wait_seconds=1)):
+        # Wait a moment, because a command that checks this lock holds it for an instant.
+        if not stack.enter_context(data_folder.hold_lock(folder.instance_lock, wait_seconds=1)):
             raise TailboardError(
                 f"Tailboard is already running on {folder.path}, at {read_text(folder.address)}."
             )
@@ -114,7 +114,7 @@ def started(bind: str, port: int, *, throwaway: Path | None = None) -> Iterator[
         url = publish_address(folder, listener)
         children = stack.enter_context(servers.running(throwaway=throwaway))
         link = _prepare_database(folder)
-        stack.enter_context(locks.hold(folder.ready_lock, wait_seconds=5))
+        stack.enter_context(data_folder.hold_lock(folder.ready_lock, wait_seconds=5))
         services: list[Child] = []
         # Workers stop first, while they can still give up their leases.
         stack.callback(stop_together, services)
@@ -133,12 +133,12 @@ def publish_address(folder: DataFolder, listener: socket.socket) -> str:
 def _prepare_database(folder: DataFolder) -> str:
     load_django()
     errors.log_as("up")
-    from dashboard.system import owner, schema
+    from dashboard.system import schema
 
     broker.require()
     with schema.connected():
         schema.upgrade()
-        return owner.admit(folder)
+        return prepare_owner_access(folder)
 
 
 def _service(name: str, *descriptors: int) -> Program:
@@ -157,7 +157,7 @@ def _workers_have_reported() -> bool:
         return False
 
 
-def _note_end(child: Child) -> None:
+def _log_exit(child: Child) -> None:
     status = child.process.returncode
     how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
     where = f" Its log is {child.program.log}." if child.program.log else ""

@@ -22,10 +22,12 @@ def answers(port: int, address: str | None = "127.0.0.1") -> bool:
 def claim(address: str, port: int) -> socket.socket:
     """Bind the port, so that a taken one is found before anything starts. It does not listen."""
     try:
-        family, kind, _, _, place = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
+        family, kind, _, _, socket_address = socket.getaddrinfo(
+            address, port, type=socket.SOCK_STREAM
+        )[0]
         claimed = socket.socket(family, kind)
         claimed.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        claimed.bind(place)
+        claimed.bind(socket_address)
     except (OSError, UnicodeError) as error:
         if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
             raise TailboardError(f"Port {port} is in use: choose another with --port.") from error

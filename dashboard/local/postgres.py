@@ -12,11 +12,11 @@ from typing import Any
 import psutil
 import psycopg
 
+from dashboard.data_folder import DataFolder, make_private_folder, read_text
 from dashboard.environment import embedded_database_url
 from dashboard.local import binaries
-from dashboard.local.children import Program
-from dashboard.local.folder import DataFolder, make_private_folder, read_text
-from dashboard.local.warden import is_alive
+from dashboard.local.reaper import is_alive
+from dashboard.local.supervisor import Program
 from runs.errors import TailboardError
 
 _SETTINGS = {
@@ -44,7 +44,7 @@ def program(folder: DataFolder, *, durable: bool = True) -> Program:
     prefix, options = _run_as(account, reaching=[folder.path, programs])
     if not major:
         _create_cluster(folder, [*prefix, programs / "initdb"], options, durable=durable)
-    _hand_over(folder.postgres, account)
+    _change_owner(folder.postgres, account)
     settings = _SETTINGS | ({} if durable else _THROWAWAY_SETTINGS)
     flags = [f"--{name}={value}" for name, value in settings.items()]
     return Program(
@@ -95,7 +95,7 @@ def _open_to_others(folder: Path) -> bool:
 def _create_cluster(
     folder: DataFolder, initdb: list[str | Path], options: dict[str, Any], *, durable: bool
 ) -> None:
-    # Made aside and renamed, so that an interrupted first start leaves no half cluster.
+    # It is made in another folder and renamed, so that an interrupted start leaves no half of one.
     staging = folder.path / "postgres.new"
     shutil.rmtree(staging, ignore_errors=True)
     make_private_folder(staging, _account())
@@ -113,7 +113,7 @@ def _create_cluster(
     shutil.rmtree(staging)
 
 
-def _hand_over(cluster: Path, account: int) -> None:
+def _change_owner(cluster: Path, account: int) -> None:
     """A folder that root copied or unpacked belongs to root, and Postgres would refuse it."""
     if os.geteuid() == 0 and cluster.stat().st_uid == 0:
         for path in [*cluster.rglob("*"), cluster]:
@@ -130,7 +130,7 @@ def _prepare(folder: DataFolder, account: int) -> None:
 
 
 def _held_by_postgres(lock: Path) -> bool:
-    """Postgres trusts any process with the recorded id: a zombie, or a stranger after a reboot."""
+    """Postgres trusts any process with the recorded id, even a zombie or an unrelated one."""
     try:
         process = psutil.Process(int(read_text(lock).partition("\n")[0]))
         return is_alive(process) and process.name() == "postgres"

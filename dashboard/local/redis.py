@@ -4,9 +4,9 @@ import os
 import socket
 from pathlib import Path
 
+from dashboard.data_folder import DataFolder, make_private_folder
 from dashboard.local import binaries
-from dashboard.local.children import Program
-from dashboard.local.folder import DataFolder, make_private_folder
+from dashboard.local.supervisor import Program
 
 
 def program(folder: DataFolder) -> Program:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dashboard import environment
-from dashboard.local import locks, postgres, redis, warden
-from dashboard.local.children import Children
-from dashboard.local.folder import DataFolder, ensure_secret
+from dashboard import data_folder, environment
+from dashboard.data_folder import DataFolder, ensure_secret
+from dashboard.local import postgres, reaper, redis
+from dashboard.local.supervisor import Children
 from runs.errors import TailboardError
 
 _WAIT_SECONDS = 120
@@ -26,7 +26,7 @@ def prepare_folder() -> None:
             f"The secret key {folder.secret} is missing, and the data cannot be read without it: "
             "put the file back, or set TAILBOARD_SECRET_KEY."
         )
-    with locks.hold(folder.path / "secrets.lock", _WAIT_SECONDS):
+    with data_folder.hold_lock(folder.path / "secrets.lock", _WAIT_SECONDS):
         ensure_secret(folder.postgres_password)
         if not found.secret:
             ensure_secret(folder.secret)
@@ -34,7 +34,7 @@ def prepare_folder() -> None:
 
 @contextmanager
 def running(*, throwaway: Path | None = None) -> Iterator[Children]:
-    """Run the embedded servers. A `throwaway` folder holds the data, and goes when they end."""
+    """Run the embedded servers. A `throwaway` folder is removed when they stop."""
     found = environment.read()
     folder = found.folder
     sockets = [folder.sockets("postgres"), folder.sockets("redis")]
@@ -61,10 +61,10 @@ def end_leftovers(folder: DataFolder) -> None:
 
 @contextmanager
 def _exclusively(folder: DataFolder) -> Iterator[None]:
-    with locks.hold(folder.servers_lock, _WAIT_SECONDS) as taken:
+    with data_folder.hold_lock(folder.servers_lock, _WAIT_SECONDS) as taken:
         if not taken:
             raise TailboardError(f"Another command is using {folder.path}: wait for it to end.")
-        # With the lock in hand, any recorded child is one whose parent was killed.
+        # While this lock is held, any recorded child is one whose parent was killed.
         for records in folder.children.glob("*"):
-            warden.end_recorded(records)
+            reaper.end_recorded(records)
         yield

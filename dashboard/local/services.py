@@ -14,14 +14,19 @@ from typing import Any
 from celery import Celery, beat, bootsteps
 from celery.exceptions import SecurityWarning
 from celery.worker import state
-from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
+from gunicorn.app.base import BaseApplication
+from gunicorn.sock import create_sockets
+from gunicorn.workers.gthread import ThreadWorker
 
-from dashboard.local.access import load_django
+from dashboard.local.bootstrap import load_django
 from dashboard.system import errors, heartbeats
 
-# Queue: its pool, and how many tasks it runs at once. A follower's thread mostly sleeps.
+# Each queue's kind of pool, and how many tasks it runs at once. Polling threads mostly sleep.
 _WORKERS = {"follow": ("threads", 256), "backfill": ("prefork", 2), "default": ("threads", 8)}
 _NICENESS = 10
+# On macOS, a forked process can crash in the system's own libraries, which Postgres's client and
+# the lookup of proxies both call. Services there use threads alone.
+_CAN_FORK = sys.platform != "darwin"
 
 
 def run(name: str, listener: int | None = None) -> None:
@@ -46,16 +51,28 @@ class _Web(BaseApplication):
         self._address = address
         super().__init__()
 
+    def run(self) -> None:
+        if _CAN_FORK:
+            super().run()
+            return
+        log = self.cfg.logger_class(self.cfg)
+        sockets = create_sockets(self.cfg, log)
+        worker = _UnforkedWorker(0, os.getppid(), sockets, self, self.cfg.timeout, self.cfg, log)
+        worker.init_process()
+
     def load_config(self) -> None:
         settings = {
             "bind": self._address,
             "workers": 2,
-            "worker_class": "gthread",
+            "worker_class": "dashboard.local.web_worker.WebWorker",
             "threads": 8,
             # The workers then share the memory of what is loaded.
             "preload_app": True,
             "timeout": 120,
             "graceful_timeout": 3,
+            # A request fails if it is sent just as its idle connection is closed. This outlasts
+            # the usual polling intervals, and the minute for which proxies keep a connection.
+            "keepalive": 75,
             # A chart's address names its runs and metrics.
             "limit_request_line": 8190,
             "loglevel": "warning",
@@ -73,16 +90,24 @@ class _Web(BaseApplication):
         return handler
 
 
+class _UnforkedWorker(ThreadWorker):
+    """Gunicorn's threaded worker, run in this process. `up` or a process manager restarts it."""
+
+    def is_parent_alive(self) -> bool:
+        # Its parent is not gunicorn's, and may be a shell that exits.
+        return True
+
+
 def _run_worker(queue: str) -> None:
     from dashboard.celery import app
-    from runs.hosts.keeping import keeper
+    from runs.hosts.leases import renewer
 
     pool, capacity = _WORKERS[queue]
 
     def report() -> None:
         heartbeats.report(queue, busy=len(state.active_requests), capacity=capacity)
         if queue == "follow":
-            keeper.share_among(heartbeats.punctual(queue))
+            renewer.share_among(heartbeats.punctual(queue))
 
     class Heartbeat(bootsteps.StartStopStep):
         """Part of the consumer, so it runs only while the worker takes tasks."""
@@ -106,7 +131,7 @@ def _run_worker(queue: str) -> None:
     worker = app.Worker(
         hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
         queues=[queue],
-        pool_cls=pool,
+        pool_cls=pool if _CAN_FORK else "threads",
         concurrency=capacity,
         quiet=True,
         redirect_stdouts=False,
@@ -115,7 +140,7 @@ def _run_worker(queue: str) -> None:
         without_heartbeat=True,
     )
     if queue == "backfill":
-        _yield_to_others()
+        _lower_priority()
         # A parsed slice is many short-lived objects, and none is part of a cycle.
         gc.set_threshold(50_000)
     else:
@@ -124,8 +149,8 @@ def _run_worker(queue: str) -> None:
     worker.start()
 
 
-def _yield_to_others() -> None:
-    """Live rows and pages come before history."""
+def _lower_priority() -> None:
+    """New rows and pages matter more than reading a log's history."""
     os.nice(_NICENESS)
     # Linux may share the processor between sessions first, and then only a session's own
     # niceness counts. A session that this process does not lead is somebody's terminal.
@@ -135,25 +160,25 @@ def _yield_to_others() -> None:
 
 
 def _load_views() -> None:
-    """Or the first link that is made would load them, and stall every other thread meanwhile."""
+    """Load the views now. Otherwise the first link to be built would, and stall other threads."""
     from django.urls import reverse
 
     reverse("healthz")
 
 
 def _freeze_loaded_code() -> None:
-    """The collector then never walks it, which saves time and keeps it shared after a fork."""
+    """The garbage collector then skips it, which saves time and keeps it shared after a fork."""
     gc.freeze()
 
 
 class _Scheduler(beat.Scheduler):
-    """Keeps its schedule in memory: every entry is a sweep, and none needs catching up."""
+    """Keeps its schedule in memory, because a missed periodic task needs no catching up."""
 
     _report_at = 0.0
 
     def setup_schedule(self) -> None:
         super().setup_schedule()
-        # After a start, every sweep is due at once.
+        # After a start, every periodic task is due at once.
         for entry in self.schedule.values():
             entry.last_run_at -= timedelta(days=1)
 
@@ -169,7 +194,7 @@ class _Scheduler(beat.Scheduler):
 
 
 def _run_beat() -> None:
-    # Beat sends tasks by name, so it loads the settings alone, and no models or tasks.
+    # The scheduler sends tasks by name, so it loads only the settings, and no models or tasks.
     os.environ.pop("DJANGO_SETTINGS_MODULE", None)
     app = Celery("tailboard")
     app.config_from_object("dashboard.settings", namespace="CELERY")

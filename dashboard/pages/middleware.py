@@ -1,4 +1,4 @@
-"""What holds for every page: who may see it, what it may load, and how errors look."""
+"""Middleware for every page: sign-in, the content security policy, and how errors are shown."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,12 @@ from django.contrib import messages
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.http import url_has_allowed_host_and_scheme
-from django_htmx.http import HttpResponseClientRefresh
 
-from dashboard.responses import status_of
+from dashboard.pages.failures import refusal
+from dashboard.responses import http_status, wants_json
 from runs.errors import TailboardError
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -42,16 +42,16 @@ class SignInRequired(LoginRequiredMiddleware):
 
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         # A panel that polls must not swap the sign-in page into itself.
-        if request.headers.get("HX-Request"):
-            return HttpResponseClientRefresh()
+        if wants_json(request):
+            return JsonResponse({"detail": "You are signed out. Sign in again."}, status=401)
         return super().handle_no_permission(request, view_func)
 
 
 class NamedErrors(MiddlewareMixin):
-    """Show a named error: after a button, on the page it was on; otherwise on its own."""
+    """Show a `TailboardError` on the page whose form caused it, or else on an error page."""
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        # Ninja words this one refusal as plain text.
+        # Ninja answers 405 in plain text, but API clients expect JSON.
         if response.status_code == 405 and request.path.startswith("/api/"):
             detail = {"detail": f"This route does not take {request.method}."}
             return JsonResponse(detail, status=405, headers={"Allow": response.get("Allow", "")})
@@ -60,12 +60,10 @@ class NamedErrors(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponseBase | None:
         if not isinstance(error, TailboardError):
             return None
-        status = status_of(error)
+        status = http_status(error)
         origin = request.headers.get("Referer", "")
         ours = url_has_allowed_host_and_scheme(origin, {request.get_host()})
-        if request.method == "POST" and ours and status in (409, 422):
+        if request.method == "POST" and ours and status in (409, 422) and not wants_json(request):
             messages.error(request, str(error))
-            if request.headers.get("HX-Request"):
-                return HttpResponseClientRefresh()
             return redirect(origin)
-        return render(request, "error.html", {"cause": str(error)}, status=status)
+        return refusal(request, str(error), status)

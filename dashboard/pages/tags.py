@@ -1,10 +1,11 @@
-"""Template tags and filters that every template has."""
+"""What every template has: tags, filters, and the markup of forms."""
 
 import math
 import re
 from datetime import datetime
 
 from django import template
+from django.forms.renderers import TemplatesSetting
 from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
@@ -14,7 +15,7 @@ from runs import text
 
 register = template.Library()
 
-# Each state is an icon, a colour and a word, so that none of them has to carry it alone.
+# Each state has an icon and a colour besides its label, so that colour is never the only cue.
 _STATES = {
     "connected": ("link", "good"),
     "connecting": ("clock", "quiet"),
@@ -25,10 +26,15 @@ _STATES = {
     "active": ("pulse", "good"),
     "stalled": ("pause", "bad"),
     "finished": ("flag", "quiet"),
+    "running": ("pulse", "good"),
+    "completed": ("flag", "good"),
+    "crashed": ("alert", "bad"),
+    "ended": ("cross", "warn"),
     "archived": ("archive", "quiet"),
     "in_sync": ("check", "good"),
     "drifted": ("drift", "warn"),
     "invalid": ("alert", "bad"),
+    "partial": ("alert", "warn"),
     "missing": ("alert", "bad"),
     "unknown": ("question", "quiet"),
     "unwatched": ("minus", "quiet"),
@@ -54,6 +60,17 @@ _STATES = {
     "acknowledged": ("check", "warn"),
     "silenced": ("pause", "quiet"),
     "resolved": ("check", "good"),
+    "closed": ("pause", "quiet"),
+}
+# The labels of states whose own names do not say what they are about.
+_LABELS = {
+    "new_key": "Host key changed",
+    "invalid": "Invalid config",
+    "missing": "Config missing",
+    "unwatched": "No config watched",
+    "hot": "No restart needed",
+    "restart": "Needs a restart",
+    "stale": "Out of date",
 }
 
 
@@ -65,10 +82,17 @@ def icon(name: str) -> SafeString:
 
 
 @register.simple_tag
-def state(name: str, word: str = "") -> SafeString:
-    picture, tone = _STATES.get(name, ("info", "quiet"))
-    word = word or name.replace("_", " ").capitalize()
-    return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), word)
+def state(name: str, label: str = "") -> SafeString:
+    """A badge for a state. `label` replaces the state's usual label."""
+    icon_name, tone = _STATES.get(name, ("info", "quiet"))
+    label = label or _LABELS.get(name) or name.replace("_", " ").capitalize()
+    return format_html('<span class="badge {}">{}{}</span>', tone, icon(icon_name), label)
+
+
+@register.simple_tag
+def reload_state(name: str) -> SafeString:
+    """A badge that says whether the trainer needs a restart to use a key's new value."""
+    return state(name, "May need a restart" if name == "unknown" else "")
 
 
 @register.filter
@@ -80,6 +104,12 @@ def code(sentence: str) -> SafeString:
 @register.filter
 def duration(seconds: float | None) -> str:
     return text.duration(seconds) if seconds is not None and math.isfinite(seconds) else "–"
+
+
+@register.filter
+def age(moment: datetime) -> str:
+    """The time since then, such as "24 s"."""
+    return duration(max((timezone.now() - moment).total_seconds(), 0))
 
 
 @register.filter
@@ -95,4 +125,24 @@ def ago(moment: datetime | None) -> str:
     )
 
 
+@register.simple_tag
+def shortened(value: str | None, other: str | None, length: int, absent: str = "absent") -> str:
+    """One of two values that stand side by side, cut so that their difference still shows."""
+    return absent if value is None else text.shortened_beside(str(value), [other], length)
+
+
+@register.filter
+def mebibytes(size_mib: float) -> str:
+    return text.byte_size(size_mib * 2**20)
+
+
 register.filter(text.number)
+register.filter(text.byte_size)
+register.filter(text.dollars)
+
+
+class SiteForms(TemplatesSetting):
+    """Makes `{{ form }}` use the site's own markup."""
+
+    form_template_name = "site/form.html"
+    field_template_name = "site/field.html"

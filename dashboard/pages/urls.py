@@ -1,21 +1,23 @@
 from django.urls import include, path
 
-from dashboard.pages import masthead
+from dashboard.pages import navbar
 
 _AREAS = [
-    "accounts",
-    "alerts",
-    "drift",
+    "accounts.urls",
+    "alerts.urls",
+    "code",
+    "drift.urls",
     "evidence",
-    "hosts",
-    "logs",
-    "pushes",
-    "runs",
+    "hosts.urls",
+    "logs.urls",
+    "pushes.urls",
+    "runs.urls",
     "system",
-    "watch",
+    "vitals",
+    "watch.urls",
 ]
 
 urlpatterns = [
-    path("masthead/", masthead.refresh, name="masthead"),
-    *(path("", include(f"dashboard.pages.{area}.urls")) for area in _AREAS),
+    path("masthead/", navbar.refresh, name="masthead"),
+    *(path("", include(f"dashboard.pages.{area}")) for area in _AREAS),
 ]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from dashboard.local.folder import FORMAT_VERSION, check_format
+from dashboard.data_folder import FORMAT_VERSION, check_format
 from runs.errors import TailboardError
 
 _MANIFEST = "manifest.json"
@@ -70,6 +70,8 @@ def writing(path: Path, manifest: Manifest, secret: str) -> Iterator[Archive]:
 def reading(path: Path) -> Iterator[Archive]:
     """Checks every byte first, so that a damaged file is refused before anything is changed."""
     try:
+        if path.is_fifo():
+            raise TailboardError(f"{path} is a pipe. Save the backup to a file, and restore that.")
         file = path.open("rb")
     except OSError as error:
         raise TailboardError(f"Cannot read {path}: {error.strerror}.") from error

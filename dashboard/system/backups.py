@@ -31,7 +31,7 @@ _LAST_IDS = """
 
 
 def save(path: Path) -> None:
-    """Write one moment of the database, while the instance goes on working."""
+    """Write a consistent snapshot of the database, while Tailboard goes on working."""
     with transaction.atomic(), connection.connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         if schema.is_empty():

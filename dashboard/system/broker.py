@@ -1,4 +1,4 @@
-"""Redis itself, for what describes this moment: heartbeats, queue lengths and last errors."""
+"""The Redis client, for short-lived state: heartbeats, queue lengths and the last errors."""
 
 from functools import cache
 from urllib.parse import parse_qs, urlsplit

@@ -37,7 +37,7 @@ class LoggedError:
 def outage_behind(error: BaseException | None) -> str | None:
     """Name the outage that caused `error`, if one did."""
     seen = set()
-    # A chain of causes can be a ring.
+    # A chain of causes can loop.
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         if isinstance(error, psycopg.errors.DiskFull) or (
@@ -62,17 +62,17 @@ class ServiceLog(logging.StreamHandler):
         super().__init__(sys.stderr)
         self.setFormatter(logging.Formatter(f"%(asctime)s {service}: %(message)s", "%F %T"))
         self._service = service
-        self._said_at: dict[str, float] = {}
+        self._logged_at: dict[str, float] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        # Django notes every 503, whose cause has had its own line.
+        # Django logs every 503, but its cause has already been logged.
         if getattr(record, "status_code", None) == 503:
             return
         error = record.exc_info[1] if record.exc_info else sys.exception()
         if outage := outage_behind(error) or _RETRYING_LOGGERS.get(record.name):
-            if time.monotonic() < self._said_at.get(outage, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
+            if time.monotonic() < self._logged_at.get(outage, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
                 return
-            self._said_at[outage] = time.monotonic()
+            self._logged_at[outage] = time.monotonic()
             record = logging.makeLogRecord({"msg": outage, "levelno": logging.ERROR})
         super().emit(record)
         if record.levelno >= logging.ERROR and outage != REDIS_DOWN:
@@ -92,7 +92,7 @@ def log_as(service: str) -> None:
     # A full disk under a redirected standard error must not make more noise.
     logging.raiseExceptions = False
     logging.basicConfig(level=logging.WARNING, handlers=[ServiceLog(service)], force=True)
-    # A refused request is no news, and its path can hold a sign-in link.
+    # A refused request is not worth logging, and its path can hold a sign-in link.
     logging.getLogger("django").setLevel(logging.ERROR)
 
 

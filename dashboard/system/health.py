@@ -1,4 +1,4 @@
-"""What keeps the instance from working now, in words for a banner."""
+"""What keeps Tailboard from working now, worded for a banner."""
 
 import shutil
 
@@ -12,15 +12,24 @@ from dashboard.system import errors, heartbeats
 _FULL_BYTES = 64 * 2**20
 _LOW_BYTES = 512 * 2**20
 
-_WATCHER_DOWN = (
-    "The watcher is not running, so no host is read and no alert is sent. "
-    "What you see may be out of date."
-)
-_WITHOUT = {
-    "follow": _WATCHER_DOWN,
-    "beat": _WATCHER_DOWN,
-    "default": "The default worker is not running, so pushes, git checks and emails wait.",
-    "backfill": "The backfill worker is not running, so long logs wait to be read.",
+_RESTART = "If this lasts, restart Tailboard."
+# By service, what the user reads while it is not running.
+_WHEN_STOPPED = {
+    "follow": (
+        "The worker that polls hosts (follow) is not running, so no host is read. "
+        f"What you see may be out of date. {_RESTART}"
+    ),
+    "beat": (
+        "The scheduler (beat) is not running, so no host is read and no alert is sent. "
+        f"What you see may be out of date. {_RESTART}"
+    ),
+    "default": (
+        f"The default worker is not running, so pushes, git checks and emails wait. {_RESTART}"
+    ),
+    "backfill": (
+        "The worker that reads the history of logs (backfill) is not running, so long logs wait "
+        f"to be read. {_RESTART}"
+    ),
 }
 
 
@@ -30,9 +39,14 @@ def faults() -> list[str]:
 
 
 def problems() -> list[str]:
-    """The faults that can be seen without the database, and what is close to being one."""
+    """The faults that can be seen without the database, and warnings of faults to come."""
     workers = _workers()
-    return [*_missing(workers), *_crowding(workers or []), *disk_faults(), *_disk_warnings()]
+    return [
+        *_missing(workers),
+        *_capacity_warnings(workers or []),
+        *disk_faults(),
+        *_disk_warnings(),
+    ]
 
 
 def worker_faults() -> list[str]:
@@ -69,14 +83,17 @@ def _missing(workers: list[heartbeats.Heartbeat] | None) -> list[str]:
     if workers is None:
         return [f"{errors.REDIS_DOWN} What you see may be out of date."]
     running = {worker.service for worker in workers}
-    return list(dict.fromkeys(text for name, text in _WITHOUT.items() if name not in running))
+    return [text for name, text in _WHEN_STOPPED.items() if name not in running]
 
 
-def _crowding(workers: list[heartbeats.Heartbeat]) -> list[str]:
-    followers = [worker for worker in workers if worker.service == "follow"]
-    if not followers or any(worker.busy < worker.capacity for worker in followers):
+def _capacity_warnings(workers: list[heartbeats.Heartbeat]) -> list[str]:
+    pollers = [worker for worker in workers if worker.service == "follow"]
+    if not pollers or any(worker.busy < worker.capacity for worker in pollers):
         return []
-    return ["Every follower thread is taken, so further hosts are not read. Add a follow worker."]
+    return [
+        "The workers are polling as many hosts as they can, so further hosts are not read. "
+        "Start another worker with `tailboard service follow`."
+    ]
 
 
 def _database_faults() -> list[str]:

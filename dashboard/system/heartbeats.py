@@ -1,4 +1,4 @@
-"""Which workers are alive. Each reports from its own main loop, so a stuck one falls silent."""
+"""Which workers are alive. Each reports from its main loop, so a stuck one stops reporting."""
 
 import contextlib
 import os
@@ -42,7 +42,7 @@ def report(service: str, *, busy: int = 0, capacity: int = 0) -> None:
 
 
 def withdraw(pid: int) -> None:
-    """Say at once that a process of this machine has ended."""
+    """Remove the heartbeat of a process on this machine that has ended, without waiting."""
     with contextlib.suppress(RedisError):
         broker.client().hdel(_KEY, _field(pid))
 

@@ -1,5 +1,6 @@
 """Whether the database belongs with this version and this secret, and bringing it up to date."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,13 +9,15 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from dashboard.local.binaries import OLDEST_POSTGRES_MAJOR
-from dashboard.local.folder import FORMAT_VERSION, check_format
+from dashboard.data_folder import FORMAT_VERSION, check_format
+from dashboard.environment import OLDEST_POSTGRES_MAJOR
 from dashboard.models import Installation
-from runs import keys
+from runs import crypto
 from runs.errors import TailboardError
 
-_UPGRADE_LOCK = int.from_bytes(b"tailbord")
+# Not the key of release 0.1.0, whose lock may still sit on one of PgBouncer's connections.
+_UPGRADE_LOCK = int.from_bytes(b"upgrades")
+_LOCK_RETRY_SECONDS = 0.5
 
 
 @contextmanager
@@ -48,10 +51,10 @@ def is_empty() -> bool:
 
 
 def upgrade() -> None:
-    with _alone():
+    with _upgrade_lock():
         if check():
             call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
-        stamp = {"fingerprint": keys.fingerprint(), "format_version": FORMAT_VERSION}
+        stamp = {"fingerprint": crypto.fingerprint(), "format_version": FORMAT_VERSION}
         Installation.objects.update_or_create(pk=1, defaults=stamp)
 
 
@@ -64,11 +67,11 @@ def require_current() -> None:
 
 
 def check() -> int:
-    """Refuse a newer database, or one of another secret. Return how many migrations it lacks."""
+    """Refuse a database of a newer version or another key. Return how many migrations it lacks."""
     tables = connection.introspection.table_names()
     if Installation._meta.db_table in tables and (stamp := Installation.objects.first()):
         check_format(str(stamp.format_version), "The database")
-        if stamp.fingerprint != keys.fingerprint():
+        if stamp.fingerprint != crypto.fingerprint():
             raise TailboardError(
                 "The secret key is not the one that this database was written with: "
                 "set TAILBOARD_SECRET_KEY to the original."
@@ -83,8 +86,17 @@ def check() -> int:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
-    """Two machines that start together must not both migrate."""
-    with psycopg.connect(**connection.get_connection_params(), autocommit=True) as holder:
-        holder.execute("SELECT pg_advisory_lock(%s)", [_UPGRADE_LOCK])
+def _upgrade_lock() -> Iterator[None]:
+    """Two machines that start together must not both migrate.
+
+    The lock belongs to a transaction, because PgBouncer keeps a session's lock after its client
+    has gone. A machine that waits holds no transaction, and so none of PgBouncer's connections.
+    """
+    with psycopg.connect(**connection.get_connection_params()) as holder:
+        try_lock = "SELECT WHERE pg_try_advisory_xact_lock(%s)"
+        while not holder.execute(try_lock, [_UPGRADE_LOCK]).rowcount:
+            holder.rollback()
+            time.sleep(_LOCK_RETRY_SECONDS)
+        # This transaction is idle for as long as the migrations take.
+        holder.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         yield

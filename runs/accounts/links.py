@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from runs import keys
+from runs import crypto
 from runs.accounts.models import Link, Purpose, User
 from runs.errors import NotFound
 
@@ -28,7 +28,7 @@ def password_link(user: User, lifetime: timedelta) -> str:
 
 def find(secret: str, purpose: Purpose) -> Link:
     usable = Link.objects.filter(expires_at__gt=timezone.now(), user__is_active=True)
-    digest = keys.digest(secret.encode())
+    digest = crypto.digest(secret.encode())
     if link := usable.select_related("user").filter(digest=digest, purpose=purpose).first():
         return link
     raise NotFound(_SPENT)
@@ -48,6 +48,6 @@ def _issue(user: User, purpose: Purpose, lifetime: timedelta) -> str:
     now = timezone.now()
     Link.objects.filter(expires_at__lt=now).delete()
     secret = secrets.token_hex(24)
-    digest = keys.digest(secret.encode())
+    digest = crypto.digest(secret.encode())
     Link.objects.create(user=user, purpose=purpose, digest=digest, expires_at=now + lifetime)
     return secret

@@ -1,5 +1,6 @@
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.utils.crypto import salted_hmac
 
 
 class Role(models.TextChoices):
@@ -17,10 +18,21 @@ class User(AbstractBaseUser):
     is_owner = models.BooleanField(default=False)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(auto_now_add=True)
+    # Raising this number ends all of the user's sessions.
+    session_version = models.IntegerField(default=0)
 
     objects = BaseUserManager["User"]()
 
     USERNAME_FIELD = "name"
+
+    def get_session_auth_hash(self) -> str:
+        """Django ends a session once this differs from its value at sign-in."""
+        of_password = super().get_session_auth_hash()
+        if not self.session_version:
+            # Sessions from before an upgrade hold this value.
+            return of_password
+        salt = f"session version {self.session_version}"
+        return salted_hmac(salt, of_password, algorithm="sha256").hexdigest()
 
     def can(self, role: Role) -> bool:
         return Role.values.index(self.role) >= Role.values.index(role)
@@ -70,6 +82,9 @@ class Grant(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="grants")
     host = models.ForeignKey("hosts.Host", models.CASCADE, related_name="grants")
     folder = models.TextField()
+    # The folder with its links resolved, once: the user may be able to turn it into a link later.
+    # Empty until the host has been asked.
+    real_folder = models.TextField(blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint("user", "host", "folder", name="one_grant_a_folder")]

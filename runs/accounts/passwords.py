@@ -1,44 +1,57 @@
-"""Signing in by password, and the mail that lets a user choose one."""
-
-from datetime import timedelta
+"""Signing in by password or by a one-time link, and setting a password by a link."""
 
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Case, Q, QuerySet, When
 
 from runs.accounts import links, throttle, users
 from runs.accounts.models import Purpose, User
-from runs.alerts import mail, notices
 from runs.audit.events import record
 from runs.errors import TailboardError
 
 GUESSES_FROM_ONE_ADDRESS = 5
 GUESSES_IN_ALL = 50
-
-_INVITATION_DAYS = 7
-_RESET_MAILS = 3
+# Checking a password is slow on purpose, so one sign-in checks at most this many users.
+_MAX_CANDIDATES = 10
 
 
 def authenticate(name: str, password: str, *, client: str) -> User:
-    """The user with this name or email address, and this password."""
-    matches = list(_known_as(name)[:2])
-    user = matches[0] if len(matches) == 1 else None
-    who = user.name if user else name.strip().lower()
-    # The lower limit is per client, so that a stranger cannot lock a user out with a few guesses.
-    limits = {f"sign in {who} {client}": GUESSES_FROM_ONE_ADDRESS, f"sign in {who}": GUESSES_IN_ALL}
-    for what, limit in limits.items():
-        throttle.attempt(what, limit=limit)
-    if user is None or not user.has_password:
+    """The user with this name or email address, and this password.
+
+    Users can share an address, so the password is tried on each of them.
+    """
+    candidates = [user for user in users_known_as(name) if user.has_password][:_MAX_CANDIDATES]
+    if not candidates:
+        _count_guess(name.strip().lower(), client)
         # Take as long as a real check, so that timing does not tell which names exist.
         make_password(password)
-    elif user.check_password(password):
-        for what in limits:
-            throttle.forget(what)
-        record("user.signed_in", actor=user, subject=f"user {user.name}", detail=client)
-        return user
-    else:
+    refusal = TailboardError("That name and password do not match.")
+    tried = []
+    for user in candidates:
+        try:
+            counters = _count_guess(user.name, client)
+        except throttle.Throttled as throttled:
+            refusal = throttled
+            continue
+        if user.check_password(password):
+            # Only this user's count starts again, so that guesses at the others stay limited.
+            for counter in counters:
+                throttle.forget(counter)
+            record("user.signed_in", actor=user, subject=f"user {user.name}", detail=client)
+            return user
+        tried.append(user)
+    for user in tried:
         record("user.sign_in_failed", actor=None, subject=f"user {user.name}", detail=client)
-    raise TailboardError("That name and password do not match.")
+    raise refusal
+
+
+def _count_guess(who: str, client: str) -> list[str]:
+    """Count one guess, or raise `Throttled`. Returns the names of the counters."""
+    # The lower limit is per client, so that a stranger cannot lock a user out with a few guesses.
+    limits = {f"sign in {who} {client}": GUESSES_FROM_ONE_ADDRESS, f"sign in {who}": GUESSES_IN_ALL}
+    for counter, limit in limits.items():
+        throttle.attempt(counter, limit=limit)
+    return list(limits)
 
 
 @transaction.atomic
@@ -72,48 +85,12 @@ def issue_sign_in_link(user: User, *, actor: User | None) -> str:
     return links.sign_in_link(user)
 
 
-@transaction.atomic
-def invite(user: User, *, actor: User) -> None:
-    if not (user.email and user.is_active):
-        raise TailboardError(f"{user.name} must be enabled and have an address to be invited.")
-    if not mail.is_set_up():
-        raise TailboardError("Email is not set up: hand over a one-time sign-in link instead.")
-    notices.notify_privately(
-        user,
-        subject=f"{actor.name} invites you to Tailboard",
-        lines=[
-            f"Your name there is {user.name}, and your role is {user.role}.",
-            f"Choose a password within {_INVITATION_DAYS} days to sign in.",
-        ],
-        link=links.password_link(user, timedelta(days=_INVITATION_DAYS)),
-    )
-    record("user.invited", actor=actor, subject=f"user {user.name}", detail=user.email)
-
-
-def request_reset(name: str) -> None:
-    """Mail a link to whoever has this name or address. The caller never learns if anyone does."""
-    for user in _known_as(name).exclude(email=""):
-        try:
-            throttle.attempt(f"reset {user.name}", limit=_RESET_MAILS)
-        except throttle.Throttled:
-            continue
-        with transaction.atomic():
-            notices.notify_privately(
-                user,
-                subject="Choose a new password",
-                lines=[
-                    f"Someone asked to reset the password of {user.name}.",
-                    "The link works for an hour. If it was not you, ignore this message.",
-                ],
-                link=links.password_link(user, timedelta(hours=1)),
-            )
-            record("user.reset_requested", actor=None, subject=f"user {user.name}")
-
-
-def _known_as(name: str) -> QuerySet[User]:
+def users_known_as(name: str) -> QuerySet[User]:
+    """The user with this name, then those with this address, oldest first."""
     name = name.strip()
     active = User.objects.filter(is_active=True)
     if not name or not name.isprintable():
         return active.none()
-    by_name = active.filter(name__iexact=name)
-    return by_name if by_name.exists() else active.filter(email__iexact=name)
+    named = Q(name__iexact=name)
+    found = active.filter(named | Q(email__iexact=name))
+    return found.order_by(Case(When(named, then=0), default=1), "pk")

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from runs import keys
+from runs import crypto
 from runs.accounts.models import Attempts
 from runs.errors import TailboardError
 
@@ -38,4 +38,4 @@ def forget(what: str) -> None:
 
 def _digest(what: str) -> str:
     # People type passwords into the name field.
-    return keys.digest(what.encode(errors="replace"))
+    return crypto.digest(what.encode(errors="replace"))

@@ -6,13 +6,13 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from runs import keys
+from runs import crypto
 from runs.accounts.models import Token, User
 from runs.audit.events import record
 from runs.errors import Forbidden, NotFound, TailboardError
 
-# Noting every use would make each read a write.
-_USE_NOTED_EVERY = timedelta(minutes=10)
+# Recording every use would make each read a write.
+_RECORD_USE_EVERY = timedelta(minutes=10)
 
 # Every API request asks this, and compiling it in the ORM costs more than running it.
 _USER_OF_TOKEN = """
@@ -39,7 +39,7 @@ def user_for(token: str) -> User | None:
     digest, now = _digest(token), timezone.now()
     for user in User.objects.raw(_USER_OF_TOKEN, [digest]):
         used_at = vars(user)["used_at"]
-        if used_at is None or now - used_at > _USE_NOTED_EVERY:
+        if used_at is None or now - used_at > _RECORD_USE_EVERY:
             Token.objects.filter(digest=digest).update(used_at=now)
         return user
     return None
@@ -56,4 +56,4 @@ def revoke(token_id: int, *, actor: User) -> None:
 
 
 def _digest(token: str) -> str:
-    return keys.digest(token.encode(errors="replace"))
+    return crypto.digest(token.encode(errors="replace"))

@@ -7,9 +7,10 @@ from django.contrib.auth import password_validation
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import IntegrityError, transaction
+from django.db.models import F
 
 from runs.accounts.models import Role, User
-from runs.audit.events import record
+from runs.audit.events import readable, record
 from runs.errors import Conflict, NotFound, TailboardError
 
 OWNER_NAME = "owner"
@@ -35,7 +36,7 @@ def ensure_owner() -> tuple[User, bool]:
     return owner, created
 
 
-def named(name: str) -> User:
+def get_user(name: str) -> User:
     if _NAME.fullmatch(name) and (user := User.objects.filter(name=name).first()):
         return user
     raise NotFound(f"There is no user named {name!r}.")
@@ -82,11 +83,17 @@ def change(
     changes = {name: new for name, new in wanted.items() if new not in (None, getattr(user, name))}
     if not changes:
         return
-    detail = ", ".join(f"{name}: {getattr(user, name)} → {new}" for name, new in changes.items())
+    detail = ", ".join(
+        f"{name.replace('is_active', 'enabled')}: {readable(getattr(user, name))} → {readable(new)}"
+        for name, new in changes.items()
+    )
     User.objects.filter(pk=user.pk).update(**changes)
-    # A link that went to the old address, or to a user since shut out, must not work.
-    if "email" in changes or is_active is False:
-        user.links.all().delete()
+    # Enabling does this too, since release 0.1.0 kept the credentials of the users it disabled.
+    if "is_active" in changes:
+        User.objects.filter(pk=user.pk).update(session_version=F("session_version") + 1)
+        user.tokens.all().delete()
+    if "is_active" in changes or "email" in changes:
+        _delete_links(user)
     record("user.changed", actor=actor, subject=f"user {user.name}", detail=detail)
     user.refresh_from_db()
 
@@ -102,14 +109,17 @@ def remove(user: User, *, actor: User) -> None:
 def set_password(user: User, password: str) -> None:
     """This ends the user's other sessions, and their unused links."""
     if len(password) > _MAX_PASSWORD_LENGTH or _UNTYPABLE.search(password):
-        raise TailboardError(f"A password has up to {_MAX_PASSWORD_LENGTH:,} typable characters.")
+        raise TailboardError(
+            f"A password can have up to {_MAX_PASSWORD_LENGTH:,} characters, and no control "
+            "characters such as tabs or line breaks."
+        )
     try:
         password_validation.validate_password(password, user, _PASSWORD_CHECKS)
     except ValidationError as error:
         raise TailboardError(error.messages[0]) from None
     user.set_password(password)
     user.save(update_fields=["password"])
-    user.links.all().delete()
+    _delete_links(user)
     record("user.password_set", actor=user, subject=f"user {user.name}")
 
 
@@ -125,6 +135,12 @@ def checked_address(email: str) -> str:
     if len(address) > _MAX_ADDRESS_LENGTH or not address.isprintable():
         raise TailboardError(f"{address!r} is not an email address.")
     return address
+
+
+def _delete_links(user: User) -> None:
+    """Emails that still wait with one of these links are deleted too."""
+    user.links.all().delete()
+    user.messages.filter(sent_at=None, sealed_link__isnull=False).delete()
 
 
 def _role(role: str) -> str:

@@ -1,27 +1,99 @@
-"""Opening and resolving incidents. Each call is idempotent, and joins the caller's transaction."""
+"""Opening and ending incidents. A detector hands `sync` the problems that it finds.
+
+Each call is idempotent, and joins the caller's transaction.
+"""
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from runs.alerts.letters import one_line, tidy_lines
 from runs.alerts.models import Event, Incident, Kind, Notice
+from runs.audit.events import record
 from runs.hosts.models import Host
 from runs.models import Activity, Run
+from runs.text import one_line, tidy_lines
 
-# News waits this long for other news to share its message.
-GATHER = timedelta(seconds=2)
-GROUP_GATHER = timedelta(seconds=15)
+# Wait this long before sending, so that incidents that open together share one message.
+BATCH_DELAY = timedelta(seconds=2)
+GROUP_BATCH_DELAY = timedelta(seconds=15)
 
-# Something flaps once it has come back this often, each time within the window.
+# An incident is flapping once it has come back this often, each time within the window. It is then
+# sent only if it lasts for the hold time.
 FLAP_REPEATS = 3
 FLAP_WINDOW = timedelta(hours=1)
 FLAP_HOLD = timedelta(minutes=5)
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something that a detector finds wrong with a run or a host.
+
+    A changed title is sent as a new message, and changed lines are not. So keep numbers that
+    change out of the title. Messages add the run's name, the start and the steps since then.
+    """
+
+    title: str
+    lines: list[str]
+    link: str
+    # Tells apart the problems of one kind that a run or host has at the same time.
+    key: str = ""
+    since: datetime | None = None
+    since_step: float | None = None
+    # Nobody is notified unless the incident lasts this long.
+    delay_seconds: float = 0
+    # It came and went between two checks, so its incident is opened and ended at once.
+    is_over: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    note: str = ""
+    # A recovery is sent only for a problem that was fixed, not for one that stopped mattering.
+    fixed: bool = True
+    # The recovery waits this long, since more may soon be known. See `revise_recovery`.
+    delay_seconds: float = 0
+
+
+def sync(
+    kind: Kind,
+    about: Run | Host,
+    problems: Sequence[Problem],
+    ending: Ending | Callable[[Incident], Ending | None] | None = Ending(),
+) -> None:
+    """Open or revise an incident for each problem, and end the run's or host's others of the kind.
+
+    `ending` says how those end, and may be a function of the incident. With None an incident
+    stays open, which is for a detector that cannot tell now whether the problem is over.
+    """
+    run, host = (about, None) if isinstance(about, Run) else (None, about)
+    for problem in problems:
+        report(
+            kind,
+            run=run,
+            host=host,
+            key=problem.key,
+            title=problem.title,
+            lines=problem.lines,
+            link=problem.link,
+            since=problem.since,
+            since_step=problem.since_step,
+            delay_seconds=problem.delay_seconds,
+        )
+    lasting = [_cause(kind, run, host, each.key) for each in problems if not each.is_over]
+    for incident in open_of(kind, about).exclude(cause__in=lasting).order_by("pk"):
+        if how := ending(incident) if callable(ending) else ending:
+            _end(_open().filter(pk=incident.pk), how)
+
+
+def open_of(kind: Kind, about: Run | Host) -> QuerySet[Incident]:
+    where = Q(run=about) if isinstance(about, Run) else Q(host=about, run=None)
+    return _open().filter(where, kind=kind)
 
 
 def report(
@@ -37,12 +109,7 @@ def report(
     since_step: float | None = None,
     delay_seconds: float = 0,
 ) -> Incident | None:
-    """Open the incident, or bring its text up to date.
-
-    A new title is told once more and new lines are not, so keep changing numbers out of the
-    title. Messages add the run's name, the start and the steps since. With a delay, nobody is
-    told unless the incident lasts that long.
-    """
+    """Open one incident, or bring its text up to date. The arguments are those of `Problem`."""
     if run and run.frozen:
         return None
     cause = _cause(kind, run, host, key)
@@ -54,7 +121,7 @@ def report(
         if incident:
             _revise(incident, text, delay_seconds)
             return incident
-        # The caller's copy of the run may be older than its finish.
+        # The run may have finished since the caller loaded it.
         if run and Run.objects.only("archived", "activity").get(pk=run.pk).frozen:
             return None
         incident, created = _open().get_or_create(
@@ -66,12 +133,13 @@ def report(
                 "key": one_line(key),
                 "since": since or timezone.now(),
                 "since_step": since_step,
-                "repeats": _repeats(cause, one_line(title)),
+                "repeats": _repeats(kind, cause, one_line(title)),
                 **text,
             },
         )
         if created:
             _schedule(incident, Event.OPENED, _hold(incident, delay_seconds))
+            _record("incident.opened", incident)
         return incident
 
 
@@ -80,36 +148,53 @@ def clear(
 ) -> None:
     """Resolve the incident, if it is open."""
     found = _open().filter(cause=_cause(kind, run, host, key))
-    if not found.exists():
-        return
-    with transaction.atomic():
-        for incident in found.select_for_update(no_key=True):
-            _resolve(incident, note)
-            if incident.told_titles:
-                _schedule(incident, Event.RESOLVED)
-            else:
-                # An opening that was about to go still goes, as one message that says it is over.
-                Notice.objects.filter(incident=incident, held=True).delete()
+    if found.exists():
+        _end(found, Ending(note))
+
+
+def close_quietly(incidents: QuerySet[Incident], note: str) -> None:
+    """End incidents that no longer matter. Nothing was fixed, so no recovery is sent."""
+    _end(incidents.filter(resolved_at=None), Ending(note, fixed=False))
+
+
+def with_unsent_recovery(kind: Kind, run: Run) -> list[Incident]:
+    waiting = Notice.objects.filter(event=Event.RESOLVED, held=True).values("incident")
+    return list(Incident.objects.filter(run=run, kind=kind, pk__in=waiting))
 
 
 @transaction.atomic
-def close_quietly(incidents: QuerySet[Incident], note: str) -> None:
-    """End incidents that no longer matter. Nothing was fixed, so no recovery is sent."""
-    for incident in incidents.filter(resolved_at=None).select_for_update(no_key=True, of=["self"]):
-        _resolve(incident, note)
-        Notice.objects.filter(incident=incident).delete()
+def revise_recovery(incident: Incident, ending: Ending) -> None:
+    """Change a recovery that was delayed. It is not sent if the problem proves not to be fixed."""
+    fields = {"note": one_line(ending.note), "is_unfixed": not ending.fixed}
+    Incident.objects.filter(pk=incident.pk).update(**fields)
+    notice = Notice.objects.filter(incident=incident, event=Event.RESOLVED)
+    if ending.fixed:
+        hold = timedelta(seconds=ending.delay_seconds)
+        due_at = (incident.resolved_at or timezone.now()) + hold
+        notice.update(due_at=max(due_at, _due_at(incident, timedelta())), held=bool(hold))
+    else:
+        notice.delete()
 
 
-def close_those_of_frozen_runs() -> None:
-    """Runs that were archived, or that finished just as an incident opened."""
+def close_for_frozen_runs() -> None:
+    """Close the incidents of runs that were archived, or that finished just as one opened."""
     frozen = _open().filter(Q(run__archived=True) | Q(run__activity=Activity.FINISHED))
     if frozen.exists():
         close_quietly(frozen, "The run was finished or archived.")
 
 
-def open_counts(runs: Iterable[Run]) -> dict[int, int]:
-    """Run id → its number of open incidents, for the runs that have any."""
-    return dict(_open().filter(run__in=runs).values_list("run").annotate(Count("pk")))
+def open_titles(runs: Iterable[Run]) -> dict[int, list[str]]:
+    """Run id → the titles of its open incidents, newest first, for the runs that have any."""
+    titles: dict[int, list[str]] = {}
+    for run_id, title in _open().filter(run__in=runs).order_by("-pk").values_list("run", "title"):
+        titles.setdefault(run_id, []).append(title)
+    return titles
+
+
+def open_for(run: Run) -> QuerySet[Incident]:
+    """The run's open incidents, and its host's unless the run is over, oldest first."""
+    of_host = Q() if run.frozen else Q(host=run.host_id, run=None)
+    return _open().filter(Q(run=run) | of_host).order_by("pk")
 
 
 def open_total() -> int:
@@ -125,10 +210,11 @@ def _cause(kind: str, run: Run | None, host: Host | None, key: str) -> str:
     return hashlib.sha256(f"{kind} {where} {key}".encode(errors="surrogatepass")).hexdigest()
 
 
-def _repeats(cause: str, title: str) -> int:
-    recent = Incident.objects.filter(
-        cause=cause, title=title, resolved_at__gt=timezone.now() - FLAP_WINDOW
-    )
+def _repeats(kind: str, cause: str, title: str) -> int:
+    recent = Incident.objects.filter(cause=cause, resolved_at__gt=timezone.now() - FLAP_WINDOW)
+    # The title of a NaN holds its step, and so differs each time that the problem returns.
+    if kind != Kind.NON_FINITE:
+        recent = recent.filter(title=title)
     previous = recent.order_by("pk").last()
     return previous.repeats + 1 if previous else 0
 
@@ -152,19 +238,36 @@ def _revise(incident: Incident, text: dict[str, Sequence[str]], delay_seconds: f
         if "title" in changed:
             _schedule(incident, event, hold)
     elif waiting.held and changed and _due_at(incident, hold) < waiting.due_at:
-        # What could wait has become urgent.
+        # The caller now asks for a shorter delay, so the alert is brought forward.
         _schedule(incident, event, hold)
 
 
-def _resolve(incident: Incident, note: str) -> None:
-    incident.resolved_at = timezone.now()
-    incident.note = one_line(note)
-    incident.save(update_fields=["resolved_at", "note"])
+@transaction.atomic
+def _end(incidents: QuerySet[Incident], ending: Ending) -> None:
+    for incident in incidents.select_for_update(no_key=True, of=["self"]):
+        incident.resolved_at = timezone.now()
+        incident.note, incident.is_unfixed = one_line(ending.note), not ending.fixed
+        incident.save(update_fields=["resolved_at", "note", "is_unfixed"])
+        _record("incident.resolved" if ending.fixed else "incident.closed", incident)
+        if not ending.fixed:
+            Notice.objects.filter(incident=incident).delete()
+        elif incident.told_titles:
+            _schedule(incident, Event.RESOLVED, timedelta(seconds=ending.delay_seconds))
+        else:
+            # An alert that was not held back is still sent, and says that it is already over.
+            Notice.objects.filter(incident=incident, held=True).delete()
+
+
+def _record(action: str, incident: Incident) -> None:
+    run = incident.run.name if incident.run else ""
+    title = incident.title if run else f"Host {incident.place}: {incident.title}"
+    detail = f"{title}. {incident.note}" if incident.note else title
+    record(action, actor=None, run=run, subject=f"incident {incident.pk}", detail=detail)
 
 
 def _due_at(incident: Incident, hold: timedelta) -> datetime:
     grouped = incident.run is not None and incident.run.group_id is not None
-    return timezone.now() + max(hold, GROUP_GATHER if grouped else GATHER)
+    return timezone.now() + max(hold, GROUP_BATCH_DELAY if grouped else BATCH_DELAY)
 
 
 def _schedule(incident: Incident, event: Event, hold: timedelta = timedelta()) -> None:

@@ -1,11 +1,18 @@
-"""An incident's news waits as a `Notice`, which becomes a `Message` for each recipient."""
+"""Incidents, the messages about them, and who gets those messages.
+
+A change to an `Incident` waits as a `Notice`, which becomes a `Message` for each recipient.
+"""
 
 import uuid
+from dataclasses import dataclass, field
 
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
+
+from runs import records
+from runs.models import Run
 
 
 class Kind(models.TextChoices):
@@ -20,10 +27,16 @@ class Kind(models.TextChoices):
     STALLED = "stalled", "Stalled run"
     NON_FINITE = "non_finite", "NaN or infinity"
     DISK = "disk", "Nearly full disk"
+    CRASHED = "crashed", "Crashed trainer"
+    ENDED = "ended", "Trainer ended"
+    IDLE_HOST = "idle_host", "Idle GPUs"
 
 
 class Incident(models.Model):
-    """Whoever changes an incident or its notice holds the incident's row lock."""
+    """A problem with a run or a host, from when it is found until it is resolved.
+
+    Code that changes an incident or its notice must hold the incident's row lock.
+    """
 
     kind = models.CharField(max_length=20, choices=Kind)
     run = models.ForeignKey("runs.Run", models.CASCADE, null=True, related_name="incidents")
@@ -41,13 +54,15 @@ class Incident(models.Model):
     opened_at = models.DateTimeField(default=timezone.now)
     # How many times in close succession the same thing happened before.
     repeats = models.IntegerField(default=0)
-    # Empty until a message has told of the incident.
+    # The titles that have been sent. It is empty until the first message about the incident.
     told_titles = models.JSONField(default=list)
     acknowledged_at = models.DateTimeField(null=True)
     acknowledged_by = models.CharField(max_length=150, blank=True)
     silenced_until = models.DateTimeField(null=True)
     resolved_at = models.DateTimeField(null=True)
     note = models.TextField(blank=True)
+    # It ended because it stopped mattering, and not because the problem was fixed.
+    is_unfixed = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         constraints = [
@@ -75,6 +90,10 @@ class Incident(models.Model):
             return "silenced"
         return "open"
 
+    @property
+    def shown_state(self) -> str:
+        return "closed" if self.is_unfixed else self.state
+
 
 class Event(models.TextChoices):
     OPENED = "opened"
@@ -84,12 +103,12 @@ class Event(models.TextChoices):
 
 
 class Notice(models.Model):
-    """The next thing to say about an incident, written in the transaction that made it true."""
+    """The next event to send about an incident, stored in the transaction that caused it."""
 
     incident = models.OneToOneField(Incident, models.CASCADE, primary_key=True)
     event = models.CharField(max_length=10, choices=Event)
     due_at = models.DateTimeField(db_index=True)
-    # Put off on purpose: if the incident ends first, this is never said.
+    # A held notice is delayed on purpose, and is never sent if the incident ends first.
     held = models.BooleanField(default=False)
 
 
@@ -109,16 +128,26 @@ def _new_message_id() -> str:
     return f"<{uuid.uuid4().hex}@tailboard.invalid>"
 
 
+@dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    lines: list[str] = field(default_factory=list)
+    # A path or a whole URL.
+    link: str = ""
+    # The incident's own page, where it is acknowledged or silenced.
+    incident_link: str = ""
+    resolved: bool = False
+
+
 class Message(models.Model):
     """One message to one user or channel. It is tried until it is sent."""
 
-    user = models.ForeignKey("accounts.User", models.CASCADE, null=True, related_name="+")
+    user = models.ForeignKey("accounts.User", models.CASCADE, null=True, related_name="messages")
     channel = models.ForeignKey(Channel, models.CASCADE, null=True, related_name="+")
     incidents = models.ManyToManyField(Incident, related_name="messages")
 
     subject = models.TextField()
-    # Each a `letters.Section`.
-    sections = models.JSONField()
+    sections = records.field(list[Section])
     # The link of an invitation or a reset, which no page may show.
     sealed_link = models.BinaryField(null=True)
     # Fixed at the start, so that mail servers can tell a repeat from a new message.
@@ -164,14 +193,17 @@ class RunChoice(models.Model):
 
 
 class Silence(models.Model):
-    """Nobody is told of this run's incidents for a time."""
+    """Nobody is notified of this run's incidents for a time."""
 
     run = models.OneToOneField("runs.Run", models.CASCADE, primary_key=True)
     until = models.DateTimeField()
 
 
 class Setup(models.Model):
-    """The instance's one row of alert settings and state."""
+    """The instance's alert settings (mail server, reminders), and a record of its own downtime.
+
+    The table has one row.
+    """
 
     sealed_email_url = models.BinaryField(null=True)
     mail_sent_at = models.DateTimeField(null=True)
@@ -179,8 +211,9 @@ class Setup(models.Model):
     # Zero for no reminders.
     reminder_hours = models.FloatField(default=4)
 
+    # When Tailboard was last known to be running.
     awake_at = models.DateTimeField(null=True)
-    # The latest time asleep or down. Its start is cleared once its summary is written.
+    # The latest downtime. Its start is cleared once the message that reports it is written.
     away_from = models.DateTimeField(null=True)
     away_until = models.DateTimeField(null=True)
 
@@ -194,7 +227,10 @@ class Setup(models.Model):
 
 
 class Pulse(models.Model):
-    """A run's signs of life."""
+    """A run's liveness: when it last wrote a row or a heartbeat, and how long it usually pauses.
+
+    `runs.status` decides from this whether the run is active, stalled or finished.
+    """
 
     run = models.OneToOneField("runs.Run", models.CASCADE, primary_key=True)
 
@@ -204,7 +240,7 @@ class Pulse(models.Model):
     slurm_state = models.CharField(max_length=40, blank=True)
     slurm_changed_at = models.DateTimeField(null=True)
 
-    # Written by the sweep.
+    # Written by the periodic check of alerts.
     rows = models.BigIntegerField(default=0)
     alive_at = models.DateTimeField(null=True)
     pauses = models.IntegerField(default=0)
@@ -212,5 +248,11 @@ class Pulse(models.Model):
     # The logs' size and time when the run finished, to tell new rows from a late backfill.
     finished_files = models.TextField(blank=True)
     reopened_at = models.DateTimeField(null=True)
-    # The non-finite values that have been judged.
+    # The NaN and infinite values that have been checked, so that none is reported twice.
     non_finite = models.JSONField(default=dict)
+
+
+def pulse_of(run: Run) -> Pulse:
+    if not hasattr(run, "pulse"):
+        run.pulse = Pulse(run=run)
+    return run.pulse

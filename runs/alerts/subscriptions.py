@@ -1,4 +1,4 @@
-"""Who is told of which incident."""
+"""Which users and channels are notified of which incidents."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -17,10 +17,10 @@ def preference_of(user: User) -> Preference:
 
 
 def muted_kinds(wanted: Collection[str]) -> list[str]:
-    """Stored this way round, so that a kind added later reaches everyone."""
+    """The muted kinds are the ones stored, so that a kind added later reaches everyone."""
     if unknown := sorted(set(wanted) - set(Kind.values)):
         raise TailboardError(
-            f"{unknown[0]!r} is no kind of incident: use {', '.join(Kind.values)}."
+            f"{unknown[0]!r} is not a kind of incident: use {', '.join(Kind.values)}."
         )
     return [kind for kind in Kind.values if kind not in wanted]
 
@@ -31,7 +31,7 @@ def wanted_kinds(muted: Collection[str]) -> list[str]:
 
 def choose(user: User, *, scope: str, kinds: Collection[str]) -> None:
     if scope not in Scope.values:
-        raise TailboardError(f"{scope!r} is no choice of runs: use {', '.join(Scope.values)}.")
+        raise TailboardError(f"{scope!r} is not a valid scope: use {', '.join(Scope.values)}.")
     user.preference, _ = Preference.objects.update_or_create(
         user=user, defaults={"scope": scope, "muted_kinds": muted_kinds(kinds)}
     )

@@ -13,3 +13,10 @@ class AuditEvent(models.Model):
     run = models.CharField(max_length=200, blank=True, db_index=True)
     subject = models.CharField(max_length=200, blank=True, db_index=True)
     detail = models.TextField(blank=True)
+
+
+class MaskedDetail(models.Model):
+    """What is shown for an event's detail, where it holds a secret of a run that was deleted."""
+
+    event = models.OneToOneField(AuditEvent, models.CASCADE, primary_key=True)
+    detail = models.TextField()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from runs.errors import TailboardError
-from runs.hints import did_you_mean, nearest
+from runs.text import did_you_mean, nearest
 
 
 class ExpressionError(TailboardError):

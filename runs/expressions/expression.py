@@ -91,5 +91,5 @@ def _window(history: History, function: str, metric: str, rows: int, skipped: in
     if end < rows:
         raise NotEnoughRows(f"{metric} has {len(values)} of the {rows + skipped} rows needed.")
     if len(finite) < min(rows, 2):
-        raise NotEnoughRows(f"{metric} has too few finite values in its window.")
+        raise NotEnoughRows(f"Too many of the latest values of {metric} are NaN, ∞ or -∞.")
     return WINDOWS[function](finite)

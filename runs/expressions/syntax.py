@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runs.expressions.errors import ExpressionError
 from runs.expressions.functions import CONSTANTS, FUNCTIONS, OPERATORS, WINDOWS
-from runs.hints import did_you_mean, nearest
+from runs.text import did_you_mean, nearest
 
 MAX_LENGTH = 2000
 MAX_TERMS = 200
@@ -68,7 +68,7 @@ class Checker(ast.NodeTransformer):
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         if not isinstance(node.value, int | float | str | None):
-            raise ExpressionError("Only numbers, text, True, False and None can be written out.")
+            raise ExpressionError("A constant must be a number, text, True, False or None.")
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
@@ -91,7 +91,7 @@ class Checker(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if not isinstance(node.func, ast.Name) or node.keywords:
-            raise ExpressionError("A function is called by its name, with no keyword arguments.")
+            raise ExpressionError("Call a function by its name, and with no keyword arguments.")
         name = node.func.id
         if name in WINDOWS or name == "ago":
             return self._window(name, node.args)
@@ -116,7 +116,9 @@ class Checker(ast.NodeTransformer):
         self.window_rows = max(self.window_rows, rows + skipped)
         self._rows_read += rows
         if max(self.window_rows, self._rows_read) > MAX_WINDOW_ROWS:
-            raise ExpressionError(f"Windows can cover at most {MAX_WINDOW_ROWS:,} rows in all.")
+            raise ExpressionError(
+                f"The functions in one expression can read at most {MAX_WINDOW_ROWS:,} rows in all."
+            )
         parts = ("mean" if name == "ago" else name, found[1], rows, skipped)
         return ast.Call(ast.Name("window"), [ast.Constant(part) for part in parts], [])
 

@@ -1,15 +1,16 @@
-"""From a host's row to its files."""
+"""Opening a connection to a host's files, over SSH or on this computer."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 import paramiko
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django import db
+from django.conf import settings
 
-from runs import keys
+from runs import crypto
 from runs.hosts.models import Host
 from runs.remote import line, route
 from runs.remote.files import Files, HostError
@@ -31,12 +32,22 @@ def connect(host: Host) -> Iterator[Files]:
         yield files
 
 
-def open_files(host: Host) -> LocalFiles | SshFiles:
-    if host.is_local:
-        return LocalFiles()
+def open_files(host: Host) -> Files:
+    return TRANSPORTS[host.kind](host)
+
+
+def _open_local(host: Host) -> Files:
+    return LocalFiles(data_folder=settings.DATA_DIR)
+
+
+def _open_ssh(host: Host) -> Files:
     link = link_to(host)
-    link.connect(Pins(host.key, host.jump_keys))
+    link.connect(Pins(host.key, host.jump_keys, host.authorities))
     return SshFiles(link)
+
+
+# By `Host.kind`: the function that connects to such a host.
+TRANSPORTS: dict[str, Callable[[Host], Files]] = {"local": _open_local, "ssh": _open_ssh}
 
 
 def link_to(host: Host) -> Link:
@@ -45,7 +56,7 @@ def link_to(host: Host) -> Link:
     hops = route.resolve(parsed)
     if host.system_ssh:
         return SystemLink(parsed, hops[-1])
-    passphrase = keys.decrypt(host.sealed_passphrase).decode() if host.sealed_passphrase else ""
+    passphrase = crypto.decrypt(host.sealed_passphrase).decode() if host.sealed_passphrase else ""
     return ParamikoLink(hops, Credentials(_own_key(), passphrase))
 
 
@@ -63,7 +74,7 @@ def release_database() -> None:
 
 def _own_key() -> paramiko.PKey:
     # Derived from the secret, so that every worker has it, and a restored backup too.
-    seed = keys.derive("ssh")
+    seed = crypto.derive("ssh")
     text = Ed25519PrivateKey.from_private_bytes(seed).private_bytes(
         serialization.Encoding.PEM,
         serialization.PrivateFormat.OpenSSH,

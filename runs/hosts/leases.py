@@ -1,20 +1,28 @@
-"""Who follows a host: whoever holds its lease, by the database's clock."""
+"""Leases, which make sure that only one worker polls each host. They use the database's clock.
 
+One thread in each worker renews its leases, and hands hosts over to less busy workers.
+"""
+
+import logging
+import math
 import os
 import socket
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from django import db
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
 
+from runs.hosts.connections import release_database
 from runs.hosts.models import Connection, Host
+from runs.locks import Deadline
 
 TERM = timedelta(seconds=15)
+_LEASED = Deadline("lease_until")
 # A row that another transaction is changing is skipped, so that it holds up no other host.
 _RENEW = """
     WITH held AS (
@@ -34,6 +42,14 @@ _RENEW = """
     SELECT lease_token, revision FROM hosts_host JOIN held USING (lease_token)
 """
 
+logger = logging.getLogger(__name__)
+
+_UNCROWDED_HOSTS = 10
+_MOST_SLOWDOWN = 4
+_RENEW_SECONDS = 1
+# Far longer than any deadline. A follower this late is stuck, and another should take over.
+STUCK_SECONDS = 300
+
 
 class LeaseLost(Exception):
     """Another follower has the host now, or it was paused or deleted."""
@@ -46,19 +62,18 @@ class Lease:
         # The follower sets these, and each renewal writes them.
         self.polled_at: datetime | None = None
         self.attempted_at: datetime | None = None
-        # By `time.monotonic`: when the follower should next come round.
+        # By `time.monotonic`: when the follower should next poll.
         self.expected_at = time.monotonic()
-        # Each renewal sets these, and `news` when one has changed.
+        # Each renewal sets these, and `changed` when one has changed.
         self.revision = -1
         self.lost = False
-        self.news = threading.Event()
+        self.changed = threading.Event()
         # Set when this worker has more than its share, and another should have the host.
         self.is_surplus = False
 
     def claim(self) -> bool:
         free = unfollowed().filter(pk=self.host_id)
-        until = Now() + TERM
-        return bool(free.update(lease_token=self.token, lease_until=until, follower=this_worker()))
+        return _LEASED.extend(free, TERM, lease_token=self.token, follower=this_worker())
 
     def hold(self) -> None:
         """Inside a transaction: raise unless this is still the host's lease, and keep it so.
@@ -81,21 +96,100 @@ class Lease:
         revoke(Host.objects.filter(lease_token=self.token))
 
 
+class LeaseRenewer:
+    """Renews this process's leases, even while their followers wait on hosts that hang."""
+
+    def __init__(self) -> None:
+        self.stopping = False
+        self._leases: set[Lease] = set()
+        self._lock = threading.Lock()
+        self._running = False
+        self._workers = 1
+
+    @contextmanager
+    def renewing(self, lease: Lease) -> Iterator[None]:
+        with self._lock:
+            self._leases.add(lease)
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._renew_in_loop, name="leases", daemon=True).start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._leases.discard(lease)
+
+    @property
+    def slowdown(self) -> float:
+        """How many times longer the hosts' own watchers rest, so that they leave time for polls."""
+        return min(max(len(self._leases) / _UNCROWDED_HOSTS, 1), _MOST_SLOWDOWN)
+
+    def stop(self) -> None:
+        """Tell every follower in this process to end. Safe in a signal handler."""
+        self.stopping = True
+
+    def share_among(self, workers: int) -> None:
+        """At the next renewal, hand over the hosts beyond an equal share."""
+        self._workers = workers
+
+    def _renew_in_loop(self) -> None:
+        failing = False
+        while leases := self._current():
+            try:
+                renew(leases)
+                self._mark_surplus(leases)
+                failing = False
+            except db.Error as error:
+                if not failing:
+                    logger.warning("Cannot renew the hosts' leases: %s", error)
+                failing = True
+            finally:
+                release_database()
+            if self.stopping:
+                for lease in leases:
+                    lease.changed.set()
+            time.sleep(_RENEW_SECONDS)
+
+    def _mark_surplus(self, leases: list[Lease]) -> None:
+        # The count is used once, since a worker may be gone by the next renewal.
+        workers, self._workers = self._workers, 1
+        if workers < 2:
+            return
+        share = math.ceil(Host.objects.exclude(connection=Connection.PAUSED).count() / workers)
+        staying = [lease for lease in leases if not lease.is_surplus]
+        # Handing over just one host is not worth a new connection.
+        for lease in staying[share:] if len(staying) > share + 1 else ():
+            lease.is_surplus = True
+            lease.changed.set()
+
+    def _current(self) -> list[Lease]:
+        with self._lock:
+            late = time.monotonic() - STUCK_SECONDS
+            for lease in [lease for lease in self._leases if lease.expected_at < late]:
+                logger.error(
+                    "The thread that polls host %d is stuck, and is replaced.", lease.host_id
+                )
+                lease.lost = True
+                self._leases.remove(lease)
+            self._running = bool(self._leases)
+            return list(self._leases)
+
+
 def this_worker() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
 def unfollowed() -> QuerySet[Host]:
-    free = Q(lease_token=None) | Q(lease_until__lt=Now())
+    free = Q(lease_token=None) | _LEASED.is_free
     return Host.objects.filter(free).exclude(connection=Connection.PAUSED)
 
 
 def revoke(hosts: QuerySet[Host]) -> None:
-    hosts.update(lease_token=None, lease_until=Now(), follower="")
+    _LEASED.release(hosts, lease_token=None, follower="")
 
 
 def renew(leases: Sequence[Lease]) -> None:
-    """One statement for all: it also carries the polls' times out, and the revisions back."""
+    """Renew all in one statement, which also writes the poll times and reads the revisions."""
     tokens = [lease.token for lease in leases]
     polls = [lease.polled_at for lease in leases]
     attempts = [lease.attempted_at for lease in leases]
@@ -106,4 +200,7 @@ def renew(leases: Sequence[Lease]) -> None:
         if (revision := revisions.get(lease.token)) != lease.revision:
             lease.lost = revision is None
             lease.revision = lease.revision if revision is None else revision
-            lease.news.set()
+            lease.changed.set()
+
+
+renewer = LeaseRenewer()

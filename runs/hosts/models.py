@@ -42,6 +42,9 @@ class Host(models.Model):
     destination = models.TextField(blank=True)
     key = models.TextField(blank=True)
     jump_keys = models.JSONField(default=dict)
+    # By name in known_hosts: the certificate authority that vouched for the key of the host, or of
+    # a jump host, when it was added. Other keys that this authority signs are accepted too.
+    authorities = models.JSONField(default=dict, db_default={})
     sealed_passphrase = models.BinaryField(blank=True, default=b"")
     system_ssh = models.BooleanField(default=False)
     interval_seconds = models.FloatField(default=1)
@@ -53,7 +56,7 @@ class Host(models.Model):
     polled_at = models.DateTimeField(null=True)
     # The follower's latest try, whether or not the host answered.
     attempted_at = models.DateTimeField(null=True)
-    # The start of the present unbroken stretch of polls.
+    # Since when the host has been polled without a gap.
     watched_since = models.DateTimeField(null=True)
     # By run id: the error that stops one of that run's watchers.
     watcher_errors = models.JSONField(default=dict)
@@ -78,6 +81,11 @@ class Host(models.Model):
         return self.name == LOCAL
 
     @property
+    def kind(self) -> str:
+        """How its files are reached: a key of `connections.TRANSPORTS`."""
+        return "local" if self.is_local else "ssh"
+
+    @property
     def is_paused(self) -> bool:
         return self.connection == Connection.PAUSED
 
@@ -90,41 +98,49 @@ class Host(models.Model):
         return self.key and hostkeys.fingerprint(self.key)
 
     @property
+    def authority_fingerprints(self) -> dict[str, str]:
+        return {name: hostkeys.fingerprint(key) for name, key in self.authorities.items()}
+
+    @property
     def identity(self) -> str:
         """Changes whenever the name may have come to mean another machine or account."""
         return LOCAL if self.is_local else f"{self.destination} {self.key}"
 
     @property
     def is_current(self) -> bool:
-        """Whether what was last read still holds. If not, all about its runs is unknown."""
+        """Whether the host was polled recently. If not, the state of its runs is unknown."""
         if self.connection != Connection.CONNECTED or self.polled_at is None:
             return False
         return timezone.now() - self.polled_at < timedelta(seconds=self.interval_seconds) + LATENESS
 
     @property
     def state(self) -> str:
-        """`connection`, unless it says connected of a host that is not current."""
-        if self.connection != Connection.CONNECTED or self.is_current:
+        """The state to show. The stored `connection` goes out of date if no worker polls."""
+        if self.is_out_of_reach or self.is_current:
             return self.connection
         return "unknown" if self.trouble else Connection.CONNECTING
 
     @property
     def trouble(self) -> str:
-        """Why it is not current, in a sentence. Empty while it is, or is just starting."""
+        """Why the host is not being polled, for users. Empty if it is, or is just starting."""
         if self.is_current or self.is_paused:
             return ""
         if timezone.now() - self.lease_until > LATENESS:
             return (
-                "No worker follows this host: either none is running, or all their threads are "
-                "taken, so start another worker or pause some hosts."
+                "Tailboard is not reading this host's files, because its background worker is "
+                "not running, or is busy with other hosts. An admin can check the System page, "
+                "and then restart Tailboard, start another worker or pause some hosts."
             )
         is_new = timezone.now() - self.connection_since < LATENESS
         if self.connection == Connection.CONNECTED and not is_new:
-            return "The latest poll is overdue."
+            return (
+                "Tailboard is late in reading this host's files, so what it shows may be out of "
+                "date. If this lasts, an admin can check the System page."
+            )
         return self.error
 
     def runs_revised_since(self, revision: int) -> set[int] | None:
-        """None where it may be any of them."""
+        """The ids of the runs that changed after that revision, or None if any may have."""
         run_ids = self.revised_runs[: self.revision - revision]
         return None if len(run_ids) < self.revision - revision or None in run_ids else set(run_ids)
 
@@ -139,7 +155,7 @@ class GapCause(models.TextChoices):
 
 
 class Gap(models.Model):
-    """A finished stretch of time in which a host was not polled."""
+    """A past interval in which a host was not polled."""
 
     host = models.ForeignKey(Host, models.CASCADE, related_name="gaps")
     start = models.DateTimeField()

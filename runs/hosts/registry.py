@@ -10,14 +10,22 @@ from django.db import transaction
 from runs.accounts.models import User
 from runs.audit.events import record
 from runs.errors import Conflict, NotFound, TailboardError
-from runs.hosts import attendance, checkup, following
+from runs.hosts import connection_state, diagnostics, follower
 from runs.hosts.connections import open_files
+from runs.hosts.key_confirmation import HostKeyStatus, examine
 from runs.hosts.models import LOCAL, Connection, Host
-from runs.hosts.trust import Standing, examine
 
 MAX_INTERVAL_SECONDS = 600
 _NAME = re.compile(r"\w[\w.@+=,-]{0,99}")
-_ROUTE_FIELDS = ("line", "destination", "key", "jump_keys", "sealed_passphrase", "system_ssh")
+_ROUTE_FIELDS = (
+    "line",
+    "destination",
+    "key",
+    "jump_keys",
+    "authorities",
+    "sealed_passphrase",
+    "system_ssh",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,21 +79,21 @@ def add(
     if interval_seconds is not None:
         _check_interval(interval_seconds)
     offer = examine(name, line, passphrase=passphrase, system_ssh=system_ssh, expected=trust)
-    if offer.standing == Standing.CHANGED and not trust:
+    if offer.standing == HostKeyStatus.CHANGED and not trust:
         raise Conflict(f"{offer.text}: if you expect that, add --trust {offer.fingerprint}.")
     with closing(open_files(offer.host)) as files:
-        checks = checkup.of_session(files)
+        checks = diagnostics.of_session(files)
 
     fields = {field: getattr(offer.host, field) for field in _ROUTE_FIELDS}
     if interval_seconds is not None:
         fields["interval_seconds"] = interval_seconds
     with transaction.atomic():
         host, created = Host.objects.update_or_create(name=name, defaults=fields)
-        attendance.interrupt(host, Connection.CONNECTING)
-        following.refresh(host.pk)
+        connection_state.interrupt(host, Connection.CONNECTING)
+        follower.refresh(host.pk)
         detail = f"{host.line} with the key {offer.fingerprint}"
         _record("host.added" if created else "host.changed", host, actor, detail)
-    warnings = [check.text for check in checks if check.result != checkup.Result.OK]
+    warnings = [check.text for check in checks if check.result != diagnostics.Result.OK]
     return Added(host, created, f"{offer.text}.", warnings)
 
 
@@ -94,7 +102,7 @@ def pause(host: Host, *, actor: User | None) -> None:
     """Make no connection to it at all, until it is resumed."""
     _lock(host)
     if not host.is_paused:
-        attendance.interrupt(host, Connection.PAUSED)
+        connection_state.interrupt(host, Connection.PAUSED)
         _record("host.paused", host, actor)
 
 
@@ -102,8 +110,8 @@ def pause(host: Host, *, actor: User | None) -> None:
 def resume(host: Host, *, actor: User | None) -> None:
     _lock(host)
     if host.is_paused:
-        attendance.interrupt(host, Connection.CONNECTING)
-        following.refresh(host.pk)
+        connection_state.interrupt(host, Connection.CONNECTING)
+        follower.refresh(host.pk)
         _record("host.resumed", host, actor)
 
 
@@ -112,7 +120,7 @@ def set_interval(host: Host, seconds: float, *, actor: User | None) -> None:
     _check_interval(seconds)
     host.interval_seconds = seconds
     host.save(update_fields=["interval_seconds"])
-    following.refresh(host.pk)
+    follower.refresh(host.pk)
     _record("host.changed", host, actor, f"polled every {seconds:g} s")
 
 
@@ -122,14 +130,19 @@ def remove(host: Host, *, actor: User | None) -> None:
     if host.is_local:
         raise TailboardError("The host local always exists, but it can be paused.")
     if host.runs.exists() or host.groups.exists():
-        raise Conflict(f"{host.name} still has runs or patterns: delete them first, or pause it.")
+        raise Conflict(
+            f"{host.name} still has runs or groups. Delete each run on its Settings tab and each "
+            "group on its page, or pause the host instead."
+        )
     _record("host.removed", host, actor, host.line)
     host.delete()
 
 
 def _check_interval(seconds: float) -> None:
     if not 1 <= seconds <= MAX_INTERVAL_SECONDS:
-        raise TailboardError(f"The polling interval is from 1 to {MAX_INTERVAL_SECONDS} seconds.")
+        raise TailboardError(
+            f"The polling interval must be from 1 to {MAX_INTERVAL_SECONDS} seconds."
+        )
 
 
 def _lock(host: Host) -> None:

@@ -13,6 +13,9 @@ class Column:
     rows: NDArray[np.int64]
     values: NDArray[np.float64]
 
+    def where(self, which: NDArray[np.bool_]) -> "Column":
+        return Column(self.rows[which], self.values[which])
+
 
 @dataclass(frozen=True, slots=True)
 class Batch:
@@ -20,3 +23,10 @@ class Batch:
 
     rows: int
     columns: dict[str, Column]
+
+
+def merged(parts: list[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    rows, order = np.unique(np.concatenate([part.rows for part in parts]), return_index=True)
+    return Column(rows, np.concatenate([part.values for part in parts])[order])

@@ -1,4 +1,4 @@
-"""Gathers what a format finds in one stretch of a file."""
+"""Collects the rows and the problems that a format's parser finds in one part of a file."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from runs.logs import limits
-from runs.logs.batch import Batch, Column
+from runs.logs import limits, phases
+from runs.logs.batch import Batch, Column, merged
 from runs.logs.keys import Keys, could_be_time
 from runs.logs.names import Names, Refused
-from runs.logs.values import date_in, is_ambiguous_date, number_in
+from runs.logs.values import date_in, is_ambiguous_date, number_in, unwrapped
 
 Rows = NDArray[np.int64]
 
@@ -29,12 +29,18 @@ class Problem:
 
 
 class Collector:
-    """Formats count lines from 0 at the start of their stretch, and rows likewise."""
+    """A parser counts lines and rows from 0 at the start of the part that it was given."""
 
-    def __init__(self, names: Names, lines_before: int = 0) -> None:
+    def __init__(self, names: Names, lines_before: int = 0, *, unwraps: bool = True) -> None:
         self.names = names
+        # Whether `tensor(0.9)` is a number. It was none to release 0.1.0.
+        self.unwraps = unwraps
         # The line that each row starts on, rising. A format fills it before it adds values.
         self.row_lines: list[int] = []
+        # The start and the end of each damaged record of a binary format.
+        self.damaged: list[tuple[int, int]] = []
+        # By row: the phase that a column such as `split` names, unless that is training.
+        self.phases: dict[int, str] = {}
         self._first_line = lines_before + 1
         self._numbers: dict[str, list[Column]] = defaultdict(list)
         self._dates: dict[str, list[Column]] = defaultdict(list)
@@ -62,9 +68,11 @@ class Collector:
         numbers: dict[int, float] = {}
         dates: dict[int, float] = {}
         dated = could_be_time(name)
+        if phases.is_column(name):
+            self._add_phases(name, rows, values)
         for row, value in zip(rows.tolist(), values, strict=True):
             try:
-                number = _number(value)
+                number = _number(unwrapped(value) if self.unwraps else value)
             except OverflowError:
                 self.bad_values(row, "A whole number is too large to store.")
                 continue
@@ -93,19 +101,25 @@ class Collector:
         return name in self._dates
 
     def finish(self, keys: Keys) -> tuple[Batch, Keys, list[Problem]]:
-        columns = {name: _merged(parts) for name, parts in self._numbers.items()}
-        dates = {name: _merged(parts) for name, parts in self._dates.items()}
+        columns = {name: merged(parts) for name, parts in self._numbers.items()}
+        dates = {name: merged(parts) for name, parts in self._dates.items()}
         keys = keys.after(columns, dates)
         # Of the dates written as text, only the time key's are kept.
         if (time := dates.get(keys.time)) and self._admit(keys.time, time) == keys.time:
             time = replace(time, values=time.values / keys.time_scale)
-            columns[keys.time] = _merged([*self._numbers.get(keys.time, []), time])
+            columns[keys.time] = merged([*self._numbers.get(keys.time, []), time])
         if (unclear := self._ambiguous_dates) and not keys.time:
             reason = "A date could be day first or month first. Write it year first."
             self.bad_values(min(unclear), reason, len(unclear))
         if keys.step in columns:
             self._drop_inexact_steps(columns, keys.step)
         return Batch(len(self.row_lines), columns), keys, self._problems()
+
+    def _add_phases(self, name: str, rows: Rows, values: Sequence[object]) -> None:
+        for row, value in zip(rows.tolist(), values, strict=True):
+            if isinstance(value, str) and (label := phases.label_in(name, value)):
+                # If two columns name one, the choice must not depend on which is read first.
+                self.phases[row] = max(label, self.phases.get(row, ""))
 
     def _admit(self, name: str, column: Column) -> str | None:
         try:
@@ -120,7 +134,7 @@ class Collector:
         if exact.all():
             return
         lost = steps.rows[~exact]
-        self.bad_values(lost[0], "A step is not finite, or too large to store exactly.", len(lost))
+        self.bad_values(lost[0], "A step is NaN, ∞, -∞ or too large to store exactly.", len(lost))
         columns[name] = Column(steps.rows[exact], steps.values[exact])
         if not exact.any():
             del columns[name]
@@ -131,10 +145,12 @@ class Collector:
             for reason, (row, count) in self._bad_values.items()
         ]
         if self._bad_lines:
-            rows = np.searchsorted(self.row_lines, [line for line, _ in self._bad_lines])
+            # A line counts once, by its first reason: what a hole leaves of it is bad too.
+            reasons = dict(reversed(self._bad_lines))
+            rows = np.searchsorted(self.row_lines, list(reasons))
             problems += [
                 Problem(self._first_line + line, row, reason)
-                for (line, reason), row in zip(self._bad_lines, rows.tolist(), strict=True)
+                for (line, reason), row in zip(reasons.items(), rows.tolist(), strict=True)
             ]
         return sorted(problems, key=lambda problem: problem.line)
 
@@ -147,10 +163,3 @@ def _number(value: object) -> float | None:
 
 def _column(by_row: dict[int, float]) -> Column:
     return Column(np.fromiter(by_row, np.int64), np.fromiter(by_row.values(), np.float64))
-
-
-def _merged(parts: list[Column]) -> Column:
-    if len(parts) == 1:
-        return parts[0]
-    rows, order = np.unique(np.concatenate([part.rows for part in parts]), return_index=True)
-    return Column(rows, np.concatenate([part.values for part in parts])[order])

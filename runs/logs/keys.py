@@ -9,7 +9,7 @@ import numpy as np
 
 from runs.logs.batch import Column
 
-# Each in order of preference.
+# Each list is in order of preference.
 _EPOCHS = ("epoch", "current_epoch", "episode")
 _STEPS = (
     *("global_step", "step", "_step", "current_steps", "current_step", "train_step"),
@@ -30,8 +30,8 @@ _VOTING_ROWS = 1000
 # The years 2000 to 2100.
 _DATES = (946_684_800, 4_102_444_800)
 
-# Each live row asks about all its names.
-_remembered = lru_cache(maxsize=16_384)
+# These functions are called for every name of every live row, so their results are cached.
+_cached = lru_cache(maxsize=16_384)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,8 @@ class Keys:
     step_chosen: bool = False
     # For each name that could be the step or the epoch, the number of rows that hold it.
     votes: dict[str, int] = field(default_factory=dict)
+    # The step and the epoch, where the format's reader has found them and no vote is needed.
+    stated: list[str] = field(default_factory=list)
 
     def after(self, columns: Mapping[str, Column], dates: Mapping[str, Column]) -> "Keys":
         """The keys once these further rows are known. `dates` were written as text."""
@@ -52,29 +54,42 @@ class Keys:
             keys = keys.with_step(self.step if self.step_chosen else None)
         return keys if keys.time else _with_time(keys, {**dates, **columns})
 
+    def with_stated(self, step: str, epoch: str) -> "Keys":
+        """Without a step, the epoch is the step."""
+        keys = replace(self, stated=[step, epoch] if step else [epoch, ""])
+        return keys if self.step_chosen else keys.with_step(None)
+
     def with_step(self, step: str | None) -> "Keys":
         """With this step key: empty for the row number, `None` to detect it."""
         chosen = step is not None
+        if step is None and self.stated:
+            return replace(self, step=self.stated[0], epoch=self.stated[1], step_chosen=False)
         if step is None:
-            # A name in a stray row or two does not unseat the one that most rows hold.
+            # A name in a stray row or two does not replace the one that most rows hold.
             quorum = max(self.votes.values(), default=0) / 2
             step = _best([name for name, rows in self.votes.items() if rows >= quorum], _STEPS)
         epoch = _best(list(self.votes), _EPOCHS) if step else ""
         return replace(self, step=step, step_chosen=chosen, epoch="" if epoch == step else epoch)
 
 
-@_remembered
+@_cached
 def could_be_step(name: str) -> bool:
-    return _plain(name) in _STEPS
+    return _normalised(name) in _STEPS
 
 
-@_remembered
+def unit_of(step_key: str) -> str:
+    """What the step key counts: an epoch, an episode, or else a step."""
+    last_word = _normalised(step_key).rpartition("_")[2].removesuffix("s")
+    return last_word if last_word in ("epoch", "episode") else "step"
+
+
+@_cached
 def could_be_time(name: str) -> bool:
-    return _plain(name) in _TIMES
+    return _normalised(name) in _TIMES
 
 
-def _plain(name: str) -> str:
-    """`time/Total Timesteps` is `total_timesteps`. A setting that a row echoes is never a key."""
+def _normalised(name: str) -> str:
+    """`time/Total Timesteps` is `total_timesteps`. A logged setting is never a step or a time."""
     if _SETTINGS.match(name):
         return ""
     return name.rpartition("/")[2].strip().lower().replace(" ", "_").replace("-", "_")
@@ -82,9 +97,9 @@ def _plain(name: str) -> str:
 
 def _best(names: list[str], preferred: tuple[str, ...]) -> str:
     ranked = [
-        (preferred.index(_plain(name)), name.count("/"), name)
+        (preferred.index(_normalised(name)), name.count("/"), name)
         for name in names
-        if _plain(name) in preferred
+        if _normalised(name) in preferred
     ]
     return min(ranked)[2] if ranked else ""
 
@@ -94,7 +109,7 @@ def _count_votes(votes: dict[str, int], columns: Mapping[str, Column]) -> dict[s
     for name in filter(could_be_step, columns):
         values = columns[name].values
         # `timing/step` is a duration, while an epoch may well be 0.25.
-        if _plain(name) not in _EPOCHS and name.lower() != "step":
+        if _normalised(name) not in _EPOCHS and name.lower() != "step":
             values = values[values == np.floor(values)]
         if len(values) and (name in votes or len(votes) < len(_STEPS)):
             votes[name] = votes.get(name, 0) + len(values)

@@ -13,12 +13,16 @@ from runs.logs.collector import Collector
 from runs.logs.window import ZEROS
 
 TOO_LONG = f"The line is longer than the limit of {limits.LINE_BYTES // limits.MIB} MiB."
-HOLE = "The file has a hole of zero bytes here, where rows may have been lost."
+HOLE = (
+    "The file has a hole of zero bytes here, as a crash or a network volume can leave. "
+    "Rows may have been lost."
+)
 
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
+_TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()].|.)?")
 # What the optional helper prints when it reloads the config.
 _ACKNOWLEDGEMENTS = (b"tailboard-ack ", b'{"tailboard_ack"')
-# Bounds the memory of one batch, where lines are tiny.
+# This bounds the memory that one batch takes when its lines are tiny.
 _BATCH_LINES = 65_536
 
 
@@ -37,7 +41,7 @@ class Lines:
 
 
 def encoding_of(head: bytes) -> str:
-    """Empty but for UTF-16, which PowerShell and Excel write."""
+    """The result is empty except for UTF-16, which PowerShell and Excel write."""
     return {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(head[:2], "")
 
 
@@ -55,6 +59,11 @@ def length_in_file(data: bytes, length: int, encoding: str) -> int:
     return len(data[:length].decode("utf-8", "surrogatepass").encode(encoding, "surrogatepass"))
 
 
+def plain_text(line: bytes) -> str:
+    """The line as text, without colour codes and other terminal escapes."""
+    return _TERMINAL_ESCAPE.sub("", line.decode(errors="replace"))
+
+
 def line_end(data: bytes, start: int = 0) -> int | None:
     """The offset after the next line end."""
     match = _LINE_END.search(data, start)
@@ -69,7 +78,10 @@ def one_batch(data: bytes) -> bytes:
 
 
 def cleaned(lines: list[bytes], data: bytes, out: Collector) -> list[bytes]:
-    """The lines of `data` without all that is no part of any format. Each keeps its place."""
+    """Remove holes, byte-order marks, acknowledgements and overlong lines from `data`'s lines.
+
+    A removed line becomes empty, so that the others keep their numbers.
+    """
     long = len(data) > limits.LINE_BYTES
     marked = not data.isascii() and codecs.BOM_UTF8 in data
     acknowledged = any(map(bytes.startswith, lines, repeat(_ACKNOWLEDGEMENTS)))

@@ -1,28 +1,38 @@
-"""From a cursor and the bytes after it to rows and the next cursor.
+"""Turns a cursor and the bytes after it into rows and the next cursor.
 
-Every reader of a log comes through here: the follower, the backfill and `tailboard inspect`.
+Every reader of a log comes through here: the live poll, the backfill and `tailboard inspect`.
 """
 
 import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from runs.errors import TailboardError
-from runs.logs import checksum, detect, limits, lines
+from runs.logs import checksum, detect, holes, limits, lines, phases, ranks
 from runs.logs.batch import Batch
-from runs.logs.collector import Collector, Problem
+from runs.logs.collector import Collector, Problem, Rows
 from runs.logs.cursor import Cursor, Layout
-from runs.logs.detect import CSV, DOCUMENT, EVENTS, JSONL, TEXT
-from runs.logs.formats import document, events, jsonl, table, text
+from runs.logs.detect import CSV, DOCUMENT, EVENTS, JSONL, MLFLOW, RECORDS, TEXT, WANDB
+from runs.logs.formats import document, events, jsonl, mlflow, table, text, wandb
+from runs.logs.formats.console import reading
+from runs.logs.formats.console.state import State
 from runs.logs.limits import Unreadable
 from runs.logs.names import Names
-from runs.logs.window import ZEROS, Window
+from runs.logs.window import FRESH_BYTES, ZEROS, Window
 
 # Their writers rewrite the whole file, to add a column or an entry.
 REWRITTEN = (CSV, DOCUMENT)
 
-# Zero bytes this near the file's end may be data that a network volume has yet to show.
-_FRESH_BYTES = limits.MIB
+
+@dataclass(frozen=True, slots=True)
+class Rewind:
+    """What to remove from the end of the stored log, because it is about to be read again."""
+
+    rows: int
+    bad_rows: int
+    bad_values: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +44,14 @@ class Advance:
     problems: list[Problem]
     # What is left of the bytes that were at hand.
     rest: Window
-    # What became of the file before, where these are the first rows of another.
+    # For the first rows of a new file: why the previous file ended.
     new_segment: str = ""
+    # Set, with no rows, where a hole has filled. It comes only from a reader that `rewinds`.
+    rewind: Rewind | None = None
+    # These rows follow a rewind, so now is not when they arrived.
+    is_reread: bool = False
+    # The line of the file that each row starts on, counted from 1.
+    row_lines: Rows = field(default_factory=lambda: np.empty(0, np.int64), compare=False)
 
     @property
     def bad_rows(self) -> int:
@@ -55,8 +71,10 @@ class Reader:
     line_pattern: str = ""
     # Nothing more will be written, so a last line needs no line end.
     ended: bool = False
-    # What looks damaged near the end may yet come right, so it is left for later.
+    # Bytes that look damaged near the end may still be being written, so they are left for later.
     patient: bool = True
+    # The caller can remove stored rows, so a tail reads a hole again once it has become data.
+    rewinds: bool = False
 
     def __post_init__(self) -> None:
         if self.format and self.format not in detect.FORMATS:
@@ -64,7 +82,10 @@ class Reader:
             raise TailboardError(f"{self.format!r} is not a log format: choose one of {known}.")
         if self.line_pattern:
             if self.format not in ("", TEXT):
-                raise TailboardError(f"A line pattern goes with the {TEXT} format only.")
+                raise TailboardError(
+                    f"A line pattern works with the {TEXT} format only. Choose that format, or "
+                    "remove the pattern."
+                )
             text.compile_pattern(self.line_pattern)
 
     def read_on(self, cursor: Cursor, windows: Iterable[Window]) -> Iterator[Advance]:
@@ -79,50 +100,87 @@ class Reader:
                 yield advance
             if held.unwritten:
                 return
+        if held and self.ended and held.at_end and not held.data and holds_lines(cursor):
+            out = Collector(self.names, cursor.lines)
+            after = _parse_console(cursor, [], out, ended=True)
+            yield self._finished(cursor, after, held, 0, out)
 
     def _advance(self, cursor: Cursor, window: Window) -> Advance | None:
-        out = Collector(self.names, cursor.lines)
+        out = Collector(self.names, cursor.lines, unwraps=not cursor.older_reader)
         try:
-            length, after = self._take(cursor, window, out)
+            length, after = self._parse(cursor, window, out)
         except Unreadable as error:
             raise type(error)(f"{self.path} {error}.") from None
-        if not length:
-            return None
+        return self._finished(cursor, after, window, length, out) if length else None
+
+    def _finished(
+        self, cursor: Cursor, after: Cursor, window: Window, length: int, out: Collector
+    ) -> Advance:
         batch, keys, problems = out.finish(after.keys)
-        after = replace(after.moved(window, length), keys=keys, rows=cursor.rows + batch.rows)
+        if not cursor.older_reader and after.layout.format in (CSV, JSONL, DOCUMENT):
+            batch, owners = phases.separated(batch, out.phases, keys, cursor.phases, self.names)
+            after = after if owners is cursor.phases else replace(after, phases=owners)
+        if not cursor.older_reader:
+            batch, seen = ranks.separated(batch, keys, cursor.ranks, self.names)
+            after = after if seen is cursor.ranks else replace(after, ranks=seen)
+        if after.layout.format in RECORDS:
+            after = replace(after, holes=holes.recorded(cursor, window, out.damaged))
+        elif window.data.find(b"\0", 0, length) >= 0:
+            zeros = (run.span() for run in after.layout.zero_run.finditer(window.data, 0, length))
+            after = replace(after, holes=holes.recorded(cursor, window, zeros))
+        after = replace(
+            after.moved(window, length),
+            keys=keys,
+            last_problem=next(
+                (p.reason for p in problems[::-1] if not p.values), cursor.last_problem
+            ),
+            rows=cursor.rows + batch.rows,
+            bad_rows=cursor.bad_rows + sum(not problem.values for problem in problems),
+            bad_values=cursor.bad_values + sum(problem.values for problem in problems),
+        )
         if after.layout.format in REWRITTEN:
             after = replace(after, checksum=checksum.extended(cursor.checksum, batch, cursor.rows))
-        return Advance(after, batch, problems, window.from_offset(after.offset))
+        row_lines = np.array(out.row_lines, np.int64) + (cursor.lines + 1)
+        return Advance(
+            after, batch, problems, window.from_offset(after.offset), row_lines=row_lines
+        )
 
-    def _take(self, cursor: Cursor, window: Window, out: Collector) -> tuple[int, Cursor]:
-        """The number of bytes taken, and the cursor with all but its place brought up to date."""
+    def _parse(self, cursor: Cursor, window: Window, out: Collector) -> tuple[int, Cursor]:
+        """Return the number of bytes parsed, and the cursor with all but its offset updated."""
         if not cursor.layout.format:
             cursor = replace(cursor, layout=self._layout(window))
         patient = self.patient and not self.ended
+        fresh = window.size - window.offset < FRESH_BYTES
         if cursor.layout.format == EVENTS:
-            fresh = window.size - window.offset < _FRESH_BYTES
-            return _take_events(cursor, window.data, out, patient=patient and fresh)
+            return _parse_events(cursor, window.data, out, patient=patient and fresh)
+        if cursor.layout.format == WANDB:
+            length, records = wandb.read(window.data, window.offset, out, patient=patient and fresh)
+            return length, replace(cursor, lines=cursor.lines + records)
 
         encoding = cursor.layout.encoding
         data = lines.to_utf8(window.data, encoding)
         if cursor.layout.format == DOCUMENT:
-            length = _take_document(data, window, out, patient=patient)
+            length = _parse_document(data, window, out, patient=patient)
             cursor = replace(cursor, lines=cursor.lines + len(out.row_lines))
         else:
-            written = _written(data, window, patient=patient)
-            length, cursor = self._take_text(cursor, written, window, out)
+            written = window.written(data, patient=patient)
+            length, cursor = self._parse_text(cursor, written, window, out)
         return lines.length_in_file(data, length, encoding), cursor
 
     def _layout(self, window: Window) -> Layout:
         chosen = TEXT if self.line_pattern else self.format
         if chosen == EVENTS and len(window.data) >= 12 and not events.recognises(window.data):
             raise Unreadable("is not a TensorBoard event file")
-        if chosen and chosen != EVENTS:
+        if chosen == WANDB and len(window.data) >= 12 and not wandb.recognises(window.data):
+            raise Unreadable("is not a W&B run file")
+        if chosen and chosen not in RECORDS:
             detect.refuse_binary(window.data)
+        if not chosen and mlflow.recognises(window.data, self.path):
+            chosen = MLFLOW
         found = chosen or detect.settle(window.data, ended=self.ended and window.at_end)
-        return Layout(found or "", "" if found == EVENTS else lines.encoding_of(window.head))
+        return Layout(found or "", "" if found in RECORDS else lines.encoding_of(window.head))
 
-    def _take_text(
+    def _parse_text(
         self, cursor: Cursor, data: bytes, window: Window, out: Collector
     ) -> tuple[int, Cursor]:
         if cursor.skipping_line:
@@ -133,14 +191,14 @@ class Reader:
             return len(data) - len(data.lstrip(b"\0")), cursor
         batch = lines.one_batch(data)
         whole = len(batch) == len(data)
-        length, after = self._take_lines(cursor, batch, out, last=whole and window.at_end)
+        length, after = self._parse_lines(cursor, batch, out, last=whole and window.at_end)
         if not length and not whole:
-            length, after = self._take_lines(cursor, data, out, last=window.at_end)
+            length, after = self._parse_lines(cursor, data, out, last=window.at_end)
         if length or len(data) <= limits.LINE_BYTES + 1:
             return length, after
         return _skip(cursor, data, out)
 
-    def _take_lines(
+    def _parse_lines(
         self, cursor: Cursor, data: bytes, out: Collector, *, last: bool
     ) -> tuple[int, Cursor]:
         layout, ended = cursor.layout, self.ended and last
@@ -154,28 +212,35 @@ class Reader:
         count = len(raw)
         if layout.format == JSONL:
             jsonl.read(clean, out)
+        elif layout.format == MLFLOW:
+            mlflow.read(clean, out, self.path)
         elif layout.format == CSV:
             count, layout = table.read(clean, out, layout, ended=ended)
-        else:
+        elif self.line_pattern or cursor.older_reader:
             text.read(clean, out, self.line_pattern)
+        elif clean:
+            cursor = _parse_console(cursor, clean, out, ended=ended)
         out.forget_lines_from(count)
         finished = cursor.lines + min(count, len(split.finished))
         return sum(map(len, raw[:count])), replace(cursor, lines=finished, layout=layout)
 
     def _is_whole(self, line: bytes, layout: Layout) -> bool:
-        """Whether a last line can be taken without its line end."""
+        """Whether a last line can be parsed without its line end."""
         if layout.format == JSONL and not (self.ended and line.endswith(b"\r")):
             return jsonl.is_row(line.rpartition(b"\0")[2].removeprefix(codecs.BOM_UTF8))
         return self.ended
 
 
-def _written(data: bytes, window: Window, *, patient: bool) -> bytes:
-    """Without the zero bytes that may yet become data, and all that follows them."""
-    if window.unwritten or window.at_end:
-        data = data.rstrip(b"\0")
-    fresh_from = max(0, window.size - _FRESH_BYTES - window.offset)
-    zero = data.find(b"\0", fresh_from) if patient else -1
-    return data if zero < 0 else data[:zero]
+def holds_lines(cursor: Cursor) -> bool:
+    """Whether lines that were read may still give rows, once the file is known to have ended."""
+    return State.is_waiting(cursor.console)
+
+
+def _parse_console(cursor: Cursor, clean: list[bytes], out: Collector, *, ended: bool) -> Cursor:
+    state = State.from_json(cursor.console)
+    reading.read(clean, out, state, cursor.lines, ended=ended)
+    keys = cursor.keys.with_stated(state.step_key, state.epoch_key)
+    return replace(cursor, console=state.to_json(), keys=keys)
 
 
 def _skip(cursor: Cursor, data: bytes, out: Collector) -> tuple[int, Cursor]:
@@ -189,7 +254,7 @@ def _skip(cursor: Cursor, data: bytes, out: Collector) -> tuple[int, Cursor]:
     return end, replace(cursor, lines=cursor.lines + 1)
 
 
-def _take_events(
+def _parse_events(
     cursor: Cursor, data: bytes, out: Collector, *, patient: bool
 ) -> tuple[int, Cursor]:
     length, records = cursor.skipping_bytes, 0
@@ -205,7 +270,7 @@ def _take_events(
     )
 
 
-def _take_document(data: bytes, window: Window, out: Collector, *, patient: bool) -> int:
+def _parse_document(data: bytes, window: Window, out: Collector, *, patient: bool) -> int:
     if window.size - window.offset > limits.DOCUMENT_BYTES:
         limit = limits.DOCUMENT_BYTES // limits.MIB
         raise Unreadable(f"is one JSON document of more than the limit of {limit} MiB")

@@ -1,4 +1,4 @@
-"""Finding a log that was renamed, beside the place where it stood."""
+"""Finds a log that was renamed within its folder, and the files that were rotated after it."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ from runs.remote.files import Contents, FileError, Files
 from runs.text import shared_start
 
 _CANDIDATES = 32
-# A network volume's clock may differ a little from one look to the next.
+# A network volume's clock may differ a little from one poll to the next.
 _CLOCK_SECONDS = 2
 
 

@@ -1,4 +1,4 @@
-"""What a whole log holds, without storing it."""
+"""Summarises a log without storing it, for previews and `tailboard inspect`."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ _PROBLEMS_SHOWN = 20
 
 @dataclass(slots=True)
 class Figures:
-    """All but `non_finite` are of finite values."""
+    """One column's statistics. All except `non_finite` describe its finite values."""
 
     count: int = 0
     non_finite: int = 0
@@ -44,6 +44,8 @@ class Survey:
     bad_values: int = 0
     problems: list[Problem] = field(default_factory=list)
     columns: dict[str, Figures] = field(default_factory=dict)
+    # Each column's last value, whether it is finite or not.
+    latest: dict[str, float] = field(default_factory=dict)
 
     def add(self, advance: Advance) -> None:
         self.cursor = advance.cursor
@@ -52,6 +54,8 @@ class Survey:
         self.problems += advance.problems[: _PROBLEMS_SHOWN - len(self.problems)]
         for name, column in advance.batch.columns.items():
             self.columns.setdefault(name, Figures()).add(column.values)
+            if len(column.values):
+                self.latest[name] = float(column.values[-1])
 
     @property
     def metrics(self) -> dict[str, Figures]:

@@ -1,12 +1,15 @@
-"""A stretch of a file, with the bytes that tell whether it is still the same file."""
+"""A range of a file's bytes, with the other bytes that show whether it is still the same file."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from runs.logs.limits import MIB
 from runs.remote.files import Contents, FileError, Files, Read, Span
 
 MARK_BYTES = 1024
 ZEROS = b"\0\0\0\0"
+# Zero bytes this near the file's end may be data that a network volume has yet to show.
+FRESH_BYTES = MIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +21,7 @@ class Window:
     before: bytes
     size: int
     mtime: float
-    # Both the window and the file end in zero bytes: room that is not written yet.
+    # Both the window and the file end in zero bytes, which are space that is not written yet.
     unwritten: bool = False
 
     @staticmethod
@@ -31,7 +34,7 @@ class Window:
         head, body = contents.parts
         mark = min(offset, MARK_BYTES)
         data = body[mark:]
-        # The file may have grown between the read and the look at its size.
+        # The file may have grown between reading it and asking for its size.
         size = contents.size if len(data) == length else offset - mark + len(body)
         return cls(offset, data, head, body[:mark], size if body else contents.size, contents.mtime)
 
@@ -55,6 +58,14 @@ class Window:
         """The bytes just before `offset`."""
         end = offset - self.offset
         return (self.before + self.data[max(0, end - MARK_BYTES) : end])[-MARK_BYTES:]
+
+    def written(self, data: bytes, *, patient: bool) -> bytes:
+        """The window's `data`, without zero bytes that may yet become data and all after them."""
+        if self.unwritten or self.at_end:
+            data = data.rstrip(b"\0")
+        fresh_from = max(0, self.size - FRESH_BYTES - self.offset)
+        zero = data.find(b"\0", fresh_from) if patient else -1
+        return data if zero < 0 else data[:zero]
 
     def from_offset(self, offset: int) -> "Window":
         rest = self.data[offset - self.offset :]

@@ -11,10 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from runs.remote.files import CommandResult
-from runs.text import storable
+from runs.text import sanitize
 
 # The status that timeout(1) gives.
 TIMED_OUT = 124
+# The status that a shell gives for a command that it may not run.
+REFUSED = 126
 # How long a command may take to exit once its output has ended.
 EXIT_GRACE_SECONDS = 5
 _MAX_OUTPUT_BYTES = 1 << 20
@@ -31,11 +33,13 @@ def collect(receive: Callable[[float], bytes], timeout_seconds: float) -> tuple[
             data = receive(left_seconds)
             output += data[: _MAX_OUTPUT_BYTES - len(output)]
             ended = not data
-    return storable(output.decode(errors="replace")), ended
+    return sanitize(output.decode(errors="replace")), ended
 
 
 def timed_out(output: str, timeout_seconds: float) -> CommandResult:
-    return CommandResult(TIMED_OUT, f"{output}\nNo end after {timeout_seconds:g} s.".lstrip())
+    return CommandResult(
+        TIMED_OUT, f"{output}\nThe command timed out after {timeout_seconds:g} s.".lstrip()
+    )
 
 
 def run_program(

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from runs.remote.files import HostError
+from runs.secrets import mask_secrets
 
 
 class Cause(StrEnum):
@@ -14,6 +15,7 @@ class Cause(StrEnum):
     NEW_KEY = "new_key"
     REFUSED_KEY = "refused_key"
     LOCKED_KEY = "locked_key"
+    DECLINED_KEY = "declined_key"
     SECOND_FACTOR = "second_factor"
     NO_SFTP = "no_sftp"
     TERMINAL_ONLY = "terminal_only"
@@ -32,15 +34,19 @@ REMEDIES = {
         "(`tailboard host key`) to ~/.ssh/authorized_keys on the host"
     ),
     Cause.LOCKED_KEY: "load it with `ssh-add`, or add the host with the key's passphrase",
+    Cause.DECLINED_KEY: "confirm when the agent asks, or load the key with a plain `ssh-add`",
     Cause.SECOND_FACTOR: (
-        "sign in once with `ssh` and ControlMaster, and add the host with --system-ssh"
+        "sign in once with `ssh` and ControlMaster, and add the host again while that connection "
+        "is open"
     ),
     Cause.NO_SFTP: (
-        "add `Subsystem sftp internal-sftp` to its sshd_config (on RunPod, use SSH over exposed "
-        "TCP)"
+        "add `Subsystem sftp internal-sftp` to the host's sshd_config (on RunPod, use SSH over "
+        "exposed TCP)"
     ),
     Cause.TERMINAL_ONLY: 'use the "SSH over exposed TCP" line from the pod\'s Connect menu',
-    Cause.NOISY_SHELL: "start its ~/.bashrc with `case $- in *i*) ;; *) return ;; esac`",
+    Cause.NOISY_SHELL: (
+        "put `case $- in *i*) ;; *) return ;; esac` on the first line of ~/.bashrc on the host"
+    ),
 }
 
 
@@ -55,6 +61,6 @@ class ConnectError(HostError):
 
 
 def quoted(text: str) -> str:
-    """A host's own words, made short and harmless for a message or a terminal."""
-    printable = "".join(char if char.isprintable() else " " for char in text[:1000])
+    """Text from a host, shortened, masked and made safe for a message or a terminal."""
+    printable = "".join(char if char.isprintable() else " " for char in mask_secrets(text[:1000]))
     return f'"{" ".join(printable.split())[:200]}"'

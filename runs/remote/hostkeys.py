@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 KEY_TYPES = (
@@ -18,6 +19,8 @@ class Pins:
     host: str
     # By each jump host's `known_as`.
     jumps: dict[str, str] = field(default_factory=dict)
+    # By `known_as`: the certificate authority that may vouch for other keys of that host.
+    authorities: dict[str, str] = field(default_factory=dict)
 
 
 def type_of(key: str) -> str:
@@ -26,6 +29,12 @@ def type_of(key: str) -> str:
 
 def algorithms(key_type: str) -> list[str]:
     return ["rsa-sha2-512", "rsa-sha2-256"] if key_type == "ssh-rsa" else [key_type]
+
+
+def preference(key_types: Sequence[str], *, certificates: bool) -> list[str]:
+    """The algorithms for these types of key, after their certificates' if those are wanted."""
+    plain = [name for each in key_types if each in KEY_TYPES for name in algorithms(each)]
+    return [f"{name}-cert-v01@openssh.com" for name in plain if certificates] + plain
 
 
 def fingerprint(key: str) -> str:

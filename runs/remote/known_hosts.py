@@ -3,6 +3,7 @@
 import base64
 import hmac
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 from runs.remote.route import Hop
@@ -16,7 +17,20 @@ class Known:
 
 def look_up(hop: Hop) -> Known:
     """paramiko's own reader fails on markers, and knows no wildcards."""
-    found = Known([], [])
+    marked = _keys_by_marker(hop, hop.known_as)
+    return Known(marked[""], marked["@revoked"])
+
+
+def authorities(hop: Hop) -> list[str]:
+    """The keys of the certificate authorities that may vouch for the host, but not revoked ones."""
+    # As in OpenSSH, a line without a port also counts for the host's other ports.
+    found = [_keys_by_marker(hop, name) for name in dict.fromkeys([hop.known_as, hop.certified_as])]
+    revoked = [key for marked in found for key in marked["@revoked"]]
+    return [key for marked in found for key in marked["@cert-authority"] if key not in revoked]
+
+
+def _keys_by_marker(hop: Hop, name: str) -> dict[str, list[str]]:
+    found = defaultdict(list)
     for path in hop.known_hosts_files:
         try:
             rows = path.read_text(errors="replace").splitlines() if path.is_file() else []
@@ -24,12 +38,8 @@ def look_up(hop: Hop) -> Known:
             continue
         for fields in map(str.split, rows):
             marker = fields.pop(0) if fields and fields[0].startswith("@") else ""
-            if len(fields) < 3 or not _names(fields[0], hop.known_as.lower()):
-                continue
-            if marker == "@revoked":
-                found.revoked.append(" ".join(fields[1:3]))
-            elif not marker:
-                found.keys.append(" ".join(fields[1:3]))
+            if len(fields) >= 3 and _names(fields[0], name.lower()):
+                found[marker].append(" ".join(fields[1:3]))
     return found
 
 

@@ -83,7 +83,8 @@ def parse(text: str) -> SshLine:
         raise TailboardError("The ssh line names no host: write it as `ssh -p PORT USER@ADDRESS`.")
     if len(rest) > 1:
         raise TailboardError(
-            f"The ssh line goes on after its host {rest[0]!r}: remove {shlex.join(rest[1:])!r}."
+            f"The ssh line has more words after its host {rest[0]!r}: "
+            f"remove {shlex.join(rest[1:])!r}."
         )
     destination = parse_destination(rest[0])
     return SshLine(destination.host, (*options, *destination.options))
@@ -129,7 +130,7 @@ def _option(flag: str, value: str) -> tuple[str, str] | None:
             "put it under an alias in ~/.ssh/config, and give that alias."
         )
     if not _IGNORED.fullmatch(key):
-        raise TailboardError(f"Tailboard does not take the ssh option {name}: remove it.")
+        raise TailboardError(f"Tailboard does not support the ssh option {name}: remove it.")
     return None
 
 

@@ -2,7 +2,7 @@
 
 import stat
 
-from runs.remote.files import FileError, FileExists, FileMissing
+from runs.remote.files import FileError, FileExists, FileMissing, SpecialFile
 
 _MAX_PATH_BYTES = 4096
 
@@ -49,4 +49,4 @@ def require_regular(path: str, mode: int) -> None:
     if stat.S_ISDIR(mode):
         raise FileError(f"{path} is a folder, not a file.")
     if stat.S_IFMT(mode) and not stat.S_ISREG(mode):
-        raise FileError(f"{path} is a pipe, socket or device, not a file.")
+        raise SpecialFile(f"{path} is a pipe, socket or device, not a file.")

@@ -1,7 +1,8 @@
 """Reading many files over SFTP, in rounds that all of them share.
 
-A poll that finds little takes two round trips: one opens the files, and one reads them. Each poll
-opens them afresh, since an open file would hide a rename, and NFS checks its cache only on opening.
+A poll that finds little takes three round trips: one checks that the paths are regular files, one
+opens them, and one reads them. Each poll opens them afresh, since an open file would hide a rename,
+and NFS checks its cache only on opening.
 """
 
 import struct
@@ -19,6 +20,10 @@ _FOR_READING = struct.pack(">II", sftp.SFTP_FLAG_READ, 0)
 
 # Yields one round's requests, and is sent their replies.
 _Steps = Generator[list[Request], list[Reply], Contents]
+
+
+class _OpenFailed(FileError):
+    """SFTP has no code for "too many open files", so any failure to open may mean that."""
 
 
 class _Part:
@@ -56,17 +61,24 @@ class _Part:
 class Reader:
     def __init__(self, session: Session) -> None:
         self._session = session
-        # Opening a pipe would block the server, so a path is looked at before its first opening.
-        self._regular: set[str] = set()
 
     def read_many(self, reads: Sequence[Read]) -> list[Contents | FileError]:
-        results = []
-        for start in range(0, len(reads), _MAX_OPEN_FILES):
-            results += self._read_together(reads[start : start + _MAX_OPEN_FILES])
-        return results
+        results: dict[int, Contents | FileError] = {}
+        waiting, limit = list(range(len(reads))), _MAX_OPEN_FILES
+        while waiting:
+            group, waiting = waiting[:limit], waiting[limit:]
+            handles: list[bytes] = []
+            found = self._read_together([reads[index] for index in group], handles)
+            results.update(zip(group, found, strict=True))
+            failed = [index for index in group if isinstance(results[index], _OpenFailed)]
+            if failed and handles:
+                # The server may allow no more open files than it has just given.
+                waiting, limit = failed + waiting, len(handles)
+        return [results[index] for index in range(len(reads))]
 
-    def _read_together(self, reads: Sequence[Read]) -> list[Contents | FileError]:
-        handles: list[bytes] = []
+    def _read_together(
+        self, reads: Sequence[Read], handles: list[bytes]
+    ) -> list[Contents | FileError]:
         steps = [self._steps(read, handles) for read in reads]
         results: dict[int, Contents | FileError] = {}
         replies: dict[int, list[Reply]] = {index: [] for index in range(len(reads))}
@@ -78,7 +90,6 @@ class Reader:
                 except StopIteration as finished:
                     results[index] = finished.value
                 except FileError as error:
-                    self._regular.discard(reads[index].path)
                     results[index] = error
             stream = iter(self._session.batch([each for some in asked.values() for each in some]))
             replies = {index: [next(stream) for _ in some] for index, some in asked.items()}
@@ -87,17 +98,17 @@ class Reader:
 
     def _steps(self, read: Read, handles: list[bytes]) -> _Steps:
         path = string(paths.encode(read.path))
-        if read.path not in self._regular:
-            (reply,) = yield [(sftp.CMD_STAT, path)]
-            mode = reply.checked(read.path, "read").attributes().st_mode
-            paths.require_regular(read.path, mode or 0)
-            self._regular.add(read.path)
+        if read.is_from_kernel:
+            return (yield from self._kernel_steps(read, path, handles))
+        # Opening a pipe would block the server, and with it every other file on the host.
+        (reply,) = yield [(sftp.CMD_STAT, path)]
+        attributes = reply.checked(read.path, "read").attributes()
+        paths.require_regular(read.path, attributes.st_mode)
         (reply,) = yield [(sftp.CMD_OPEN, path + _FOR_READING)]
-        handle = reply.checked(read.path, "read").body
-        handles.append(handle)
+        handles.append(handle := _handle(reply, read))
 
         parts = [_Part(span) for span in read.spans]
-        size = 0
+        size = attributes.st_size
         while True:
             wanted = [
                 (part, offset, length)
@@ -108,8 +119,8 @@ class Reader:
             # The size is asked last, so that it covers what was read.
             *pieces, reply = yield [*requests, (sftp.CMD_FSTAT, handle)]
             attributes = reply.checked(read.path, "read").attributes()
-            paths.require_regular(read.path, attributes.st_mode or 0)
-            size = attributes.st_size or 0
+            paths.require_regular(read.path, attributes.st_mode)
+            size = attributes.st_size
             for (part, offset, length), piece in zip(wanted, pieces, strict=True):
                 at_end = piece.status == sftp.SFTP_EOF
                 data = b"" if at_end else piece.checked(read.path, "read").body[4:]
@@ -118,4 +129,28 @@ class Reader:
                 part.place(size)
             if all(part.done for part in parts):
                 joined = tuple(b"".join(part.pieces) for part in parts)
-                return Contents(size, float(attributes.st_mtime or 0), joined)
+                return Contents(size, float(attributes.st_mtime), joined)
+
+    def _kernel_steps(self, read: Read, path: bytes, handles: list[bytes]) -> _Steps:
+        """Three requests in place of seven, which counts for thousands of processes."""
+        (reply,) = yield [(sftp.CMD_OPEN, path + _FOR_READING)]
+        handles.append(handle := _handle(reply, read))
+        (span,), data = read.spans, b""
+        while length := min(span.length - len(data), self._session.read_bytes):
+            wanted = struct.pack(">QI", span.offset + len(data), length)
+            (reply,) = yield [(sftp.CMD_READ, handle + wanted)]
+            at_end = reply.status == sftp.SFTP_EOF
+            piece = b"" if at_end else reply.checked(read.path, "read").body[4:][:length]
+            data += piece
+            if len(piece) < length:
+                break
+        return Contents(0, 0, (data,))
+
+
+def _handle(opened: Reply, read: Read) -> bytes:
+    try:
+        return opened.checked(read.path, "read").body
+    except FileError as error:
+        if opened.status == sftp.SFTP_FAILURE:
+            raise _OpenFailed(str(error)) from None
+        raise

@@ -1,9 +1,11 @@
-"""From an ssh line to the machines that it passes through, by the user's own SSH config."""
+"""Resolves an ssh line to its jump hosts and its host, using the user's own SSH config."""
 
 import getpass
 import os
 import pwd
+import re
 import shutil
+import socket
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,11 +41,18 @@ class Hop:
     def __str__(self) -> str:
         return f"{self.address} port {self.port}"
 
+    @property
+    def certified_as(self) -> str:
+        """The name that a certificate of the host must hold, which has no port."""
+        return (self.address if self.known_as.startswith("[") else self.known_as).lower()
+
 
 def resolve(line: SshLine, depth: int = 0) -> list[Hop]:
     """The jump hosts in order, then the host itself."""
     if depth > _MAX_JUMPS:
-        raise ConnectError(Cause.SSH_CONFIG, f"The jump hosts of {line.host} go round in a loop")
+        raise ConnectError(
+            Cause.SSH_CONFIG, f"The jump hosts of {line.host} lead back to each other in a loop"
+        )
     target = _hop(line)
     if not target.proxy_jump:
         return [target]
@@ -76,13 +85,31 @@ def _hop(line: SshLine) -> Hop:
 
     address, port = one("hostname", line.host), int(one("port", "22"))
     user = one("user") or getpass.getuser()
+    # `ssh -G` prints key paths and jump hosts with their tokens still in them.
+    tokens = {
+        "%%": "%",
+        "%d": str(Path.home()),
+        "%h": address,
+        "%i": str(os.getuid()),
+        "%j": one("proxyjump"),
+        "%k": one("hostkeyalias") or line.host,
+        "%L": socket.gethostname().partition(".")[0],
+        "%l": socket.gethostname(),
+        "%n": line.host,
+        "%p": str(port),
+        "%r": user,
+        "%u": _local_user(),
+    }
+
+    def fill_in(text: str) -> str:
+        if "%C" in text and shutil.which("ssh"):
+            tokens["%C"] = _connection_hash(line)
+        return re.sub("%.", lambda token: tokens.get(token[0], token[0]), text)
 
     def expand(text: str) -> Path:
-        for token, value in (("%d", "~"), ("%h", address), ("%r", user), ("%p", str(port))):
-            text = text.replace(token, value)
-        return Path(os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111
+        return Path(os.path.expanduser(os.path.expandvars(fill_in(text))))  # noqa: PTH111
 
-    # `ssh -G` leaves out a key file that is missing, which the user needs to hear of.
+    # `ssh -G` leaves out a key file that is missing, but the error message must name it.
     key_files = [*line.values("IdentityFile"), *settings["identityfile"]] or _DEFAULT_KEYS
     known_hosts = [*line.values("UserKnownHostsFile"), "~/.ssh/known_hosts"]
     known_hosts += f"{one('userknownhostsfile')} {one('globalknownhostsfile')}".split()
@@ -94,20 +121,32 @@ def _hop(line: SshLine) -> Hop:
         address=address,
         port=port,
         user=user,
-        key_files=tuple(dict.fromkeys(map(expand, key_files))),
+        key_files=tuple(dict.fromkeys(expand(text) for text in key_files if text != "none")),
         certificate_files=tuple(map(expand, settings["certificatefile"])),
         identities_only=one("identitiesonly") == "yes",
         agent_socket=agent and str(expand(agent)),
         known_hosts_files=tuple(dict.fromkeys(map(expand, known_hosts))),
         known_as=one("hostkeyalias") or (address if port == 22 else f"[{address}]:{port}"),
-        proxy_jump=one("proxyjump"),
+        proxy_jump=fill_in(one("proxyjump")),
         has_proxy_command=bool(one("proxycommand")),
         has_control_path=bool(one("controlpath")),
     )
 
 
-def _ask_ssh(line: SshLine) -> dict[str, list[str]]:
-    result = commands.run_program(ssh_command(line, "-G", "-T"), timeout_seconds=20)
+def _local_user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def _connection_hash(line: SshLine) -> str:
+    """The token `%C`. Versions of `ssh` compute it differently, so the installed one is asked."""
+    return _ask_ssh(line, "-oUserKnownHostsFile=%C")["userknownhostsfile"][0]
+
+
+def _ask_ssh(line: SshLine, *options: str) -> dict[str, list[str]]:
+    result = commands.run_program(ssh_command(line, "-G", "-T", *options), timeout_seconds=20)
     if result.status:
         raise ConnectError(Cause.SSH_CONFIG, f"`ssh -G` failed with {quoted(result.output)}")
     settings = defaultdict(list)

@@ -1,7 +1,7 @@
 """An SFTP session that sends many requests in one write.
 
 paramiko's `SFTPClient` waits for each reply, but for the reads of one open file. A poll of a
-host's files would take four round trips a file; in batches it takes two for all of them.
+host's files would take four round trips a file; in batches it takes three for all of them.
 """
 
 import re
@@ -22,13 +22,16 @@ from runs.remote.watchdog import Watchdog
 START_SECONDS = 20
 # The longest that a host may stay silent while it owes a reply.
 SILENCE_SECONDS = 10
-# Every server takes this much in one read or write.
+# Every server accepts this much in one read or write.
 PIECE_BYTES = 32 << 10
 _MAX_PACKET_BYTES = 1 << 20
 _MAX_GREETING_BYTES = 1 << 20
 _MAX_IN_FLIGHT = 512
 # Length, type and request number.
 _HEADER = struct.Struct(">IBI")
+# Size, owner, group, mode and times, which is what OpenSSH sends.
+_USUAL_FLAGS = b"\0\0\0\x0f"
+_USUAL_ATTRIBUTES = struct.Struct(">4xQIIIII")
 _VERSION_HEADER = re.compile(rb"\0\0..\x02\0\0\0\x03", re.DOTALL)
 
 Request = tuple[int, bytes]
@@ -42,6 +45,17 @@ def extended(name: str, body: bytes = b"") -> Request:
     return sftp.CMD_EXTENDED, string(name.encode()) + body
 
 
+class Attributes(NamedTuple):
+    """Each is 0 where the server leaves it out."""
+
+    st_size: int
+    st_uid: int
+    st_gid: int
+    st_mode: int
+    st_atime: int
+    st_mtime: int
+
+
 class Reply(NamedTuple):
     kind: int
     body: bytes
@@ -51,7 +65,7 @@ class Reply(NamedTuple):
         return int.from_bytes(self.body[:4]) if self.kind == sftp.CMD_STATUS else sftp.SFTP_OK
 
     def checked(self, path: str, verb: str) -> "Reply":
-        """Itself, unless it is a refusal."""
+        """Return this reply, or raise the matching `FileError` if it is a refusal."""
         match self.status:
             case sftp.SFTP_OK:
                 return self
@@ -62,16 +76,28 @@ class Reply(NamedTuple):
         reason = paramiko.Message(self.body[4:]).get_binary().decode(errors="replace")
         raise paths.failed(path, verb, f"the host answered {quoted(reason)}")
 
-    def attributes(self) -> paramiko.SFTPAttributes:
-        return read_attributes(paramiko.Message(self.body))
+    def attributes(self) -> Attributes:
+        return attributes_at(self.body, 0)[0]
 
 
 def read_attributes(message: paramiko.Message) -> paramiko.SFTPAttributes:
     return paramiko.SFTPAttributes._from_msg(message)  # type: ignore[attr-defined]
 
 
+def attributes_at(data: bytes, at: int) -> tuple[Attributes, int]:
+    """The attributes that start at `at`, and where they end."""
+    # paramiko takes ten times as long, which counts in a listing of `/proc`.
+    if data[at : at + 4] == _USUAL_FLAGS and at + _USUAL_ATTRIBUTES.size <= len(data):
+        return Attributes(*_USUAL_ATTRIBUTES.unpack_from(data, at)), at + _USUAL_ATTRIBUTES.size
+    message = paramiko.Message(data)
+    message.packet.seek(at)
+    found = read_attributes(message)
+    values = (getattr(found, name) or 0 for name in Attributes._fields)
+    return Attributes(*values), message.packet.tell()
+
+
 class Session:
-    """Takes over `link`, and closes it on any failure: a stream out of step is of no use."""
+    """Owns `link`, and closes it on any failure, since later replies could not be trusted."""
 
     def __init__(self, link: Link) -> None:
         self._link = link

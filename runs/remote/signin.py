@@ -1,25 +1,21 @@
 """Signing in to a host: key files, certificates, the instance's own key, then the agent."""
 
-import base64
-import os
-import socket
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import chain
 
 import paramiko
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.serialization import SSHCertificate
-from paramiko.agent import AgentSSH
-from paramiko.pkey import PKey, PublicBlob, UnknownKeyType
+from paramiko.pkey import PKey
 
+from runs.remote.auth.keyring import Agent, Identity, Keyring
+from runs.remote.auth.userauth import Outcome, UserAuth
 from runs.remote.faults import Cause, ConnectError
 from runs.remote.route import Hop
 
-_UNUSABLE = (OSError, ValueError, UnknownKeyType, UnsupportedAlgorithm, paramiko.SSHException)
-_AGENT_TIMEOUT_SECONDS = 15
+# By user, address and port: the key that was reached only on a second connection. It is offered
+# first from then on, since sites ban an address that often runs out of tries.
+_hard_to_reach_keys: dict[tuple[str, str, int], bytes] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,118 +24,110 @@ class Credentials:
     passphrase: str = field(default="", repr=False)
 
 
-class _Agent(AgentSSH):
-    """paramiko's own agent has no timeout, and no way to name its socket."""
-
-    def __init__(self, path: str) -> None:
-        super().__init__()
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_AGENT_TIMEOUT_SECONDS)
-        if path:
-            with suppress(OSError, paramiko.SSHException):
-                self._socket.connect(path)
-                self._connect(self._socket)  # type: ignore[attr-defined]
-
-    def close(self) -> None:
-        self._socket.close()
+class _OutOfTries(Exception):
+    pass
 
 
-class _Keyring:
-    """Loads each key only when the ones before it were refused."""
+def sign_in(
+    transport: paramiko.Transport,
+    hop: Hop,
+    credentials: Credentials,
+    *,
+    reconnect: Callable[[], paramiko.Transport] | None = None,
+) -> None:
+    """If the host allows no more tries, `reconnect` is called once, for the keys that remain."""
+    attempt = _SignIn(hop, credentials)
+    try:
+        try:
+            attempt.run(transport, agent_first=False)
+        except _OutOfTries:
+            if reconnect is None:
+                raise
+            # This is the order of `ssh`, so a key that `ssh` reaches in time is reached here too.
+            attempt.run(reconnect(), agent_first=True)
+    except _OutOfTries:
+        raise attempt.failure(out_of_tries=True) from None
 
+
+class _SignIn:
     def __init__(self, hop: Hop, credentials: Credentials) -> None:
         self._hop = hop
-        self._credentials = credentials
-        self.locked: list[str] = []
-        self.unusable: list[str] = []
+        self._account = (hop.user, hop.address, hop.port)
+        self._own_key = credentials.own_key
+        self._keyring = Keyring(hop, credentials.passphrase)
+        self._refused: set[bytes] = set()
+        self._tried_sources: dict[str, None] = {}
+        self._agent_declined = False
+        self._needs_second_key = False
 
-    def offers(self) -> Iterator[tuple[str, PKey]]:
-        for path in self._hop.key_files:
-            if key := self._load(path):
-                yield str(path), key
-        # Servers allow few attempts, and an agent may hold many keys.
-        if self._credentials.own_key:
-            yield "Tailboard's own key", self._credentials.own_key
-        with closing(_Agent(self._hop.agent_socket)) as agent:
-            named = {_public_half(Path(f"{path}.pub")) for path in self._hop.key_files}
-            for held in sorted(agent.get_keys(), key=lambda held: held.asbytes() not in named):
-                if held.asbytes() in named or not self._hop.identities_only:
-                    if "-cert-" in held.name:
-                        # paramiko would offer the bare key under the certificate's type.
-                        held.inner_key = None  # type: ignore[attr-defined]
-                    yield "the agent's keys", held
-
-    def certificates(self, key: PKey) -> list[PublicBlob]:
-        beside = [Path(f"{path}-cert.pub") for path in self._hop.key_files]
-        return [
-            PublicBlob.from_file(str(path))
-            for path in (*self._hop.certificate_files, *beside)
-            if _public_half(path) == key.asbytes()
-        ]
-
-    def _load(self, path: Path) -> PKey | None:
-        if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a closed folder)
-            if path.parent != Path.home() / ".ssh" or not path.name.startswith("id_"):
-                self.unusable.append(f"{path} does not exist on Tailboard's machine")
-            return None
+    def run(self, transport: paramiko.Transport, *, agent_first: bool) -> None:
+        auth = UserAuth(transport, self._hop.user)
+        refused_before = len(self._refused)
         try:
-            return PKey.from_path(path)
-        except TypeError:
-            # How `cryptography` says that a key is encrypted.
-            return self._unlock(path)
-        except _UNUSABLE:
-            self.unusable.append(f"{path} is not a readable private key")
-            return None
+            with closing(Agent(self._hop.agent_socket, transport)) as agent:
+                if auth.start() == Outcome.SIGNED_IN:
+                    return
+                accepted = self._offer_each(auth, self._identities(agent, agent_first))
+        except (EOFError, OSError):
+            # After a refusal, hanging up is how a server says that there were too many tries.
+            dismissed = self._tried_sources and getattr(transport, "was_dismissed", False)
+            if dismissed or len(self._refused) > refused_before:
+                raise _OutOfTries from None
+            raise ConnectError(Cause.NO_ANSWER, f"{self._hop} hung up during the sign-in") from None
+        if agent_first:
+            _hard_to_reach_keys[self._account] = accepted
 
-    def _unlock(self, path: Path) -> PKey | None:
-        if not self._credentials.passphrase:
-            self.locked.append(f"The key {path} is encrypted")
-            return None
-        try:
-            return PKey.from_path(path, self._credentials.passphrase.encode())  # type: ignore[arg-type]
-        except _UNUSABLE:
-            self.locked.append(f"The passphrase does not open the key {path}")
-            return None
+    def failure(self, *, out_of_tries: bool = False) -> ConnectError:
+        hop = self._hop
+        if self._agent_declined:
+            problem = f"{hop} would accept a key from the SSH agent, but the agent declined to sign"
+            return ConnectError(Cause.DECLINED_KEY, problem)
+        if self._keyring.locked:
+            problem = f"{self._keyring.locked[0]}, and {hop} accepted no other key"
+            return ConnectError(Cause.LOCKED_KEY, problem)
+        if self._needs_second_key:
+            return ConnectError(
+                Cause.SECOND_FACTOR, f"{hop} accepted one key, and asks for another"
+            )
+        notes = [f"tried {', '.join(self._tried_sources) or 'none'}", *self._keyring.unusable]
+        if out_of_tries:
+            notes.append("the host allows no more tries")
+        problem = f"{hop} refused every key for {hop.user} ({'; '.join(notes)})"
+        return ConnectError(Cause.REFUSED_KEY, problem)
 
+    def _identities(self, agent: Agent, agent_first: bool) -> Iterable[Identity]:
+        keyring = self._keyring
+        files, held = keyring.from_files(), keyring.from_agent(agent)
+        own = keyring.identities("Tailboard's own key", self._own_key) if self._own_key else ()
+        # Servers allow few tries, and an agent may hold many keys.
+        identities = chain(held, files, own) if agent_first else chain(files, own, held)
+        if first := _hard_to_reach_keys.get(self._account):
+            return sorted(identities, key=lambda identity: identity.public != first)
+        return identities
 
-def sign_in(transport: paramiko.Transport, hop: Hop, credentials: Credentials) -> None:
-    keyring = _Keyring(hop, credentials)
-    refused = {}
-    for source, key in keyring.offers():
-        for certificate in (*keyring.certificates(key), None):
-            key.public_blob = certificate
-            if transport.is_active() and _is_accepted(transport, hop, key):
-                return
-            if transport.is_active():
-                refused[source] = True
-    # After a refusal, hanging up is how a server says that there were too many tries.
-    if not refused and not transport.is_active():
-        raise ConnectError(Cause.NO_ANSWER, f"{hop} hung up during the sign-in")
-    if keyring.locked:
-        raise ConnectError(Cause.LOCKED_KEY, f"{keyring.locked[0]}, and {hop} took no other")
-    notes = "; ".join([f"tried {', '.join(refused) or 'none'}", *keyring.unusable])
-    raise ConnectError(Cause.REFUSED_KEY, f"{hop} refused every key for {hop.user} ({notes})")
+    def _offer_each(self, auth: UserAuth, identities: Iterable[Identity]) -> bytes:
+        """Returns the public key that completed the sign-in."""
+        accepted: set[bytes] = set()
+        self._require_key_method(auth)
+        for identity in identities:
+            if identity.public in self._refused or identity.public in accepted:
+                continue
+            self._tried_sources[identity.source] = None
+            match auth.offer(identity.public, identity.signer):
+                case Outcome.SIGNED_IN:
+                    return identity.public
+                case Outcome.PARTLY_SIGNED_IN:
+                    accepted.add(identity.public)
+                    self._needs_second_key = True
+                case Outcome.REFUSED:
+                    self._refused.add(identity.public)
+                case Outcome.NOT_SIGNED:
+                    self._agent_declined = True
+            self._require_key_method(auth)
+        raise self.failure()
 
-
-def _is_accepted(transport: paramiko.Transport, hop: Hop, key: PKey) -> bool:
-    try:
-        still_needed = transport.auth_publickey(hop.user, key)
-    except paramiko.BadAuthenticationType as error:
-        still_needed = error.allowed_types
-    except paramiko.AuthenticationException:
-        return False
-    if still_needed:
-        methods = " or ".join(name for name in still_needed if name.isprintable())[:100]
-        raise ConnectError(Cause.SECOND_FACTOR, f"{hop} asks for more than a key ({methods})")
-    return True
-
-
-def _public_half(path: Path) -> bytes | None:
-    """The bare public key in a `.pub` file or a certificate."""
-    try:
-        identity = serialization.load_ssh_public_identity(path.read_bytes().strip())
-        key = identity.public_key() if isinstance(identity, SSHCertificate) else identity
-        text = key.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
-        return base64.b64decode(text.split()[1])
-    except _UNUSABLE:
-        return None
+    def _require_key_method(self, auth: UserAuth) -> None:
+        if "publickey" not in auth.methods:
+            methods = " or ".join(name for name in auth.methods if name.isprintable())[:100]
+            problem = f"{self._hop} asks for more than a key ({methods})"
+            raise ConnectError(Cause.SECOND_FACTOR, problem)

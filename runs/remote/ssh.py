@@ -1,14 +1,16 @@
 """The files of a host, over SFTP."""
 
+import dataclasses
 import posixpath
 import stat
 import struct
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from itertools import islice
 
 import paramiko
 from paramiko import sftp
 
-from runs.remote import paths
+from runs.remote import acls, paths
 from runs.remote.files import (
     CommandResult,
     Contents,
@@ -18,17 +20,29 @@ from runs.remote.files import (
     NoAtomicRename,
     Read,
     Span,
+    SymbolicLink,
 )
 from runs.remote.link import Link
 from runs.remote.reading import Reader
-from runs.remote.sftp import PIECE_BYTES, Reply, Session, extended, read_attributes, string
+from runs.remote.sftp import (
+    PIECE_BYTES,
+    Attributes,
+    Reply,
+    Session,
+    attributes_at,
+    extended,
+    string,
+)
 
 _MAX_LINKS = 40
+_MAX_OPEN_FOLDERS = 100
 _NEW_FILE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
 _OWNER = paramiko.SFTPAttributes.FLAG_UIDGID
 _MODE = paramiko.SFTPAttributes.FLAG_PERMISSIONS
 # Block size, blocks, free blocks for users, inodes, free inodes for users, flags.
 _FILE_SYSTEM = struct.Struct(">8xQQ8xQQ8xQ8xQ8x")
+
+_Listing = dict[bytes, Attributes]
 
 
 class SshFiles:
@@ -47,22 +61,66 @@ class SshFiles:
 
     def stat(self, path: str) -> Entry:
         attributes = self._ask(sftp.CMD_STAT, path).checked(path, "read").attributes()
-        return _entry(posixpath.basename(path.rstrip("/")), attributes, is_link=False)
+        entry = _entry(posixpath.basename(path.rstrip("/")), attributes, is_link=False)
+        return dataclasses.replace(entry, path=path)
 
     def entries(self, folder: str) -> list[Entry]:
-        found = self._list(folder)
-        links = [name for name, each in found.items() if stat.S_ISLNK(each.st_mode or 0)]
-        inside = paths.encode(folder) + b"/"
-        targets = self.session.batch([(sftp.CMD_STAT, string(inside + name)) for name in links])
-        for name, target in zip(links, targets, strict=True):
+        # A folder that changes while it is listed may give a name twice.
+        found = {entry.name: entry for batch in self.entry_batches(folder) for entry in batch}
+        return sorted(found.values(), key=lambda entry: entry.name)
+
+    def entry_batches(self, folder: str) -> Generator[list[Entry], None, None]:
+        handle = self._ask(sftp.CMD_OPENDIR, folder).checked(folder, "list").body
+        try:
+            while (reply := self.session.call(sftp.CMD_READDIR, handle)).status != sftp.SFTP_EOF:
+                yield self._entries({folder: _listing(reply.checked(folder, "list"))})[folder]
+        finally:
+            self.session.send([(sftp.CMD_CLOSE, handle)])
+
+    def entries_many(self, folders: Sequence[str], limit: int) -> list[list[Entry]]:
+        found = self._entries(self._list_together(folders, limit))
+        return [found.get(folder, []) for folder in folders]
+
+    def _entries(self, listings: dict[str, _Listing]) -> dict[str, list[Entry]]:
+        links = _links(listings)
+        targets = dict(zip(links, self._ask_about(sftp.CMD_STAT, links), strict=True))
+        for (folder, name), target in targets.items():
             if not target.status:
-                found[name] = target.attributes()
-        linked = set(links)
-        entries = (
-            _entry(name.decode(errors="replace"), attributes, is_link=name in linked)
-            for name, attributes in found.items()
+                listings[folder][name] = target.attributes()
+        return {
+            folder: [
+                _entry(name.decode(errors="replace"), attributes, is_link=(folder, name) in targets)
+                for name, attributes in listing.items()
+            ]
+            for folder, listing in listings.items()
+        }
+
+    def _list_together(self, folders: Sequence[str], limit: int) -> dict[str, _Listing]:
+        """Those that can be listed, in rounds that they share. No link is followed."""
+        listings: dict[str, _Listing] = {}
+        for start in range(0, len(folders), _MAX_OPEN_FOLDERS):
+            some = folders[start : start + _MAX_OPEN_FOLDERS]
+            unread = opened = [
+                (folder, reply.body)
+                for folder, reply in zip(some, self._ask_each(sftp.CMD_OPENDIR, some), strict=True)
+                if isinstance(reply, Reply) and not reply.status
+            ]
+            while unread:
+                replies = self.session.batch([(sftp.CMD_READDIR, handle) for _, handle in unread])
+                going_on = [
+                    pair for pair in zip(unread, replies, strict=True) if not pair[1].status
+                ]
+                for (folder, _), reply in going_on:
+                    listings.setdefault(folder, {}).update(_listing(reply))
+                unread = [each for each, _ in going_on if len(listings[each[0]]) < limit]
+            self.session.send([(sftp.CMD_CLOSE, handle) for _, handle in opened])
+        return {folder: dict(islice(each.items(), limit)) for folder, each in listings.items()}
+
+    def _ask_about(self, kind: int, entries: Sequence[tuple[str, bytes]]) -> list[Reply]:
+        """One request for each folder and name."""
+        return self.session.batch(
+            [(kind, string(paths.encode(folder) + b"/" + name)) for folder, name in entries]
         )
-        return sorted(entries, key=lambda entry: entry.name)
 
     def resolve(self, path: str, links_followed: int = 0) -> str:
         reply = self._ask(sftp.CMD_REALPATH, path)
@@ -78,6 +136,37 @@ class SshFiles:
         if link.status:
             return path
         return self.resolve(posixpath.join(folder, _first_name(link)), links_followed + 1)
+
+    def resolve_many(self, paths: Sequence[str]) -> list[str | FileError]:
+        results: list[str | FileError] = []
+        for path, reply in zip(paths, self._ask_each(sftp.CMD_REALPATH, paths), strict=True):
+            try:
+                results.append(
+                    _first_name(reply.checked(path, "read")) if isinstance(reply, Reply) else reply
+                )
+            except FileError as error:
+                results.append(error)
+        return results
+
+    def links_among(self, paths: Sequence[str]) -> set[str]:
+        return {
+            path
+            for path, reply in zip(paths, self._ask_each(sftp.CMD_LSTAT, paths), strict=True)
+            if isinstance(reply, Reply)
+            and not reply.status
+            and stat.S_ISLNK(reply.attributes().st_mode)
+        }
+
+    def links_in(self, folders: Sequence[str], limit: int) -> list[list[SymbolicLink]]:
+        listings = self._list_together(folders, limit)
+        links = _links(listings)
+        found: dict[str, list[SymbolicLink]] = {folder: [] for folder in folders}
+        targets = self._ask_about(sftp.CMD_READLINK, links)
+        for (folder, name), target in zip(links, targets, strict=True):
+            if not target.status:
+                text, mode = name.decode(errors="replace"), listings[folder][name].st_mode
+                found[folder].append(SymbolicLink(text, _first_name(target), stat.S_IMODE(mode)))
+        return [found[folder] for folder in folders]
 
     def create(self, path: str, data: bytes, *, like: Entry | None = None) -> None:
         mode = 0o600 if like else 0o666
@@ -126,18 +215,16 @@ class SshFiles:
     def _ask(self, kind: int, path: str, rest: bytes = b"") -> Reply:
         return self.session.call(kind, string(paths.encode(path)) + rest)
 
-    def _list(self, folder: str) -> dict[bytes, paramiko.SFTPAttributes]:
-        handle = self._ask(sftp.CMD_OPENDIR, folder).checked(folder, "list").body
-        found = {}
-        try:
-            while (reply := self.session.call(sftp.CMD_READDIR, handle)).status != sftp.SFTP_EOF:
-                message = paramiko.Message(reply.checked(folder, "list").body)
-                for _ in range(min(message.get_int(), len(reply.body))):
-                    name, _long_form = message.get_binary(), message.get_binary()
-                    found[name] = read_attributes(message)
-        finally:
-            self.session.send([(sftp.CMD_CLOSE, handle)])
-        return {name: each for name, each in found.items() if name not in (b".", b"..")}
+    def _ask_each(self, kind: int, wanted: Sequence[str]) -> list[Reply | FileError]:
+        """One request for each path, all sent together. An invalid path is not sent."""
+        requests, invalid = [], {}
+        for path in wanted:
+            try:
+                requests.append((kind, string(paths.encode(path))))
+            except FileError as error:
+                invalid[path] = error
+        replies = iter(self.session.batch(requests))
+        return [invalid.get(path) or next(replies) for path in wanted]
 
     def _fill(self, handle: bytes, path: str, data: bytes, like: Entry | None) -> None:
         writes = [
@@ -156,17 +243,25 @@ class SshFiles:
 
     def _make_like(self, handle: bytes, path: str, like: Entry) -> None:
         unchanged, mode = 2**32 - 1, stat.S_IMODE(like.mode)
-        *_, result = self.session.batch(
+        # Two calls, since an account that may not give the file away may still set its group.
+        self.session.batch(
             [
-                # Apart, since an account that may not give the file away may still set its group.
-                (sftp.CMD_FSETSTAT, handle + struct.pack(">III", _OWNER, unchanged, like.gid)),
-                (sftp.CMD_FSETSTAT, handle + struct.pack(">III", _OWNER, like.uid, unchanged)),
-                (sftp.CMD_FSETSTAT, handle + struct.pack(">II", _MODE, mode)),
-                (sftp.CMD_FSTAT, handle),
+                (sftp.CMD_FSETSTAT, handle + struct.pack(">III", _OWNER, *owner))
+                for owner in ((unchanged, like.gid), (like.uid, unchanged))
             ]
         )
-        if stat.S_IMODE(result.checked(path, "write").attributes().st_mode or 0) != mode:
-            raise paths.failed(path, "write", f"the host would not give it the mode {mode:04o}")
+        # The ACL goes first: without it, the mode could open the file to its whole group.
+        if like.path:
+            acls.copy_by_command(self.session.run, like.path, path)
+        # Some file systems rewrite the ACL whenever the mode is set.
+        if self._mode(handle, path) != mode:
+            self.session.call(sftp.CMD_FSETSTAT, handle + struct.pack(">II", _MODE, mode))
+            if self._mode(handle, path) != mode:
+                raise paths.failed(path, "write", f"the host would not give it the mode {mode:04o}")
+
+    def _mode(self, handle: bytes, path: str) -> int:
+        reply = self.session.call(sftp.CMD_FSTAT, handle).checked(path, "write")
+        return stat.S_IMODE(reply.attributes().st_mode)
 
     def _written(self, reply: Reply, path: str) -> Reply:
         if reply.status != sftp.SFTP_FAILURE:
@@ -187,19 +282,44 @@ class SshFiles:
         return _FILE_SYSTEM.unpack(reply.body) if whole else None
 
 
+def _listing(reply: Reply) -> _Listing:
+    body, at, found = reply.body, 4, {}
+    for _ in range(int.from_bytes(body[:4])):
+        if at >= len(body):
+            break
+        name, at = _string_at(body, at)
+        _long_form, at = _string_at(body, at)
+        found[name], at = attributes_at(body, at)
+    return {name: each for name, each in found.items() if name not in (b".", b"..")}
+
+
+def _links(listings: dict[str, _Listing]) -> list[tuple[str, bytes]]:
+    return [
+        (folder, name)
+        for folder, listing in listings.items()
+        for name, attributes in listing.items()
+        if stat.S_ISLNK(attributes.st_mode)
+    ]
+
+
 def _first_name(reply: Reply) -> str:
-    return paramiko.Message(reply.body[4:]).get_binary().decode(errors="replace")
+    return _string_at(reply.body, 4)[0].decode(errors="replace")
 
 
-def _entry(name: str, attributes: paramiko.SFTPAttributes, *, is_link: bool) -> Entry:
-    mode = attributes.st_mode or 0
+def _string_at(data: bytes, at: int) -> tuple[bytes, int]:
+    end = at + 4 + int.from_bytes(data[at : at + 4])
+    return data[at + 4 : end], end
+
+
+def _entry(name: str, attributes: Attributes, *, is_link: bool) -> Entry:
+    mode = attributes.st_mode
     return Entry(
         name=name,
         is_dir=stat.S_ISDIR(mode),
         is_link=is_link,
-        size=attributes.st_size or 0,
-        mtime=float(attributes.st_mtime or 0),
+        size=attributes.st_size,
+        mtime=float(attributes.st_mtime),
         mode=stat.S_IMODE(mode),
-        uid=attributes.st_uid or 0,
-        gid=attributes.st_gid or 0,
+        uid=attributes.st_uid,
+        gid=attributes.st_gid,
     )

@@ -1,5 +1,6 @@
 """An SSH connection made by the system's `ssh`, which brings ControlMaster and ProxyCommand."""
 
+import base64
 import os
 import re
 import shutil
@@ -11,7 +12,8 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from runs.remote import commands, hostkeys
+from runs.remote import commands, hostkeys, known_hosts
+from runs.remote.auth import certificates
 from runs.remote.faults import Cause, ConnectError, quoted
 from runs.remote.files import CommandResult
 from runs.remote.hostkeys import Pins
@@ -34,12 +36,13 @@ _OPTIONS = [
     "RequestTTY=no",
     "LogLevel=ERROR",
     # Only the pinned key counts.
-    "HostKeyAlias=pinned",
     "GlobalKnownHostsFile=/dev/null",
     "CheckHostIP=no",
     "UpdateHostKeys=no",
     "HashKnownHosts=no",
 ]
+# `ssh` stores only the key of a certificate, and this makes it print the certificate too.
+_PRINT_CERTIFICATE = """KnownHostsCommand=/bin/sh -c 'echo "The host shows $0" >&2' %K"""
 _CAUSES = {
     "Could not resolve hostname": Cause.DNS,
     "Connection refused": Cause.CLOSED_PORT,
@@ -64,6 +67,9 @@ class SystemLink:
             raise ConnectError(Cause.SSH_CONFIG, "This host needs `ssh`, which is not installed")
         self.name = str(target)
         self._line = line
+        self._target = target
+        # The host's name in the pinned file, and the name that a certificate must hold.
+        self._alias = "pinned"
         self._folder = tempfile.TemporaryDirectory(prefix="tailboard-ssh-")
         self._known_hosts = Path(self._folder.name, "known_hosts")
         self._errors = Path(self._folder.name, "errors")
@@ -71,21 +77,36 @@ class SystemLink:
         self._socket: socket.socket | None = None
 
     def connect(self, pins: Pins) -> None:
-        self._known_hosts.write_text(f"pinned {pins.host}\n")
+        rows = [f"* {pins.host}"]
+        authority = pins.authorities.get(self._target.known_as)
+        if authority and authority in known_hosts.authorities(self._target):
+            self._alias = self._target.certified_as
+            rows.append(f"@cert-authority * {authority}")
+            revoked = known_hosts.look_up(self._target).revoked
+            rows += [f"@revoked * {key}" for key in revoked if key != pins.host]
+        self._known_hosts.write_text("".join(f"{row}\n" for row in rows))
 
     def scan(self, preferred_types: Sequence[str]) -> Pins:
         """The key that the host shows now, learnt without signing in."""
         options = ["StrictHostKeyChecking=accept-new", "ControlPath=none"]
         options.append("PreferredAuthentications=none")
-        if types := [each for each in preferred_types if each in hostkeys.KEY_TYPES]:
-            names = ",".join(name for each in types for name in hostkeys.algorithms(each))
-            options.append(f"HostKeyAlgorithms=^{names}")
+        wants_certificate = bool(known_hosts.authorities(self._target))
+        if names := hostkeys.preference(preferred_types, certificates=wants_certificate):
+            options.append(f"HostKeyAlgorithms=^{','.join(names)}")
+        # OpenSSH has had this option since version 8.5.
+        asking = ssh_command(self._line, "-G", f"-o{_PRINT_CERTIFICATE}")
+        if wants_certificate and commands.run_program(asking, _CONNECT_SECONDS).status == 0:
+            options.append(_PRINT_CERTIFICATE)
         with closing(self):
             result = commands.run_program([*self._ssh(*options), "true"], 2 * _CONNECT_SECONDS)
             if not self._known_hosts.exists():
                 unknown = f"`ssh` to {self.name} failed with {quoted(result.output)}"
                 raise self._named(result.output) or ConnectError(Cause.NO_ANSWER, unknown)
-            return Pins(" ".join(self._known_hosts.read_text().split()[1:3]))
+            key = " ".join(self._known_hosts.read_text().split()[1:3])
+        shown = re.search(r"The host shows (AAAA(?:[\w+/=]{4})+)$", result.output, re.MULTILINE)
+        certificate = base64.b64decode(shown[1]) if shown else b""
+        authority = certificates.authority_of(self._target, key, certificate)
+        return Pins(key, authorities={self._target.known_as: authority} if authority else {})
 
     def open_sftp(self) -> Stream | None:
         self._socket, theirs = socket.socketpair()
@@ -112,6 +133,9 @@ class SystemLink:
     def run(self, command: str, timeout_seconds: float) -> CommandResult:
         result = commands.run_program([*self._ssh(), command], timeout_seconds)
         if result.status == _SSH_FAILED and not commands.has_started(result):
+            if "Session open refused" in result.output:
+                # SFTP has the master's only session, and `ssh` could not sign in by itself.
+                return CommandResult(commands.REFUSED, "The host allows only one session.")
             raise self._named(result.output) or ConnectionError()
         return result
 
@@ -130,6 +154,7 @@ class SystemLink:
 
     def _ssh(self, *options: str) -> list[str]:
         pinned = ["StrictHostKeyChecking=yes", f'UserKnownHostsFile="{self._known_hosts}"']
+        pinned.append(f"HostKeyAlias={self._alias}")
         return ssh_command(self._line, *(f"-o{each}" for each in (*options, *pinned, *_OPTIONS)))
 
     def _named(self, output: str) -> ConnectError | None:

@@ -13,24 +13,26 @@ class Watchdog:
     def __init__(self, cut: Callable[[], None]) -> None:
         self.fired = False
         self._cut = cut
-        self._due = math.inf
+        # One for each call in progress: commands may run beside the other calls.
+        self._deadlines: list[float] = []
         self._stopped = threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        self._due = time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
+        self._deadlines.append(deadline)
         try:
             yield
         finally:
-            self._due = math.inf
+            self._deadlines.remove(deadline)
 
     def stop(self) -> None:
         self._stopped.set()
 
     def _watch(self) -> None:
         while not self._stopped.wait(1):
-            if time.monotonic() > self._due:
+            if time.monotonic() > min(self._deadlines.copy(), default=math.inf):
                 self.fired = True
                 self._cut()
                 return

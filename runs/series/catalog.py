@@ -1,27 +1,34 @@
-"""A run's metrics: their names, and figures over all their points.
+"""A run's metrics: their names, their statistics, and where they became NaN or infinite.
 
 Where logs share a name, the oldest log keeps it, and another's is called `name (file)`.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from runs.errors import NotFound
-from runs.hints import nearest
 from runs.models import Run
-from runs.series import glance, tally
 from runs.series.models import Head
-from runs.series.packing import unpack_records
-from runs.series.reading import Reader, consistent, readers
 from runs.series.rows import whole
-from runs.tailing.models import Log
+from runs.series.storage import sparklines, stats
+from runs.series.storage.codec import unpack_records
+from runs.series.storage.reader import SeriesReader, consistent, readers
+from runs.text import nearest
+
+if TYPE_CHECKING:
+    from runs.tailing.models import Log
+
+_MOST_POINTS_READ = 2**21
 
 
 @dataclass(slots=True)
 class Metric:
-    """`count`, `first`, `last`, `min` and `max` are of finite values, superseded ones too."""
+    """`count`, `first`, `last`, `min` and `max` describe the finite values, superseded ones too."""
 
     name: str
     log_id: int
@@ -42,7 +49,7 @@ class Metric:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class NonFiniteStart:
     """The latest non-finite value of a metric that had been finite before."""
 
     name: str
@@ -57,7 +64,7 @@ class Turn:
 class Source:
     """Where a metric's points are."""
 
-    reader: Reader
+    reader: SeriesReader
     column: int
 
 
@@ -65,7 +72,7 @@ def kind_of(value: float) -> str:
     return "nan" if math.isnan(value) else "inf" if value > 0 else "-inf"
 
 
-def sources(found: Sequence[Reader]) -> dict[str, Source]:
+def sources(found: Sequence[SeriesReader]) -> dict[str, Source]:
     """Every metric of these logs, under the name that it goes by in their run."""
     written = {name for reader in found for name in reader.names.columns}
     named: dict[str, Source] = {}
@@ -80,14 +87,14 @@ def sources(found: Sequence[Reader]) -> dict[str, Source]:
     return named
 
 
-def find(found: Sequence[Reader], name: str) -> Source | None:
+def find(found: Sequence[SeriesReader], name: str) -> Source | None:
     for reader in found:
         if column := reader.metric_column(name):
             return Source(reader, column)
     return sources(found).get(name)
 
 
-def require(found: Sequence[Reader], name: str) -> Source:
+def require(found: Sequence[SeriesReader], name: str) -> Source:
     if source := find(found, name):
         return source
     similar = nearest(name[:200], sources(found))
@@ -110,17 +117,27 @@ def metrics(run: Run) -> list[Metric]:
         _metric(name, source.reader.log.pk, *records[source.reader][source.column])
         for name, source in named.items()
     ]
-    main = glance.main_metric(named, run.main_metric)
+    main = sparklines.main_metric(named, run.main_metric)
     return sorted(listed, key=lambda metric: metric.name != main)
 
 
-def turns(runs: Iterable[Run]) -> dict[int, list[Turn]]:
+def turns(runs: Iterable[Run]) -> dict[int, list[NonFiniteStart]]:
     """By run id, the metrics that have turned non-finite. One query, which reads no points."""
     heads = Head.objects.filter(log__run__in=[run.pk for run in runs], turned_non_finite=True)
-    found: dict[int, list[Turn]] = {}
+    found: dict[int, list[NonFiniteStart]] = {}
     for head in heads.select_related("log").defer("figures", "offsets", "spark").order_by("pk"):
-        found.setdefault(head.log.run_id, []).extend(_turns(Reader(head)))
+        found.setdefault(head.log.run_id, []).extend(_non_finite_of(SeriesReader(head)))
     return found
+
+
+@consistent
+def first_non_finite(run: Run, latest: Sequence[NonFiniteStart]) -> list[NonFiniteStart]:
+    """Move each entry back to the first non-finite value after its metric's last finite one."""
+    first = {entry: entry for entry in latest}
+    for reader in readers(run):
+        of_log = [entry for entry in latest if entry.log_id == reader.log.pk]
+        first.update(_walk_back(reader, of_log))
+    return list(first.values())
 
 
 def stored_names(run_id: int) -> set[str]:
@@ -129,16 +146,16 @@ def stored_names(run_id: int) -> set[str]:
     return {name for of_log in heads.values_list("names", flat=True) for name in of_log}
 
 
-def resume_count(log: Log) -> int:
+def resume_count(log: "Log") -> int:
     return Head.objects.filter(pk=log.pk).values_list("resumes", flat=True).first() or 0
 
 
-def restart_row(log: Log) -> int | None:
+def restart_row(log: "Log") -> int | None:
     """The latest row at which the log went back to its first step, where a new run may begin."""
     return Head.objects.filter(pk=log.pk).values_list("restart_row", flat=True).first()
 
 
-def _label(reader: Reader, found: Sequence[Reader]) -> str:
+def _label(reader: SeriesReader, found: Sequence[SeriesReader]) -> str:
     """The shortest end of the log's path that no other log's has."""
     parts = PurePosixPath(reader.log.path).parts
     others = [PurePosixPath(other.log.path).parts for other in found if other is not reader]
@@ -148,13 +165,13 @@ def _label(reader: Reader, found: Sequence[Reader]) -> str:
     return reader.log.path
 
 
-def _records(reader: Reader) -> list[tuple[tuple, tuple]]:
+def _records(reader: SeriesReader) -> list[tuple[tuple, tuple]]:
     head = reader.head
-    hot = reader.table(reader.sealed_rows, reader.rows)
-    sealed = unpack_records(head.figures, tally.FIGURES)
-    figures = tally.add_figures(sealed, hot, reader.names.width)
+    hot = reader.table(reader.compacted_rows, reader.rows)
+    compacted = unpack_records(head.figures, stats.FIGURES)
+    figures = stats.add_figures(compacted, hot, reader.names.width)
     return list(
-        zip(figures.tolist(), unpack_records(head.health, tally.HEALTH).tolist(), strict=False)
+        zip(figures.tolist(), unpack_records(head.health, stats.HEALTH).tolist(), strict=False)
     )
 
 
@@ -174,17 +191,40 @@ def _metric(name: str, log_id: int, figures: tuple, health: tuple) -> Metric:
         max=high,
         rising=low != high and not fell,
         constant=count > 1 and low == high and not non_finite,
-        bookkeeping=glance.is_bookkeeping(name),
+        bookkeeping=sparklines.is_bookkeeping(name),
         last_non_finite_row=row if non_finite else None,
         last_non_finite_step=whole(x) if non_finite else None,
         turned_non_finite=turned and is_non_finite,
     )
 
 
-def _turns(reader: Reader) -> Iterator[Turn]:
-    health = unpack_records(reader.head.health, tally.HEALTH)
+def _non_finite_of(reader: SeriesReader) -> Iterator[NonFiniteStart]:
+    health = unpack_records(reader.head.health, stats.HEALTH)
     named = reader.names.by_column()
     for column in health["turned"].nonzero()[0].tolist():
         _, _, is_latest, row, x, value = health[column].tolist()
         if reader.metric_column(named[column]):
-            yield Turn(named[column], reader.log.pk, row, whole(x), kind_of(value), is_latest)
+            yield NonFiniteStart(
+                named[column], reader.log.pk, row, whole(x), kind_of(value), is_latest
+            )
+
+
+def _walk_back(
+    reader: SeriesReader, latest: Sequence[NonFiniteStart]
+) -> Iterator[tuple[NonFiniteStart, NonFiniteStart]]:
+    """Yield each entry with ever earlier rows, reading all the metrics together from the end."""
+    pending = {column: entry for entry in latest if (column := reader.metric_column(entry.name))}
+    stop, size = max((entry.row + 1 for entry in latest), default=0), 64
+    while pending and stop > 0:
+        table = reader.table(stop - size, stop, pending)
+        for column, entry in list(pending.items()):
+            points = table.points(column)
+            rows, x, values = points.take(points.rows <= entry.row)
+            finite = np.isfinite(values).nonzero()[0]
+            at = finite[-1] + 1 if len(finite) else 0
+            if at < len(rows):
+                step, kind = whole(float(x[at])), kind_of(values[at])
+                yield entry, replace(entry, row=int(rows[at]), step=step, kind=kind)
+            if len(finite):
+                del pending[column]
+        stop, size = stop - size, min(size * 16, _MOST_POINTS_READ // (len(pending) + 1))

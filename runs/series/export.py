@@ -3,7 +3,9 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -11,9 +13,10 @@ import orjson
 from runs.errors import Conflict
 from runs.models import Run
 from runs.series import catalog
-from runs.series.axis import superseded
-from runs.series.reading import BLOCK_ROWS, Moved, Reader, consistent, readers
-from runs.series.table import Floats, Points
+from runs.series.joining import JoinedSteps
+from runs.series.storage.columns import Floats, Points, Table
+from runs.series.storage.reader import BLOCK_ROWS, Moved, SeriesReader, consistent, readers
+from runs.series.storage.step_axis import superseded
 from runs.text import safe_cell
 
 # A row's columns, and each one's number as text.
@@ -22,13 +25,22 @@ _Cells = tuple[list[int], list[bytes]]
 _PIECE_BYTES = 2**18
 
 
-def json_lines(run: Run) -> Iterator[bytes]:
+class _Part(NamedTuple):
+    """The rows of one log, or the joined rows of all."""
+
+    path: str
+    # By column.
+    names: list[str]
+    tables: Iterator[Table]
+
+
+def json_lines(run: Run, *, join_steps: bool = False) -> Iterator[bytes]:
     """JSON has no NaN or infinity, so those are the strings "NaN", "Infinity" and "-Infinity"."""
-    return _in_pieces(_json_lines(run, readers(run)))
+    return _in_pieces(_json_lines(*_parts(run, join_steps)))
 
 
-def csv_rows(run: Run) -> Iterator[bytes]:
-    return _in_pieces(_csv_lines(run, readers(run)))
+def csv_rows(run: Run, *, join_steps: bool = False) -> Iterator[bytes]:
+    return _in_pieces(_csv_lines(*_parts(run, join_steps)))
 
 
 @consistent
@@ -38,37 +50,43 @@ def metric_csv(run: Run, metric: str) -> Iterator[bytes]:
     return _metric_lines(metric, source.reader.points(source.column))
 
 
-def _json_lines(run: Run, found: Sequence[Reader]) -> Iterator[bytes]:
-    log_key = _log_key(found)
-    for reader in found:
-        first = [orjson.dumps({log_key: reader.log.path})[1:-1]] if log_key else []
-        for names, rows in _blocks(run, reader, quote=b'"'):
-            keys = [orjson.dumps(name) + b": " for name in names]
-            for columns, texts in rows:
-                cells = map(bytes.__add__, map(keys.__getitem__, columns), texts)
-                yield b"{%b}\n" % b", ".join([*first, *cells])
+def _parts(run: Run, join_steps: bool) -> tuple[list[_Part], str]:
+    """Also returns the field that names each row's log, if one is needed."""
+    found, read = readers(run), partial(_tables, run)
+    if join_steps:
+        joined = JoinedSteps(found)
+        return [_Part("", joined.names, joined.tables(read))], ""
+    parts = [_Part(each.log.path, each.names.by_column(), read(each, None)) for each in found]
+    return parts, _log_key(found)
 
 
-def _csv_lines(run: Run, found: Sequence[Reader]) -> Iterator[bytes]:
-    log_key = _log_key(found)
+def _json_lines(parts: list[_Part], log_key: str) -> Iterator[bytes]:
+    for part in parts:
+        first = [orjson.dumps({log_key: part.path})[1:-1]] if log_key else []
+        keys = [orjson.dumps(name) + b": " for name in part.names]
+        for columns, texts in _rows(part.tables, quote=b'"'):
+            cells = map(bytes.__add__, map(keys.__getitem__, columns), texts)
+            yield b"{%b}\n" % b", ".join([*first, *cells])
+
+
+def _csv_lines(parts: list[_Part], log_key: str) -> Iterator[bytes]:
     header = [log_key] if log_key else []
-    header += dict.fromkeys(name for reader in found for name in reader.names.columns)
+    header += dict.fromkeys(name for part in parts for name in part.names if name)
     if not header:
         return
     yield _csv_line(header) + b"\r\n"
     places = {name: place for place, name in enumerate(header)}
-    for reader in found:
+    for part in parts:
         blank = [b""] * len(header)
         if log_key:
-            blank[0] = _csv_line([reader.log.path])
-        for names, rows in _blocks(run, reader, quote=b""):
-            place_of = [places.get(name, 0) for name in names]
-            for columns, texts in rows:
-                cells = blank.copy()
-                for column, text in zip(columns, texts, strict=True):
-                    cells[place_of[column]] = text
-                # A blank line would be no row at all.
-                yield (b",".join(cells) or b'""') + b"\r\n"
+            blank[0] = _csv_line([part.path])
+        place_of = [places.get(name, 0) for name in part.names]
+        for columns, texts in _rows(part.tables, quote=b""):
+            cells = blank.copy()
+            for column, text in zip(columns, texts, strict=True):
+                cells[place_of[column]] = text
+            # A blank line would be no row at all.
+            yield (b",".join(cells) or b'""') + b"\r\n"
 
 
 def _metric_lines(metric: str, points: Points) -> Iterator[bytes]:
@@ -79,7 +97,7 @@ def _metric_lines(metric: str, points: Points) -> Iterator[bytes]:
         yield b"".join(b",".join(cells) + b"\r\n" for cells in zip(*texts, strict=True))
 
 
-def _log_key(found: Sequence[Reader]) -> str:
+def _log_key(found: Sequence[SeriesReader]) -> str:
     """The field that names each row's log, where the run has several."""
     if len(found) < 2:
         return ""
@@ -89,27 +107,35 @@ def _log_key(found: Sequence[Reader]) -> str:
     return key
 
 
-def _blocks(run: Run, first: Reader, quote: bytes) -> Iterator[tuple[list[str], list[_Cells]]]:
+def _rows(tables: Iterator[Table], quote: bytes) -> Iterator[_Cells]:
+    for table in tables:
+        columns, values, bounds = table.by_row()
+        numbers, texts = columns.tolist(), _texts(values, quote)
+        yield from ((numbers[a:b], texts[a:b]) for a, b in pairwise(bounds))
+
+
+def _tables(run: Run, first: SeriesReader, columns: list[int] | None) -> Iterator[Table]:
     """The rows that the log had at the start, whatever is appended or compacted meanwhile."""
     reader, start = first, 0
     while start < first.rows:
         try:
             stops = [stop for stop in reader.block_starts() if start < stop < first.rows]
             for stop in [*stops, first.rows]:
-                columns, values, bounds = reader.table(start, stop).by_row()
-                numbers, texts = columns.tolist(), _texts(values, quote)
-                rows = [(numbers[a:b], texts[a:b]) for a, b in pairwise(bounds)]
-                yield reader.names.by_column(), rows
+                yield reader.table(start, stop, columns)
                 start = stop
         except Moved:
             reader = _reopened(run, first)
 
 
-def _reopened(run: Run, first: Reader) -> Reader:
+def _reopened(run: Run, first: SeriesReader) -> SeriesReader:
     for reader in readers(run):
-        if reader.log.pk == first.log.pk and reader.rows >= first.rows:
+        has_same_columns = reader.head.names[: len(first.head.names)] == first.head.names
+        if reader.log.pk == first.log.pk and reader.rows >= first.rows and has_same_columns:
             return reader
-    raise Conflict(f"{first.log.path} was split, deleted or read again during the export.")
+    raise Conflict(
+        f"{first.log.path} was split, deleted or read again during the export. "
+        "Start the export again."
+    )
 
 
 def _texts(values: Floats, quote: bytes) -> list[bytes]:

@@ -1,23 +1,52 @@
-"""A log's rows below `Head.sealed_rows` are in chunks, and the rest are in the hot table."""
+"""The stored rows of each series. A series belongs to a log, or to a timeline.
+
+`log_id` is the id of the series in all three tables. That of a timeline is negative.
+
+New rows go into the hot table, and are later compacted into chunks. `Head.sealed_rows` is the
+number of rows that have been compacted. It has nothing to do with encryption.
+"""
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models.functions import Coalesce
+
+
+class Timeline(models.Model):
+    """The owner of readings by time: those of a host, or of one run's trainer on it."""
+
+    host = models.ForeignKey("hosts.Host", models.CASCADE, related_name="+", db_index=False)
+    run = models.ForeignKey("runs.Run", models.CASCADE, null=True, related_name="+")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("host", Coalesce("run", 0), name="one_timeline_for_each")
+        ]
+
+    @property
+    def series_id(self) -> int:
+        return -self.pk
 
 
 class Head(models.Model):
-    """What is known of a log's stored rows. Every writer locks it first."""
+    """What is known of a series' stored rows. Every writer locks it first.
 
-    log = models.OneToOneField("tailing.Log", models.CASCADE, primary_key=True, related_name="head")
+    Postgres deletes its chunks and hot rows with it.
+    """
+
+    log = models.OneToOneField(
+        "tailing.Log", models.CASCADE, primary_key=True, related_name="head", db_constraint=False
+    )
+    timeline = models.OneToOneField(Timeline, models.CASCADE, null=True, related_name="head")
     # In the order of their columns.
     names = ArrayField(models.TextField(), default=list)
     rows = models.BigIntegerField(default=0)
     sealed_rows = models.BigIntegerField(default=0)
     hot_bytes = models.BigIntegerField(default=0)
     appended_at = models.DateTimeField(null=True)
-    # Raised whenever chunks or hot rows are deleted, which tells a reader to start again.
+    # Increased whenever chunks or hot rows are deleted, so that a reader knows to start again.
     revision = models.BigIntegerField(default=0)
 
-    # The fields of `axis.Axis`.
+    # The fields of `storage.step_axis.Axis`.
     x = models.FloatField(default=0)
     step = models.FloatField(null=True)
     epoch = models.FloatField(null=True)
@@ -28,12 +57,12 @@ class Head(models.Model):
     # The latest row at which the log resumed from its first step.
     restart_row = models.BigIntegerField(null=True)
 
-    # Records of `tally`; the figures leave out the hot rows.
+    # Records of `storage.stats`. The figures leave out the hot rows.
     figures = models.BinaryField(default=b"")
     health = models.BinaryField(default=b"")
     turned_non_finite = models.BooleanField(default=False)
 
-    # For the overview: see `glance`.
+    # These are for the overview: see `storage.sparklines`.
     wanted_metric = models.TextField(blank=True)
     spark_metric = models.TextField(blank=True)
     spark = models.BinaryField(default=b"")
@@ -44,11 +73,13 @@ class Head(models.Model):
 class Chunk(models.Model):
     """One column's points in one block of rows. It is never changed, only replaced.
 
-    A log's columns share their blocks, and column `table.X` has a point for every row.
+    The columns of a series share their blocks, and column `columns.X` has a point for every row.
     """
 
     pk = models.CompositePrimaryKey("log", "column", "first_row")
-    log = models.ForeignKey("tailing.Log", models.CASCADE, related_name="+", db_index=False)
+    log = models.ForeignKey(
+        "tailing.Log", models.CASCADE, related_name="+", db_index=False, db_constraint=False
+    )
     # The block's first row, and the row of the chunk's last point.
     first_row = models.BigIntegerField()
     last_row = models.BigIntegerField()
@@ -69,6 +100,8 @@ class HotRows(models.Model):
     """The rows of one append, packed: for a live log, usually one."""
 
     pk = models.CompositePrimaryKey("log", "last_row")
-    log = models.ForeignKey("tailing.Log", models.CASCADE, related_name="+", db_index=False)
+    log = models.ForeignKey(
+        "tailing.Log", models.CASCADE, related_name="+", db_index=False, db_constraint=False
+    )
     last_row = models.BigIntegerField()
     points = models.BinaryField()

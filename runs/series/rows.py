@@ -1,4 +1,4 @@
-"""Rows as rules read them, and positions among them."""
+"""Reads whole rows for rules to check, and marks positions among a run's rows."""
 
 import heapq
 import math
@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Self
 
+from runs import records
 from runs.models import Run
-from runs.series import sql
-from runs.series.reading import Reader, consistent, readers
-from runs.series.table import ARRIVED, X
+from runs.series.storage import sql
+from runs.series.storage.columns import ARRIVED, X
+from runs.series.storage.reader import SeriesReader, consistent, readers
 
 _MOST_ROWS_A_READ = 2**17
 
@@ -31,15 +32,16 @@ class Position:
     """A moment in a run: how many rows each log had, by its id, and the run's step."""
 
     rows: dict[int, int] = field(default_factory=dict)
-    step: float | None = None
+    # A whole step stays an int when it is loaded.
+    step: int | float | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {"rows": {str(log): rows for log, rows in self.rows.items()}, "step": self.step}
+        rows = {str(log): rows for log, rows in self.rows.items()}
+        return records.dump(Position, self) | {"rows": rows}
 
     @classmethod
     def from_json(cls, data: dict[str, Any] | None) -> Self:
-        data = data or {}
-        return cls({int(log): rows for log, rows in data.get("rows", {}).items()}, data.get("step"))
+        return records.load(cls, data or {})
 
     def after(self, rows: Iterable[Row]) -> "Position":
         """This position, moved past the given rows."""
@@ -92,14 +94,14 @@ def _oldest_first(each: list[list[Row]]) -> list[Row]:
 
 
 def _forwards(
-    reader: Reader, start: int, names: Collection[str] | None, size: int
+    reader: SeriesReader, start: int, names: Collection[str] | None, size: int
 ) -> Iterator[Row]:
     while start < reader.rows:
         yield from _read(reader, start, start + size, names, direction=1)
         start, size = start + size, min(size * 16, _MOST_ROWS_A_READ)
 
 
-def _backwards(reader: Reader, names: Collection[str] | None, size: int) -> Iterator[Row]:
+def _backwards(reader: SeriesReader, names: Collection[str] | None, size: int) -> Iterator[Row]:
     stop = reader.rows
     while stop > 0:
         yield from _read(reader, stop - size, stop, names, direction=-1)
@@ -107,7 +109,7 @@ def _backwards(reader: Reader, names: Collection[str] | None, size: int) -> Iter
 
 
 def _read(
-    reader: Reader, start: int, stop: int, names: Collection[str] | None, direction: int
+    reader: SeriesReader, start: int, stop: int, names: Collection[str] | None, direction: int
 ) -> Iterator[Row]:
     known = reader.names.columns
     wanted = None if names is None else [known[name] for name in names if name in known]

@@ -1,10 +1,10 @@
-"""Every change to a log's stored rows. `Log.rows` is the caller's to keep."""
+"""Every change to a log's stored rows. The caller must update `Log.rows`."""
 
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from django.db import transaction
@@ -12,12 +12,14 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from runs.logs.batch import Batch
-from runs.series import blocks
 from runs.series.models import Chunk, Head, HotRows
-from runs.series.reading import Reader
-from runs.series.table import ARRIVED, Table
-from runs.series.writing import Writer
-from runs.tailing.models import Log
+from runs.series.storage import chunks
+from runs.series.storage.columns import ARRIVED, Table
+from runs.series.storage.reader import SeriesReader
+from runs.series.storage.writer import Writer
+
+if TYPE_CHECKING:
+    from runs.tailing.models import Log
 
 # A few hot rows cost less than the chunks that they would make, so they wait longer.
 IDLE = timedelta(minutes=5)
@@ -35,7 +37,7 @@ class PlannedAppend:
 
 
 @transaction.atomic(savepoint=False)
-def append(log: Log, batch: Batch, *, arrived_at: datetime | None) -> None:
+def append(log: "Log", batch: Batch, *, arrived_at: datetime | None) -> None:
     """Store the rows that follow `log.rows`. Backfilled rows have no arrival time."""
     if not batch.rows:
         return
@@ -47,18 +49,18 @@ def append(log: Log, batch: Batch, *, arrived_at: datetime | None) -> None:
 
 
 def plan_append(
-    head: Head, log: Log, batch: Batch, *, arrived_at: datetime
+    head: Head, log: "Log", batch: Batch, *, arrived_at: datetime
 ) -> PlannedAppend | None:
-    """What `append` would write, worked out with no query. None if one hot row is not all."""
-    writer = Writer(copy(head), log)
+    """What `append` would write, worked out with no query. None if one hot row is not enough."""
+    writer = Writer.of_log(copy(head), log)
     points = writer.add_packed(batch, np.full(batch.rows, arrived_at.timestamp()))
     return PlannedAppend(writer.head, writer.changes(), points) if points else None
 
 
 @transaction.atomic(savepoint=False)
-def compact(log: Log) -> None:
+def compact(log: "Log") -> None:
     writer = Writer.locking(log)
-    writer.seal()
+    writer.compact()
     writer.save()
 
 
@@ -66,12 +68,12 @@ def compact_idle(limit: int = 200) -> None:
     now = timezone.now()
     many = Q(appended_at__lt=now - IDLE, rows__gte=F("sealed_rows") + FEW_ROWS)
     idle = Head.objects.filter(many | Q(appended_at__lt=now - IDLE_WITH_FEW_ROWS), hot_bytes__gt=0)
-    for log in Log.objects.filter(head__in=idle)[:limit]:
-        compact(log)
+    for head in idle.select_related("log").only("log")[:limit]:
+        compact(head.log)
 
 
 @transaction.atomic(savepoint=False)
-def clear(log: Log) -> None:
+def clear(log: "Log") -> None:
     writer = Writer.locking(log)
     Chunk.objects.filter(log=log).delete()
     HotRows.objects.filter(log=log).delete()
@@ -79,31 +81,36 @@ def clear(log: Log) -> None:
     writer.save()
 
 
-def rebuild(log: Log) -> None:
+def rebuild(log: "Log") -> None:
     """Derive the axis again, from the log's present step, epoch and time keys."""
     _replay(log, at_row=None, into_log=None)
 
 
-def split(log: Log, at_row: int, into_log: Log) -> None:
+def truncate(log: "Log", at_row: int) -> None:
+    """Delete the rows from `at_row` on."""
+    _replay(log, at_row, into_log=None)
+
+
+def split(log: "Log", at_row: int, into_log: "Log") -> None:
     """Move the rows from `at_row` on to the end of another log."""
     _replay(log, at_row, into_log)
 
 
 @transaction.atomic(savepoint=False)
-def choose_main_metric(log: Log, metric: str) -> Head:
+def choose_main_metric(log: "Log", metric: str) -> Head:
     writer = Writer.locking(log)
-    writer.want(metric)
+    writer.choose_main_metric(metric)
     writer.save()
     return writer.head
 
 
 @transaction.atomic(savepoint=False)
-def _replay(log: Log, at_row: int | None, into_log: Log | None) -> None:
-    """Take each block out and add its rows again, so that memory stays at one block."""
+def _replay(log: "Log", at_row: int | None, into_log: "Log | None") -> None:
+    """Delete each block and add its rows again, so that memory stays at one block."""
     kept = Writer.locking(log)
-    kept.seal()
+    kept.compact()
     kept.save()
-    old = Reader(kept.head)
+    old = SeriesReader(kept.head)
     cut = old.rows if at_row is None else at_row
     moved = Writer.locking(into_log) if into_log else None
     kept.start_over()
@@ -113,7 +120,7 @@ def _replay(log: Log, at_row: int | None, into_log: Log | None) -> None:
 
     for start, stop in pairwise([*old.block_starts(), old.rows]):
         table = old.table(start, stop)
-        blocks.delete_block(old.head, start)
+        chunks.delete_block(old.head, start)
         if start < cut:
             add(kept, table.between(start, min(stop, cut)))
         if moved and stop > cut:

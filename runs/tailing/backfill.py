@@ -1,7 +1,7 @@
 """Reading a log that is far behind, in bounded slices, on a connection of its own.
 
-The follower hands a log over by setting its `backfill_path`, and takes it back once that is
-empty again. It alone decides what a changed file means: a backfill just stops.
+The log watcher hands a log over by setting its `backfill_path`, and resumes once that is empty
+again. Only the watcher decides what a changed file means. A backfill just stops.
 """
 
 import time
@@ -13,15 +13,17 @@ from typing import TypeVar
 
 from celery import current_app
 from django.db import transaction
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
+from django.db.models import QuerySet
 
 from runs.hosts.connections import connect
+from runs.hosts.restrictions import restricted
+from runs.locks import Deadline
 from runs.logs import limits
 from runs.logs.limits import Unreadable
+from runs.logs.merged_tail import read_history
 from runs.logs.window import Window, windows
 from runs.remote.files import FileError, Files, HostError
-from runs.tailing import progress
+from runs.tailing import commit, merged_logs
 from runs.tailing.models import Log
 
 SLICE_BYTES = 8 * limits.MIB
@@ -29,52 +31,54 @@ SLICE_BYTES = 8 * limits.MIB
 TURN_SECONDS = 30
 
 _LEASE = timedelta(seconds=10)
+_BUSY = Deadline("backfill_until")
 _EXPIRES_SECONDS = 120
 
 Item = TypeVar("Item")
 
 
 def request(log_id: int) -> None:
-    """Queue a task, unless one is at work. The follower asks again if this one is lost."""
+    """Queue a task, unless one is running. The log watcher asks again if this one is lost."""
 
     def send() -> None:
         current_app.send_task(
             "runs.tailing.tasks.backfill_log", [log_id], expires=_EXPIRES_SECONDS, retry=False
         )
 
-    if _unclaimed(log_id).exists():
+    if _behind(log_id).filter(_BUSY.is_free).exists():
         transaction.on_commit(send, robust=True)
 
 
 def backfill(log_id: int) -> None:
-    """One turn. The lease only saves work: the cursor's version is what keeps rows single."""
-    if not _unclaimed(log_id).update(backfill_until=Now() + _LEASE):
+    """Read for one turn. The lease only saves work: the log's version prevents duplicate rows."""
+    if not _BUSY.claim(_behind(log_id), _LEASE):
         return
     logs = Log.objects.select_related("run__host").exclude(backfill_path="")
     if (log := logs.filter(pk=log_id).first()) is None:
         return
     try:
-        with connect(log.run.host) as files, suppress(progress.Overtaken):
-            if _read(log, files).backfill_path:
+        with connect(log.run.host) as files, suppress(commit.CursorConflict):
+            read = _read_files if log.files else _read
+            if read(log, restricted(files, log.run)).backfill_path:
                 request(log_id)
     except HostError as error:
-        # The follower asks again, and the next slice that is stored clears this.
+        # The log watcher asks again, and the next slice that is stored clears this.
         logs.filter(pk=log_id).update(
-            error=f"The backfill is held up: {error}", backfill_until=None
+            error=f"Reading the log's history is paused, and will be retried. {error}",
+            backfill_until=None,
         )
 
 
-def _unclaimed(log_id: int) -> QuerySet[Log]:
-    free = Q(backfill_until=None) | Q(backfill_until__lt=Now())
-    return Log.objects.filter(free, pk=log_id, closed=False).exclude(backfill_path="")
+def _behind(log_id: int) -> QuerySet[Log]:
+    return Log.objects.filter(pk=log_id, closed=False).exclude(backfill_path="")
 
 
 def _read(log: Log, files: Files) -> Log:
-    reader = progress.reader_of(log, progress.names_of(log.run_id))
-    cursor, path = progress.cursor_of(log), log.backfill_path
+    reader = commit.reader_of(log, commit.names_of(log.run_id))
+    cursor, path = commit.cursor_of(log), log.backfill_path
     turn_ends = time.monotonic() + TURN_SECONDS
     at_end = False
-    # The follower meets the same refusal, and shows it.
+    # The log watcher will get the same error, and it shows the error to the user.
     with suppress(FileError, Unreadable):
         # Nothing can be parsed until the first slice is in, so it is a small one.
         first = Window.read(files, path, cursor.offset, SLICE_BYTES // 4)
@@ -84,12 +88,25 @@ def _read(log: Log, files: Files) -> Log:
             closing(_ahead(reader.read_on(cursor, slices))) as advances,
         ):
             for advance in advances:
-                log = progress.commit(log, advance, live=False)
-                Log.objects.filter(pk=log.pk).update(backfill_until=Now() + _LEASE)
+                log = commit.commit_rows(log, advance, live=False)
+                _BUSY.extend(Log.objects.filter(pk=log.pk), _LEASE)
                 at_end = path == log.path and log.read_bytes == advance.rest.size
                 if time.monotonic() > turn_ends and not at_end:
-                    return progress.change(log, backfill_until=None)
-    return progress.change(log, backfill_until=None, backfill_path="", caught_up=at_end)
+                    return commit.change(log, backfill_until=None)
+    return commit.change(log, backfill_until=None, backfill_path="", caught_up=at_end)
+
+
+def _read_files(log: Log, files: Files) -> Log:
+    merger = merged_logs.merger_of(log, commit.names_of(log.run_id))
+    turn_ends = time.monotonic() + TURN_SECONDS
+    # The log watcher will get the same errors, and it shows them to the user.
+    for advance in read_history(merger, files, SLICE_BYTES, errors=[]):
+        log = commit.commit_rows(log, advance, live=False, merge_state=merger.state.to_json())
+        _BUSY.extend(Log.objects.filter(pk=log.pk), _LEASE)
+        if time.monotonic() > turn_ends:
+            return commit.change(log, backfill_until=None)
+    at_end = log.read_bytes == merger.size_bytes
+    return commit.change(log, backfill_until=None, backfill_path="", caught_up=at_end)
 
 
 def _ahead(items: Iterator[Item]) -> Generator[Item, None, None]:

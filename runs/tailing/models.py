@@ -1,4 +1,12 @@
+"""A run's logs, the files that each one has been, and the lines that were skipped."""
+
 from django.db import models
+
+from runs import records
+from runs.layouts.reading import RunLayout
+from runs.logs.detect import RECORDS
+from runs.logs.log_file import LogFile
+from runs.spec import WatchSpec
 
 
 class Log(models.Model):
@@ -6,8 +14,13 @@ class Log(models.Model):
     path = models.TextField()
     # A closed log keeps its rows and is no longer read: another run has its file now.
     closed = models.BooleanField(default=False)
+    # These are set for a log that a folder's layout names. `path` is then the main one of its
+    # files, and the state holds a cursor for each.
+    layout_key = models.TextField(blank=True)
+    files = records.field(list[LogFile], default=list)
+    merge_state = models.JSONField(default=dict)
 
-    # Each is detected, and empty until then, unless someone chose it.
+    # Each of these is empty until it is detected, unless a user chose it.
     format = models.CharField(max_length=20, blank=True)
     format_chosen = models.BooleanField(default=False)
     line_pattern = models.TextField(blank=True)
@@ -16,15 +29,15 @@ class Log(models.Model):
     step_chosen = models.BooleanField(default=False)
     epoch_key = models.TextField(blank=True)
     time_key = models.TextField(blank=True)
-    # The time column times this is epoch seconds.
+    # Multiplying the time column by this gives Unix time in seconds.
     time_scale = models.FloatField(default=1.0)
 
-    # Where reading goes on. Whoever changes it names the `version` that they read, and raises it.
+    # Where reading continues. Each change must match the `version` that was read, and increases it.
     cursor = models.JSONField(default=dict)
     version = models.BigIntegerField(default=0)
     # The file that is left to a backfill: the log's path, or what it was renamed to.
     backfill_path = models.TextField(blank=True)
-    # A backfill task is at work until then, by the database's clock.
+    # A backfill task holds the log until then, by the database's clock.
     backfill_until = models.DateTimeField(null=True)
 
     rows = models.BigIntegerField(default=0)
@@ -39,9 +52,23 @@ class Log(models.Model):
     # When rows last arrived, live or backfilled, by Tailboard's clock.
     last_row_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
+    # Why a log that gives rows looks only partly understood.
+    warning = models.TextField(blank=True)
+    # What a progress bar or a counter such as `10/480` says of the whole run.
+    printed_budget = models.FloatField(null=True)
+    printed_seconds_left = models.FloatField(null=True)
 
     class Meta:
         ordering = ["id"]
+
+    @property
+    def paths(self) -> list[str]:
+        return [file.path for file in self.files] or [self.path]
+
+    @property
+    def repeated_metrics(self) -> list[str]:
+        """Those that are not stored from this log, because another log of the run has them."""
+        return list(self.merge_state.get("repeated", []))
 
     @property
     def progress(self) -> float | None:
@@ -50,13 +77,39 @@ class Log(models.Model):
             return None
         return min(1.0, self.read_bytes / self.size_bytes)
 
+    @property
+    def has_lines_but_no_rows(self) -> bool:
+        """Whether the file was read to its end and holds only text such as a banner or a header."""
+        is_readable_text = self.caught_up and not self.error and self.format not in RECORDS
+        has_rows = self.rows or self.repeated_metrics
+        return is_readable_text and self.size_bytes > 0 and not has_rows
+
+
+class RunFolder(models.Model):
+    """The folder that a run was watched by, which is listed again for the files that appear."""
+
+    run = models.OneToOneField("runs.Run", models.CASCADE, primary_key=True, related_name="folder")
+    path = models.TextField()
+    layout = records.field(RunLayout)
+    # These are kept from all earlier layouts too, so that a log that was removed stays removed.
+    parts = models.JSONField(default=list)
+    log_keys = models.JSONField(default=list)
+    # How a user chose to read its logs: the options of `manage_logs.add_log`.
+    log_options = models.JSONField(default=dict)
+    # What a group is made from, should the folder come to hold more runs.
+    group_spec = records.field(WatchSpec, null=True)
+    # What tells it from its group's other runs, and the name that Tailboard made from that.
+    label = models.TextField(blank=True)
+    given_name = models.TextField(blank=True)
+    error = models.TextField(blank=True)
+
 
 class Segment(models.Model):
     """The rows that came from one file at the log's path."""
 
     log = models.ForeignKey(Log, models.CASCADE, related_name="segments")
     first_row = models.BigIntegerField()
-    # What became of the file before: rotated, truncated or replaced. Empty for the first.
+    # What happened to the previous file: rotated, truncated or replaced. Empty for the first.
     cause = models.CharField(max_length=10, blank=True)
     started_at = models.DateTimeField(auto_now_add=True)
 

@@ -1,17 +1,17 @@
-"""Changing how a log is read: its step key from the stored rows, its format from the file."""
+"""Changes how a log is read. A new step key uses the stored rows; a new format needs the file."""
 
 from dataclasses import replace
 
 from django.db import transaction
 
-from runs.accounts import grants
 from runs.accounts.models import User
 from runs.audit.events import record
 from runs.errors import Conflict, TailboardError
-from runs.hints import nearest
+from runs.hosts import grants
 from runs.hosts.connections import connect
-from runs.hosts.following import refresh
-from runs.logs import limits
+from runs.hosts.follower import refresh
+from runs.hosts.restrictions import restricted
+from runs.logs import limits, readability
 from runs.logs.cursor import Cursor
 from runs.logs.keys import Keys
 from runs.logs.reader import Reader
@@ -19,8 +19,9 @@ from runs.logs.window import Window
 from runs.remote.files import FileMissing
 from runs.series import store
 from runs.series.models import Head
-from runs.tailing import logs, progress
+from runs.tailing import commit, manage_logs
 from runs.tailing.models import Log
+from runs.text import nearest
 
 _TRIAL_BYTES = 4 * limits.MIB
 
@@ -31,19 +32,20 @@ def columns(log: Log) -> list[str]:
 
 @transaction.atomic
 def set_step_key(log: Log, step_key: str | None, *, actor: User) -> Log:
-    """Empty for the row number, and `None` to detect it."""
+    """An empty `step_key` means the row number, and `None` means that it is detected."""
     run = log.run
     grants.require_manager(actor, run)
-    log = logs.lock(log)
+    log = manage_logs.lock(log)
     if step_key and step_key not in (known := columns(log)):
         similar = nearest(step_key[: limits.NAME_CHARACTERS], known)
         hint = f"; the nearest is {similar!r}" if similar else ""
         raise TailboardError(f"{log.path} has no column {step_key[:200]!r}{hint}.")
-    cursor = progress.cursor_of(log)
+    cursor = commit.cursor_of(log)
     keys = cursor.keys.with_step(step_key)
-    changed = progress.change(
+    changed = commit.change(
         log,
-        **progress.key_fields(keys),
+        **commit.key_fields(keys),
+        **commit.reading_fields(replace(cursor, keys=keys)),
         step_chosen=keys.step_chosen,
         cursor=replace(cursor, keys=keys).to_json(),
         backfill_until=None,
@@ -64,7 +66,7 @@ def reread(log: Log, *, log_format: str = "", line_pattern: str = "", actor: Use
     if log.rows and not log.closed:
         _check_that_nothing_is_lost(log, reader)
     with transaction.atomic():
-        locked = logs.lock_open(log)
+        locked = manage_logs.lock_open(log)
         # Rows may have been appended since the check, but they must be the same file's.
         _require_one_file(locked)
         store.clear(locked)
@@ -73,14 +75,16 @@ def reread(log: Log, *, log_format: str = "", line_pattern: str = "", actor: Use
         keys = Keys().with_step(locked.step_key if locked.step_chosen else None)
         record("log.reread", actor=actor, run=run.name, subject=log.path, detail=log_format)
         refresh(run.host_id, run.pk)
-        return progress.change(
+        return commit.change(
             locked,
-            **progress.key_fields(keys),
+            **commit.key_fields(keys),
+            **commit.reading_fields(Cursor()),
             **dict.fromkeys(["rows", "bad_rows", "bad_values", "read_bytes"], 0),
             format=log_format,
             format_chosen=bool(log_format),
             line_pattern=line_pattern,
             cursor=Cursor(keys=keys).to_json(),
+            merge_state={},
             caught_up=False,
             backfill_path="",
             backfill_until=None,
@@ -89,22 +93,41 @@ def reread(log: Log, *, log_format: str = "", line_pattern: str = "", actor: Use
 
 
 def can_reread(log: Log) -> bool:
-    """As far as is known without asking the host."""
-    return not log.closed and (not log.rows or progress.cursor_of(log).rows == log.rows)
+    """Whether the file still holds the stored rows, as far as is known without asking the host."""
+    if log.closed or len(log.files) > 1 or any(file.format for file in log.files):
+        # A folder's layout has settled the format of such files.
+        return False
+    return not log.rows or commit.cursor_of(log).rows == log.rows
+
+
+def should_offer_reread(log: Log) -> bool:
+    """Whether release 0.1.0 began the log, and reading it again may give better rows."""
+    cursor = commit.cursor_of(log)
+    return readability.reread_may_help(cursor, log.line_pattern) and can_reread(log)
 
 
 def _require_one_file(log: Log) -> None:
+    if log.files and not log.closed and not can_reread(log):
+        raise Conflict(
+            f"{log.path} cannot be read again by itself, because it is read as part of the run's "
+            "folder. The stored rows are kept. To read it another way, watch the file as a log."
+        )
     if not can_reread(log):
         raise Conflict(
-            f"{log.path} cannot be read again: it no longer holds exactly the rows of this log."
+            f"{log.path} cannot be read again: the file was replaced or the run was split, so the "
+            "file no longer holds exactly the rows that are stored. The stored rows are kept."
         )
 
 
 def _check_that_nothing_is_lost(log: Log, reader: Reader) -> None:
     _require_one_file(log)
-    cursor = progress.cursor_of(log)
-    gone = Conflict(f"{log.path} cannot be read again: the bytes that were read from it are gone.")
-    with connect(log.run.host) as files:
+    cursor = commit.cursor_of(log)
+    gone = Conflict(
+        f"{log.path} cannot be read again: the lines that were read from it are gone, because the "
+        "file was deleted or overwritten. The stored rows are kept."
+    )
+    with connect(log.run.host) as connection:
+        files = restricted(connection, log.run)
         try:
             if not cursor.matches(Window.read(files, log.path, cursor.offset, 0)):
                 raise gone
@@ -113,4 +136,7 @@ def _check_that_nothing_is_lost(log: Log, reader: Reader) -> None:
             raise gone from None
     advances = replace(reader, ended=True).read_on(Cursor(), [first])
     if not any(advance.batch.columns for advance in advances) and first.at_end:
-        raise TailboardError(f"Read that way, {log.path} holds no numbers, so nothing was changed.")
+        raise TailboardError(
+            f"With this format and line pattern, {log.path} holds no numbers, so nothing was "
+            "changed. Try another format or line pattern."
+        )

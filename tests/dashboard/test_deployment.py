@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from tests.conftest import CHECKOUT
-from tests.factories import make_user
+from tests.support.factories import make_user
 
 
 def test_the_deployment_check_is_clean_behind_a_tls_proxy():

@@ -8,15 +8,20 @@ from django.db import connection, transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from configsync.evidence.review import review_run
-from configsync.pushes import approvals, tasks
+from configsync import tasks
+from configsync.pipeline import review_run
+from configsync.pushes import approvals
 from configsync.pushes.proposals import Intent
-from runs.accounts import grants, tokens
+from runs.accounts import tokens
 from runs.alerts.models import Incident, Message
+from runs.hosts import grants
 from runs.models import Run
-from tests import alerting
-from tests.factories import make_user
-from tests.scenes import CONFIG, scene  # noqa: F401
+from tests.support import alerting
+from tests.support.factories import make_user
+from tests.support.scenes import (
+    CONFIG,
+    scene,  # noqa: F401
+)
 
 METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 SECRETS = ["hf_planted-live", "hf_planted-repo", "ruled-live", "ruled-repo"]
@@ -30,7 +35,7 @@ ANYONE_WRITES = r"""
 """
 ADMINS_ONLY = r"""
     (api/v1/)? ( users.* | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
-               | hosts.* | add-host/ | pushes/<number>/(approve|reject)/?
+               | hosts(?!/<name>/trainers/).* | add-host/ | pushes/<number>/(approve|reject)/?
                | runs/<name>/(rules.* | process | push.settings/?) )
 """
 
@@ -67,7 +72,7 @@ class World:
         scene.restart()
         scene.train(3)
         alerting.later(seconds=10)
-        tasks.write(
+        tasks.write_push(
             approvals.request(scene.config, Intent(keys=["hf_token"]), actor=scene.admin).pk
         )
         push = approvals.request(scene.config, Intent(), actor=self.operator)

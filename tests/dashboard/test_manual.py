@@ -6,25 +6,15 @@ from pathlib import Path
 import click
 import pytest
 
-from dashboard.cli.main import tailboard
+from tests.stored.interface import commands, setting_names
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
-def commands(group=tailboard, line="tailboard"):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{line} {name}")
-        else:
-            yield f"{line} {name}", command
-
-
 @pytest.mark.parametrize(
-    ("line", "command"), list(commands()), ids=lambda value: getattr(value, "name", "")
+    ("line", "command"), commands(), ids=lambda value: getattr(value, "name", "")
 )
 def test_every_command_is_in_the_manual_with_its_options_and_has_an_example(line, command):
     told = "\n".join(text for text in MANUAL.splitlines() if line in text)
@@ -36,14 +26,10 @@ def test_every_command_is_in_the_manual_with_its_options_and_has_an_example(line
 
 
 def test_every_setting_is_in_the_manual():
-    source = "\n".join(path.read_text() for path in (ROOT / "dashboard").rglob("*.py"))
-    settings = {
-        *re.findall(r'"TAILBOARD_(\w+)"', source),
-        *re.findall(r'_setting\("(\w+)"', source),
-    }
+    settings = setting_names()
 
     assert len(settings) > 5
-    assert [name for name in settings if f"TAILBOARD_{name}" not in MANUAL] == []
+    assert [name for name in settings if name not in MANUAL] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -5,13 +5,13 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from dashboard import comparing, standing
 from dashboard.cli.status import exit_status
+from dashboard.queries import comparisons, run_status
 from runs.alerts import incidents
 from runs.hosts.models import Host
 from runs.models import Run
-from tests.factories import make_run, make_user
-from tests.rows import add_log, run_with
+from tests.support.factories import make_run, make_user
+from tests.support.rows import add_log, run_with
 
 pytestmark = pytest.mark.django_db
 ROWS = [{"step": step, "loss": 1 / step} for step in range(1, 11)]
@@ -28,7 +28,7 @@ def admin(client):
 
 
 def names(**search):
-    return [one.run.name for one in standing.find(**search)]
+    return [one.run.name for one in run_status.find(**search)]
 
 
 def test_what_needs_attention_comes_first(admin):
@@ -61,6 +61,64 @@ def test_a_run_on_a_host_that_is_no_longer_read_is_unknown_not_active(admin):
     told = admin.get("/api/v1/runs/run").json()
 
     assert (told["activity"], told["connection"]) == ("unknown", "unknown")
+
+
+@pytest.mark.parametrize(("minutes", "has_speed"), [(1, True), (10, False)])
+def test_the_speed_of_a_log_that_has_gone_quiet_is_not_shown(admin, minutes, has_speed):
+    written = timezone.now() - timedelta(minutes=minutes)
+    run, _ = run_with(
+        [row | {"time": written.timestamp() + row["step"]} for row in ROWS], time_key="time"
+    )
+    Run.objects.update(activity="active")
+    run.logs.update(modified_at=written, last_row_at=timezone.now())
+
+    assert bool(admin.get("/api/v1/runs/run").json()["steps_per_second"]) == has_speed
+
+
+def test_a_run_whose_log_cannot_be_read_shows_no_activity_or_speed(admin):
+    now = timezone.now()
+    rows = [row | {"time": now.timestamp() - 10 + row["step"] / 2} for row in ROWS]
+    run, _ = run_with(rows, time_key="time")
+    Run.objects.update(activity="active")
+    claims = ("Active", "steps/s", "</b>, read <time")
+    assert tuple(filter(admin.get("/runs/run/header/").text.count, claims)) == claims
+
+    run.logs.update(error="Permission denied.", last_row_at=now - timedelta(minutes=10))
+    header = admin.get("/runs/run/header/").text
+
+    assert [claim for claim in claims if claim in header] == []
+    assert "Activity unknown" in header and "10 min ago" in header
+    assert admin.get("/api/v1/runs/run").json()["activity"] == "unknown"
+
+
+def test_a_run_whose_log_watcher_fails_is_not_shown_as_active(admin):
+    run = make_run(activity="active")
+    Host.objects.update(watcher_errors={str(run.pk): "The log is not read."})
+
+    header = admin.get("/runs/run/header/").text
+
+    assert "Activity unknown" in header and "no row read yet" in header
+
+
+def test_a_run_stays_active_while_another_of_its_logs_is_read(admin):
+    run, _ = run_with(ROWS)
+    Run.objects.update(activity="active")
+    run.logs.create(path="/eval.jsonl", error="Permission denied.")
+
+    assert admin.get("/api/v1/runs/run").json()["activity"] == "active"
+
+
+@pytest.mark.parametrize("path", ["/", "/runs/run/header/"])
+def test_a_badge_names_the_latest_open_incident(admin, path):
+    run = make_run()
+    incidents.report("rule", run=run, key="a", title="Draws are back", lines=[], link="/")
+    assert "Draws are back" in admin.get(path).text and "more" not in admin.get(path).text
+
+    incidents.report("rule", run=run, key="b", title="Games are short", lines=[], link="/")
+    incidents.report("rule", run=run, key="c", title="<loss> is NaN", lines=[], link="/")
+    page = admin.get(path).text
+
+    assert "&lt;loss&gt; is NaN</span> and 2 more" in page
 
 
 def test_an_absent_main_metric_falls_back_and_says_so(admin):
@@ -115,12 +173,12 @@ def test_the_api_changes_only_the_fields_that_it_is_sent(admin):
 
 
 def test_a_run_keeps_its_colour_when_others_join_and_no_two_look_alike():
-    runs = [Run(pk=pk, name=str(pk)) for pk in range(7, 7 * (comparing.MAX_RUNS + 1), 7)]
+    runs = [Run(pk=pk, name=str(pk)) for pk in range(7, 7 * (comparisons.MAX_RUNS + 1), 7)]
 
-    strokes = comparing.strokes(runs)
+    strokes = comparisons.strokes(runs)
 
-    assert strokes[:3] == comparing.strokes(runs[:3])
-    assert len({(stroke.colour, stroke.dash) for stroke in strokes}) == comparing.MAX_RUNS
+    assert strokes[:3] == comparisons.strokes(runs[:3])
+    assert len({(stroke.colour, stroke.dash) for stroke in strokes}) == comparisons.MAX_RUNS
 
 
 def test_a_compared_metric_exports_with_each_runs_name(admin):

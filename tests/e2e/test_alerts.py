@@ -59,5 +59,5 @@ def test_a_message_arrives_after_a_dead_server_and_a_worker_killed_while_sending
 
     until(lambda: instance.api.get("/messages", params={"sent": True}).json()["count"], 180)
     assert [email["Subject"] for email in smtp.messages] == [
-        "[Tailboard] diverged: loss turned NaN or infinite"
+        "[Tailboard] diverged: loss is NaN since step 2"
     ]

@@ -6,7 +6,7 @@ import sys
 import psycopg
 import pytest
 
-from dashboard.local.folder import DataFolder
+from dashboard.data_folder import DataFolder
 from tests.conftest import CHECKOUT
 from tests.stack import external
 from tests.stored import contents
@@ -14,15 +14,6 @@ from tests.stored import contents
 pytestmark = pytest.mark.e2e
 
 STORED = CHECKOUT / "tests" / "stored"
-
-
-def without_additions(found, expected):
-    """A later version may add fields to a reply."""
-    if isinstance(found, dict) and isinstance(expected, dict):
-        return {key: without_additions(found.get(key), value) for key, value in expected.items()}
-    if isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
-        return list(map(without_additions, found, expected))
-    return found
 
 
 def on_external_postgres(make_instance, **settings):
@@ -39,7 +30,9 @@ def test_a_running_embedded_instance_restores_to_external_postgres(
     said = original.cli("backup", tmp_path / "backup").stderr
     assert "secret key" in said
     assert stat.S_IMODE((tmp_path / "backup").stat().st_mode) == 0o600
-    assert "already an instance" in original.cli("restore", tmp_path / "backup", check=False).stderr
+    assert (
+        "already Tailboard data" in original.cli("restore", tmp_path / "backup", check=False).stderr
+    )
     original.stop()
 
     restored = on_external_postgres(make_instance, TAILBOARD_SECRET_KEY="another key")
@@ -64,7 +57,7 @@ def test_the_database_of_every_release_opens_whole(backup, make_instance):
     instance.cli("restore", backup)
     instance.start()
 
-    assert without_additions(contents.read(instance), expected) == expected
+    assert contents.without_additions(contents.read(instance), expected) == expected
 
 
 def test_a_backup_of_older_migrations_is_migrated_as_it_is_restored(

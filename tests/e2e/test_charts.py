@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.browsing import append, card, plot, traces
-from tests.repos import GitRepo
 from tests.stack.wait import until
+from tests.support.repos import GitRepo
 
 pytestmark = pytest.mark.e2e
 MARKUP = "rate of <unk> & <b>pad</b>"
@@ -106,6 +106,126 @@ def test_a_charts_tools_work_by_keyboard(watch, browse, instance):
     press("Escape")
     expect(page.locator("#full-screen")).to_be_hidden()
     assert instance.api.get("/runs/tools").json()["pinned_metrics"] == ["eval/score"]
+
+
+def test_unpinning_what_a_link_pinned_saves_nothing(watch, browse, instance):
+    watch("linked", [{"step": n, "loss": n, "acc": -n} for n in range(3)])
+    page = browse("/runs/linked/?pin=loss")
+    expect(page.locator("#board h2")).to_have_text(["Pinned", "Metrics"])
+
+    card(page, "loss").get_by_label("Pin").click()
+    expect(page.locator("#board h2")).to_have_text(["Metrics"])
+    with page.expect_response("**/api/v1/runs/linked"):
+        card(page, "acc").get_by_label("Pin").click()
+
+    assert "pin=" not in page.url
+    assert instance.api.get("/runs/linked").json()["pinned_metrics"] == ["acc"]
+
+
+def test_a_zoom_on_wall_time_is_shown_and_typed_as_local_time(watch, browse):
+    noon = 1_750_000_000 - 1_750_000_000 % 86_400 + 12 * 3600
+    watch("timed", [{"step": n, "timestamp": noon + 60 * n, "loss": n} for n in range(100)])
+    page = browse(
+        f"/runs/timed/?x=time&from={noon + 600}&to={noon + 1830}", timezone_id="Asia/Tokyo"
+    )
+    start, end = page.get_by_label("Zoom from"), page.get_by_label("Zoom to")
+
+    expect(start).to_have_value("2025-06-15T21:10")
+    expect(end).to_have_value("2025-06-15T21:30:30")
+    end.fill("2025-06-15T22:00")
+    page.wait_for_url(re.compile(f"from={noon + 600}&to={noon + 3600}"))
+    until(lambda: 60 in traces(page, "loss")["loss"]["y"])
+
+    page.get_by_label("X axis").select_option("step")
+    expect(start).to_have_attribute("type", "number")
+    expect(start).to_have_value("")
+
+
+def test_dragging_on_wall_time_zooms_to_the_time_under_the_pointer(watch, browse):
+    first, last = 1_798_000_060, 1_798_003_000
+    watch("dragged", [{"step": n, "timestamp": first + 60 * n, "loss": n} for n in range(50)])
+    page = browse("/runs/dragged/?x=time", timezone_id="America/New_York")
+    traces(page, "loss")
+
+    box = card(page, "loss").locator(".nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.25, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.75, box["y"] + 52, steps=4)
+    page.mouse.up()
+    page.wait_for_url(re.compile("from=.*to="))
+
+    zoom = [float(re.search(rf"{end}=([\d.]+)", page.url)[1]) for end in ("from", "to")]
+    assert zoom == pytest.approx([first + (last - first) / 4, last - (last - first) / 4], abs=60)
+    until(lambda: 10 < traces(page, "loss")["loss"]["y"][0] < 14)
+    axis_start = plot(page, "loss", "plot.layout.xaxis.range[0]").replace(" ", "T")
+    assert axis_start.startswith("2026-12-22T23:3")
+    assert page.get_by_label("Zoom from").input_value()[:16] == axis_start[:16]
+
+
+@pytest.mark.parametrize("last_step", [769, 440], ids=["room after it", "at the edge"])
+def test_the_latest_changes_label_cannot_be_taken_for_an_earlier_markers(watch, browse, last_step):
+    name = f"labelled-{last_step}"
+    watch(name, [{"step": step, "loss": step} for step in (1, last_step)])
+    markers = [
+        {"id": f"edit-{x}", "kind": "edit", "title": "Edit", "x": x, "step": x, "changes": [change]}
+        for x, change in {304: "turns 30 → 70", 355: "turns 70 → 30", 431: "turns 30 → 40"}.items()
+    ]
+    page = browse("/")
+    notes = {"axis": "step", "markers": markers, "spans": []}
+    page.route("**/annotations?*", lambda route: route.fulfill(json=notes))
+    page.goto(f"/runs/{name}/")
+    label = card(page, "loss").locator(".annotation", has_text="turns 30 → 40")
+    expect(label).to_be_visible()
+
+    if last_step == 769:
+        earlier = card(page, "loss").locator(".annotation", has_text="▼").nth(1).bounding_box()
+        assert label.bounding_box()["x"] > earlier["x"] + earlier["width"]
+    else:
+        expect(label).to_contain_text("step 431: turns 30 → 40")
+
+
+def test_a_runs_page_offers_all_its_rows_as_csv(watch, browse):
+    watch("whole", [{"step": 1, "loss": 0.5}, {"step": 2, "acc": 0.25}])
+    page = browse("/runs/whole/")
+
+    with page.expect_download() as saving:
+        page.get_by_role("link", name="CSV").click()
+
+    assert saving.value.suggested_filename == "whole.csv"
+    assert saving.value.path().read_text().splitlines() == ["step,loss,acc", "1,0.5,", "2,,0.25"]
+
+
+def test_ticked_runs_stay_ticked_through_searches_links_and_reloads(instance, watch, browse):
+    for name in ("tick-a", "tick-b", "attention"):
+        watch(name, [{"step": 1, "loss": 1}])
+    instance.api.patch("/runs/tick-b", json={"tags": ["ticking"]}).raise_for_status()
+    page = browse("/")
+
+    def search(text, *names):
+        page.get_by_label("Search runs").fill(text)
+        expect(page.locator("#runs .name")).to_have_text(list(names))
+
+    search("tick-a", "tick-a")
+    page.get_by_label("Compare tick-a").check()
+    search("attention", "attention")
+    page.get_by_label("Compare attention").check()
+    page.get_by_label("Compare attention").uncheck()
+    search("no such run")
+    search("tick-a", "tick-a")
+    expect(page.get_by_label("Compare tick-a")).to_be_checked()
+    search("tick-b", "tick-b")
+    page.get_by_label("Compare tick-b").check()
+    page.get_by_role("link", name="ticking").click()
+    page.wait_for_url(re.compile("tag=ticking"))
+    page.reload()
+    expect(page.locator("#ticked")).to_contain_text("tick-a")
+    page.get_by_role("button", name="Compare selected").click()
+    expect(page.locator("#differing tbody th")).to_have_text(["tick-a", "tick-b"])
+
+    page.go_back()
+    page.get_by_role("link", name="Clear the selection").click()
+    expect(page.locator("#ticked")).to_have_count(0)
+    expect(page.get_by_label("Compare tick-b")).not_to_be_checked()
 
 
 def test_thousands_of_metrics_are_drawn_only_in_view_and_the_cap_is_shown(watch, browse):

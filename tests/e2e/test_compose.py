@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from dashboard.local import binaries
-from dashboard.local.children import Program, stop_together
+from dashboard.local.supervisor import Program, stop_together
 from runs.errors import TailboardError
 from tests.conftest import CHECKOUT
 from tests.stack import external
@@ -41,6 +41,19 @@ def test_compose_accepts_the_file_only_with_every_secret(compose):
     assert config(SECRETS).returncode == 0
     for missing in SECRETS:
         assert missing in config(set(SECRETS) - {missing}).stderr
+
+
+def test_a_private_authority_reaches_every_container(compose, tmp_path):
+    def services(**variables):
+        command = [compose, "--env-file", os.devnull, "config", "--format", "json"]
+        given = dict.fromkeys(SECRETS, "value") | variables
+        done = subprocess.run(command, cwd=CHECKOUT, env=given, capture_output=True, check=True)
+        return [json.loads(done.stdout)["services"][name] for name in OURS]
+
+    for service in services(SSL_CERT_FILE=str(tmp_path / "ca.pem")):
+        mounted = {volume["target"]: volume["source"] for volume in service["volumes"]}
+        assert mounted[service["environment"]["SSL_CERT_FILE"]] == str(tmp_path / "ca.pem")
+    assert not any(service["environment"].get("SSL_CERT_FILE") for service in services())
 
 
 def test_its_services_follow_a_run_on_external_servers(servers, children, make_instance, tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.repos import GitRepo
 from tests.stack.wait import until
+from tests.support.repos import GitRepo
 
 pytestmark = pytest.mark.e2e
 
@@ -45,7 +45,7 @@ def test_drift_is_mailed_once_and_so_is_its_fix(instance, tmp_path):
     [opening] = until(lambda: train(config, 54.1) and mail())
 
     text = opening.get_body(["plain"]).get_content()
-    assert "max_turns: repo 30, live 70 (hot" in text and "hub_token" in text
+    assert "max_turns: repo 30, live 70 (no restart needed)" in text and "hub_token" in text
     assert "Shorten the games" in text and "impossible with" in text
     assert f"{instance.url}/runs/mailed-drift/drift/" in text
     assert "saved_at" not in text and "dummy" not in opening.as_string()

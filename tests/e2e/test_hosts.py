@@ -61,7 +61,7 @@ def test_a_restarted_pod_is_fixed_in_the_browser_and_its_run_goes_on(
     page.get_by_label("Name").fill("restarted")
     page.get_by_role("button", name="Test and connect").click()
     page.get_by_role("button", name="Trust this key").click()
-    page.wait_for_url("**host=restarted")
+    page.wait_for_url("**/hosts/restarted/")
     instance.api.post("/runs", json={"name": "restarted", "host": "restarted", "logs": [str(log)]})
     until(lambda: exported_steps(instance, "restarted") == [0, 1, 2])
 

@@ -11,8 +11,8 @@ import psycopg
 import pytest
 import redis
 
+from dashboard.data_folder import DataFolder
 from dashboard.environment import embedded_database_url
-from dashboard.local.folder import DataFolder
 from runs.tailing.backfill import SLICE_BYTES
 from tests.stack.wait import until
 

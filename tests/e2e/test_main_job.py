@@ -9,8 +9,8 @@ import yaml
 from playwright.sync_api import expect
 
 from tests.e2e.browsing import traces
-from tests.repos import GitRepo
 from tests.stack.wait import until
+from tests.support.repos import GitRepo
 
 pytestmark = pytest.mark.e2e
 
@@ -71,6 +71,7 @@ def add_host(page, sshd):
 
 
 def pick_files(page, pod, repo):
+    page.get_by_role("link", name="Watch a run", exact=True).last.click()
     page.get_by_label("Folder or file on the host").fill(str(pod))
     page.get_by_role("button", name="Open", exact=True).click()
     # Until this folder is shown, the home folder's own suggestions are.
@@ -118,7 +119,10 @@ def test_from_an_empty_instance_to_a_confirmed_push(
     for role, page in (("viewer", viewer), ("operator", operator)):
         page.goto(instance.sign_in_link(role))
         page.goto(link)
-        for row in (r"max_turns\s+30\s+70.*Hot", r"province_supply\s+1\s+3.*Hot"):
+        for row in (
+            r"max_turns\s+30\s+70.*No restart needed",
+            r"province_supply\s+1\s+3.*No restart needed",
+        ):
             expect(page.get_by_role("row").filter(has_text=re.compile(row, re.S))).to_have_count(1)
     expect(viewer.get_by_role("button", name="Request a push")).to_have_count(0)
     assert instance.api_as("viewer").post("/runs/selfplay/pushes", json={}).status_code == 403

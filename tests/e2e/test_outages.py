@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from dashboard.local import warden
+from dashboard.local import reaper
 from tests.stack.wait import until
 
 pytestmark = pytest.mark.e2e
@@ -52,9 +52,9 @@ class Watched:
         finally:
             self.instance.process.resume()
         # A web worker that is on its way out may take a request and drop it.
-        until(lambda: not any(map(warden.is_alive, orphans)), 120)
+        until(lambda: not any(map(reaper.is_alive, orphans)), 120)
         self.assert_catches_up()
-        assert not warden.is_alive(child)
+        assert not reaper.is_alive(child)
 
 
 def test_each_part_that_goes_away_is_named_and_comes_back(make_instance, tmp_path):
@@ -69,11 +69,11 @@ def test_each_part_that_goes_away_is_named_and_comes_back(make_instance, tmp_pat
         until(lambda: "Redis does not answer" in browser.get("/runs/run/").text)
         assert not instance.is_healthy()
     with watched.without("follow"):
-        until(lambda: "The watcher is not running" in browser.get("/").text)
+        until(lambda: "polls hosts (follow) is not running" in browser.get("/").text)
     with watched.without("web"):
         pass
 
-    assert "The watcher is not running" not in browser.get("/").text
+    assert "is not running" not in browser.get("/").text
     assert "Postgres does not answer" in instance.output
     assert "follow was killed by signal 9" in instance.output
 

@@ -3,8 +3,8 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.e2e.browsing import append, traces
-from tests.repos import GitRepo
 from tests.stack.wait import until
+from tests.support.repos import GitRepo
 
 pytestmark = pytest.mark.e2e
 ROWS = [{"step": n, "loss": 1 / n, "avg_turns": 55 + n % 3} for n in range(1, 30)]
@@ -15,7 +15,8 @@ expect = 'metric["avg_turns"] <= config["max_turns"]'
 """
 SITE = """/ /watch/ /pushes/ /incidents/ /hosts/ /hosts/local/ /add-host/ /audit/ /users/
     /users/admin/ /account/ /system/ /alerts/choices/ /alerts/delivery/ /alerts/messages/"""
-TABS = "drift/ pushes/ incidents/ history/ rules/ output/ logs/ settings/ configs/ push/settings/"
+TABS = """drift/ pushes/ incidents/ history/ rules/ output/ vitals/ logs/ settings/ configs/
+    push/settings/"""
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(390, "dark"), (1280, "light")])
@@ -71,6 +72,16 @@ def test_the_output_follows_until_it_is_scrolled_up_and_can_be_filtered(watch, b
     page.get_by_label("Filter the lines").fill("P 19 ")
     expect(page.locator("#lines > :visible")).to_have_text(["step 19 <b>"])
 
+    crash = ["Traceback (most recent call last):", '  File "a.py"', "    go()", "KeyError: 'lr'"]
+    ranks = [[f"[rank{n}]: {line}" for line in crash] for n in (0, 1)]
+    ranks[1][-1] = "[rank1]: OSError: disk"
+    say("\n".join([*crash, "after", *(line for pair in zip(*ranks, strict=True) for line in pair)]))
+    say("\nHF_TOKEN=dummy-one\n")
+    page.get_by_label("Filter the lines").fill("keyerror")
+    expect(page.locator("#lines > :visible")).to_have_text([*crash, *ranks[0]])
+    page.get_by_label("Filter the lines").fill("hf_token")
+    expect(page.locator("#lines > :visible")).to_have_text(["HF_TOKEN=••••••"])
+
 
 def test_the_overview_stays_current_rests_when_hidden_and_tells_of_a_lost_server(watch, browse):
     log = watch("current", ROWS)
@@ -123,3 +134,6 @@ def test_a_run_is_renamed_tagged_archived_and_deleted(instance, watch, browse):
     page.get_by_role("button", name="Delete this run").click()
     expect(page.get_by_text("renamed is deleted")).to_be_visible()
     assert instance.api.get("/runs/renamed").status_code == 404
+    # The page that is being left may refresh its header once more, under a name that is gone.
+    gone = ("/runs/short-lived/header/)", "/runs/renamed/header/)")
+    page.console_errors[:] = [error for error in page.console_errors if not error.endswith(gone)]

@@ -7,10 +7,10 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.alerting import body_of
-from tests.pushing import CAP, LABELS, LIVE, PUSHED, REPO
-from tests.repos import GitRepo
 from tests.stack.wait import until
+from tests.support.alerting import body_of
+from tests.support.pushing import CAP, LABELS, LIVE, PUSHED, REPO
+from tests.support.repos import GitRepo
 
 pytestmark = pytest.mark.e2e
 
@@ -93,7 +93,7 @@ def test_a_push_is_approved_on_a_phone_from_its_email(instance, tmp_path, make_p
     assert run.config.read_text() == LIVE
     assert_usable(admin)
     admin.get_by_role("button", name="Approve").click()
-    expect(admin.locator("#status")).to_contain_text("Written, and not yet proven")
+    expect(admin.locator("#status")).to_contain_text("Written, and waiting for evidence")
     assert run.config.read_text() == PUSHED
 
     run.train(28)

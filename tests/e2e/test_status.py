@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.repos import GitRepo
+from tests.support.repos import GitRepo
 
 pytestmark = pytest.mark.e2e
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dashboard.local import warden
-from dashboard.local.folder import DataFolder
+from dashboard.data_folder import DataFolder
+from dashboard.local import reaper
 from tests.conftest import CHECKOUT
 from tests.stack.wait import until
 
@@ -36,7 +36,7 @@ def test_only_the_web_server_has_a_port_and_nothing_of_postgres_is_root(instance
     listening = {
         connection.laddr
         for process in instance.process.children(recursive=True)
-        if warden.is_alive(process) and process.name() != "postgres"
+        if reaper.is_alive(process) and process.name() != "postgres"
         for connection in process.net_connections()
         if connection.status == psutil.CONN_LISTEN
     }
@@ -99,19 +99,19 @@ def test_a_deep_private_folder_survives_kill_9_and_stops_cleanly(make_instance, 
     token = instance.token("viewer")
     everything = instance.process.children(recursive=True)
 
-    # With the warden gone too, only the next start can clear up.
-    next(one for one in instance.process.children() if warden.__file__ in one.cmdline()).kill()
+    # With the reaper gone too, only the next start can clear up.
+    next(one for one in instance.process.children() if reaper.__file__ in one.cmdline()).kill()
     instance.process.kill()
     instance.stop()
     assert "is not running" in refusal(instance, "export", "run")
     instance.start()
 
-    until(lambda: not any(map(warden.is_alive, everything)))
+    until(lambda: not any(map(reaper.is_alive, everything)))
     assert instance.api.get("/system", headers={"Authorization": f"Bearer {token}"}).is_success
     assert "one-time link" in instance.output
     everything = instance.process.children(recursive=True)
     assert instance.stop() == 0
-    assert not any(map(warden.is_alive, everything))
+    assert not any(map(reaper.is_alive, everything))
     assert stat.S_IMODE(private.stat().st_mode) == 0o700
 
     # A command starts the servers for itself, and another key does not open the data.

@@ -1,9 +1,13 @@
+import re
+
 import pytest
 
-from runs import output, terminal
+from runs import crypto
 from runs.models import Output
-from tests.factories import make_run
-from tests.polling import Poller
+from runs.secrets import MASK
+from runs.tailing import output, terminal
+from tests.support.factories import make_run
+from tests.support.polling import Poller
 
 
 @pytest.mark.parametrize(
@@ -73,6 +77,39 @@ def test_a_replaced_file_is_read_from_its_start(trainer):
     assert trainer.lines == ["first", "── the file was replaced ──", "another and longer"]
 
 
+def test_a_renamed_file_is_read_to_its_end_before_the_new_one(trainer):
+    trainer.print(b"first\n")
+    with trainer.path.open("ab") as file:
+        file.write(b"Traceback\nKilled")
+    trainer.path.rename(trainer.path.with_suffix(".old"))
+    trainer.print(b"again\n")
+
+    assert trainer.lines == ["first", "Traceback", "Killed", "── the file was replaced ──", "again"]
+
+
+def test_zero_bytes_that_become_text_are_waited_for(trainer):
+    trainer.print(b"first\n" + b"\0" * 7 + b"third\n")
+    trainer.path.write_bytes(b"first\nsecond\nthird\n")
+    trainer.print(b"")
+
+    assert trainer.lines == ["first", "second", "third"]
+
+
+@pytest.mark.parametrize(
+    ("now", "lines"),
+    [
+        (b"first\nnew\n", ["new"]),
+        (b"other\nnew\n", ["── the file was replaced ──", "other", "new"]),
+    ],
+)
+def test_reading_goes_on_from_the_offset_that_the_first_release_stored(trainer, now, lines):
+    Output.objects.create(run=trainer.run, offset=6, before=crypto.digest(b"first\n"))
+    trainer.print(now)
+    trainer.print(b"")
+
+    assert trainer.lines == lines
+
+
 def test_only_the_end_of_a_long_file_is_kept(trainer):
     trainer.print(b"".join(b"line %d of many\n" % n for n in range(200_000)))
     trainer.print(b"last\n" * 600)
@@ -87,3 +124,61 @@ def test_a_missing_file_is_named_and_waited_for(trainer):
 
     trainer.print(b"here\n")
     assert (trainer.lines, Output.objects.get().error) == (["here"], "")
+
+
+# What tqdm 4.70 writes for two nested bars, with `leave=False` and one `tqdm.write` an epoch.
+NESTED_BARS = (
+    b"\repoch 0/2\n\rbatch 0/2\x1b[A\r         \r\n\r         \r\x1b[Asaved 0\n\repoch 0/2\n"
+    b"\rbatch 0/2\x1b[A\n\rbatch 1/2\x1b[A\n\rbatch 2/2\x1b[A\n\r         \x1b[A\repoch 1/2\n"
+    b"\rbatch 0/2\x1b[A\r         \r\n\r         \r\x1b[Asaved 1\n\repoch 1/2\n\rbatch 0/2\x1b[A\n"
+    b"\rbatch 1/2\x1b[A\n\rbatch 2/2\x1b[A\n\r         \x1b[A\repoch 2/2\repoch 2/2\ndone\n"
+)
+# The same with `leave=True`, and nothing written in between.
+NESTED_BARS_THAT_STAY = (
+    b"\repoch 0/2\n\rbatch 0/2\x1b[A\n\rbatch 1/2\x1b[A\n\rbatch 2/2\x1b[A\rbatch 2/2\n"
+    b"\repoch 1/2\n\rbatch 0/2\x1b[A\n\rbatch 1/2\x1b[A\n\rbatch 2/2\x1b[A\rbatch 2/2\n"
+    b"\repoch 2/2\repoch 2/2\ndone\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("printed", "lines"),
+    [
+        (NESTED_BARS, ["saved 0", "saved 1", "epoch 2/2", "done"]),
+        (NESTED_BARS_THAT_STAY, ["batch 2/2", "batch 2/2", "epoch 2/2", "done"]),
+    ],
+)
+@pytest.mark.parametrize("poll_after", [rb"done", rb"\x1b\[A"])
+def test_nested_progress_bars_add_no_line_at_an_update(trainer, printed, lines, poll_after):
+    for part in re.split(rb"(?<=%s)" % poll_after, printed):
+        trainer.print(part)
+
+    assert trainer.lines == lines
+
+
+def test_nested_progress_bars_are_shown_together_while_they_run(trainer):
+    trainer.print(b"\repoch 0/2\n\rbatch 0/2\x1b[A")
+    trainer.follower = Poller(trainer.run.host)
+    # A poll can fall between any two of tqdm's writes.
+    for written in (b"\n", b"\rbatch 1/2", b"\x1b[A"):
+        trainer.print(written)
+
+    assert trainer.lines == []
+    assert output.unfinished_line(Output.objects.get()) == "epoch 0/2\nbatch 1/2"
+
+
+def test_secrets_that_no_config_holds_are_masked(trainer):
+    trainer.print(b"HF_TOKEN=abc max_tokens=512\npassword: two words\n--api-key unfinish")
+
+    assert trainer.lines == [f"HF_TOKEN={MASK} max_tokens=512", f"password: {MASK}"]
+    assert output.unfinished_line(Output.objects.get()) == f"--api-key {MASK}"
+
+
+def test_a_private_key_is_masked_for_a_reader_who_already_has_its_first_lines(trainer):
+    body = b"Zq7" * 20
+    trainer.print(b"-----BEGIN OPENSSH PRIVATE KEY-----\n" + body + b"\n")
+    seen = output.lines_after(trainer.run, 0)[-1].pk
+    trainer.print(body + b"\n" + body[:30])
+
+    assert [line.text for line in output.lines_after(trainer.run, seen)] == [MASK]
+    assert output.unfinished_line(Output.objects.get()) == MASK

@@ -2,9 +2,9 @@ import uuid
 
 import psycopg
 
+from dashboard.data_folder import DataFolder
 from dashboard.environment import embedded_database_url, embedded_redis_url
 from dashboard.local import redis
-from dashboard.local.folder import DataFolder
 from tests.bootstrap import FOLDER
 
 

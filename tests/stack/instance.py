@@ -8,9 +8,9 @@ from pathlib import Path
 import httpx
 import psutil
 
-from dashboard.local import ports, warden
-from dashboard.local.children import Program
-from dashboard.local.folder import DataFolder
+from dashboard.data_folder import DataFolder
+from dashboard.local import ports, reaper
+from dashboard.local.supervisor import Program
 from tests.stack.wait import until
 
 TAILBOARD = Path(sys.executable).with_name("tailboard")
@@ -53,7 +53,7 @@ class Instance:
         if self._up is None:
             return None
         if self._up.is_running():
-            warden.end({self._up.process.pid: signal.SIGTERM}, grace_seconds=60)
+            reaper.end({self._up.process.pid: signal.SIGTERM}, grace_seconds=60)
         return self._up.process.wait()
 
     @property
@@ -132,6 +132,6 @@ class Instance:
             except psutil.Error:
                 continue
             is_service = "dashboard.local.services" in command and name in command
-            if (is_service or program == name) and warden.is_alive(child):
+            if (is_service or program == name) and reaper.is_alive(child):
                 return child
         return None

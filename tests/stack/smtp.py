@@ -13,6 +13,7 @@ class Smtp:
     """A real SMTP server. `messages` are `EmailMessage`s, with the envelope's `.recipients`.
 
     With a `password` it demands STARTTLS and a login; clients must trust `ca_file`.
+    Each message also has its `.raw` bytes, and the name that its sender gave in `.greeting`.
     """
 
     user = "tailboard"
@@ -47,6 +48,7 @@ class Smtp:
     async def handle_DATA(self, server, session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         message.recipients = envelope.rcpt_tos
+        message.raw, message.greeting = envelope.content, session.host_name
         self.messages.append(message)
         return "250 OK"
 

@@ -1,6 +1,6 @@
 import psutil
 
-from dashboard.local.children import PYTHON, Program
+from dashboard.local.supervisor import PYTHON, Program
 from tests.stack.wait import until
 
 

@@ -2,8 +2,8 @@
 
 import json
 
-from tests.repos import GitRepo
 from tests.stack.wait import until
+from tests.support.repos import GitRepo
 
 CONFIG = "max_turns: {}\nseed: {}\nhub_token: {}\n"
 RULES = """
@@ -59,6 +59,15 @@ def read(instance):
             _only(user, "name", "role", "email") for user in api.get("/users").json()["items"]
         ],
     }
+
+
+def without_additions(found, expected):
+    """A later version may add fields to a reply."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return {key: without_additions(found.get(key), value) for key, value in expected.items()}
+    if isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
+        return list(map(without_additions, found, expected))
+    return found
 
 
 def _run(api):

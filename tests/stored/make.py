@@ -10,7 +10,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from dashboard.local.children import Children
+from dashboard.local.supervisor import Children
 from tests import bootstrap
 from tests.stack.instance import Instance
 from tests.stored import contents

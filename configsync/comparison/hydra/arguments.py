@@ -1,9 +1,11 @@
 """The command line that Hydra saved in `overrides.yaml`."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
+import regex
+
+from configsync.comparison.hydra import functions
 from configsync.formats import InvalidConfig
 from configsync.formats.document import decode
 from configsync.formats.errors import MAX_DEPTH, Malformed
@@ -13,15 +15,17 @@ from configsync.formats.yaml_reading import read_yaml
 _FILENAME = ".hydra/overrides.yaml"
 _MAX_ARGUMENTS = 1000
 
-_ARGUMENT = re.compile(r"(\+\+|\+|~|)([\w$./@:-]+)(?:=(.*))?", re.S)
-_QUOTED = re.compile(r"""\s*+(?:'((?:\\.|[^'\\]|(?!))*+)'|"((?:\\.|[^"\\]|(?!))*+)")\s*+""", re.S)
-_UNQUOTED = re.compile(r"(?:\$\{(?:[^{}]|\{[^{}]*+\}|(?!))*+\}|\\.|[^,\[\]{}]|(?!))*+", re.S)
-_FIELD_NAME = re.compile(r"\s*+([^:,\[\]{}]+?)\s*:")
-_WHOLE = r"(?:0|[1-9](?:_?[0-9]|(?!))*+)"
-_DIGITS = r"[0-9](?:_?[0-9]|(?!))*+"
-_INTEGER = re.compile(rf"[-+]?{_WHOLE}")
-_FLOAT = re.compile(
-    rf"[-+]?(?:(?:{_WHOLE}?\.{_DIGITS}|{_WHOLE}\.?)(?:e[-+]?{_DIGITS})?|inf|nan)", re.I
+_ARGUMENT = regex.compile(r"(\+\+|\+|~|)([\w$./@:-]+)(?:=(.*))?", regex.S)
+_QUOTED = regex.compile(r"""\s*+(?:'((?:\\.|[^'\\])*+)'|"((?:\\.|[^"\\])*+)")\s*+""", regex.S)
+_UNQUOTED = regex.compile(r"(?:\$\{(?:[^{}]|\{[^{}]*+\})*+\}|\\.|[^,\[\]{})])*+", regex.S)
+_FIELD_NAME = regex.compile(r"\s*+([^:,\[\]{}]+?)\s*:")
+_CALL = regex.compile(r"([A-Za-z_][\w-]{0,50}+)\s*+\(")
+_PARAMETER = regex.compile(r"([A-Za-z_][\w-]*+)\s*+=")
+_WHOLE = r"(?:0|[1-9](?:_?[0-9])*+)"
+_DIGITS = r"[0-9](?:_?[0-9])*+"
+_INTEGER = regex.compile(rf"[-+]?{_WHOLE}")
+_FLOAT = regex.compile(
+    rf"[-+]?(?:(?:{_WHOLE}?\.{_DIGITS}|{_WHOLE}\.?)(?:e[-+]?{_DIGITS})?|inf|nan)", regex.I
 )
 _WORDS = {"null": None, "true": True, "false": False}
 
@@ -48,6 +52,8 @@ def read_arguments(data: bytes | None) -> list[Argument]:
             arguments.append(_argument(str(member.node.scalar and member.node.scalar.data)))
         except ValueError:
             raise InvalidConfig(_FILENAME, f"override {number} is not `key=value`") from None
+        except functions.CannotEvaluate as error:
+            raise InvalidConfig(_FILENAME, f"override {number} {error}") from None
     return arguments
 
 
@@ -68,12 +74,14 @@ def _element(text: str, position: int, depth: int) -> tuple[Any, int]:
     position = _skip_spaces(text, position)
     if text[position : position + 1] in ("[", "{") and depth < MAX_DEPTH:
         return _collection(text, position, depth + 1)
+    if (call := _CALL.match(text, position)) and depth < MAX_DEPTH:
+        return _call(call[1], text, call.end(), depth + 1)
     if quoted := _QUOTED.match(text, position):
         quote = text[position]
         # Only the backslashes that come before a quote are escapes.
         escape = rf"(?<!\\)(\\++)({quote}|\Z)"
         content = quoted[1] or quoted[2] or ""
-        return re.sub(
+        return regex.sub(
             escape, lambda run: run[1][: len(run[1]) // 2] + run[2], content
         ), quoted.end()
     unquoted = _UNQUOTED.match(text, position)
@@ -99,6 +107,22 @@ def _collection(text: str, position: int, depth: int) -> tuple[Any, int]:
     return fields if closer == "}" else list(fields.values()), position + 1
 
 
+def _call(name: str, text: str, position: int, depth: int) -> tuple[Any, int]:
+    arguments, named = [], {}
+    while not text.startswith(")", position := _skip_spaces(text, position)):
+        parameter = _PARAMETER.match(text, position)
+        value, position = _element(text, parameter.end() if parameter else position, depth)
+        if parameter:
+            named[parameter[1]] = value
+        else:
+            arguments.append(value)
+        position = _skip_spaces(text, position)
+        if not text.startswith((",", ")"), position):
+            raise ValueError
+        position += text[position] == ","
+    return functions.call(name, arguments, named), position + 1
+
+
 def _skip_spaces(text: str, position: int) -> int:
     while text[position : position + 1].isspace():
         position += 1
@@ -112,4 +136,4 @@ def _primitive(text: str) -> Any:
         return int(text)
     if _FLOAT.fullmatch(text):
         return float(text)
-    return re.sub(r"\\([\\()\[\]{}:=, \t])", r"\1", text)
+    return regex.sub(r"\\([\\()\[\]{}:=, \t])", r"\1", text)

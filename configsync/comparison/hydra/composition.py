@@ -18,18 +18,24 @@ _MISSING = "???"
 _EXPONENT = re.compile(r"[-+]?[0-9][0-9_]*(?:\.[0-9_]*)?[eE][-+]?[0-9]+")
 
 
-def compose(read: Read, primary_path: str, overrides_yaml: bytes | None) -> Document:
-    """`read` gives a file of the repo, or None. The result is plain YAML, with no defaults list."""
+def compose(
+    read: Read, primary_path: str, overrides_yaml: bytes | None, *, groups_only: bool = False
+) -> Document:
+    """`read` gives a file of the repo, or None. The result is plain YAML, with no defaults list.
+
+    With `groups_only`, the overrides choose config groups, but set no values.
+    """
     defaults = DefaultsList(read, primary_path, read_arguments(overrides_yaml))
     config: dict[str, Any] = {}
     for part in defaults.parts():
         content = {name: _loaded(value) for name, value in part.fields.items()}
         config = _merge(config, _nest(part.package.split(".") if part.package else [], content))
-    for argument in defaults.value_arguments():
+    for argument in () if groups_only else defaults.value_arguments():
         _apply(argument, config)
     config.pop("hydra", None)
     lines = block_lines(value_of(config)) or ["{}"]
-    return parse("".join(f"{line}\n" for line in lines).encode(), primary_path)
+    text = "".join(f"{line}\n" for line in lines)
+    return parse(text.encode(errors="surrogateescape"), primary_path)
 
 
 def _loaded(value: Value) -> Any:

@@ -1,10 +1,11 @@
 """Which files make up a Hydra config, in which order, and under which keys."""
 
 import posixpath
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import regex
 
 from configsync.comparison.hydra.arguments import Argument
 from configsync.formats import MAX_BYTES, Document, Value
@@ -16,8 +17,8 @@ Read = Callable[[str], bytes | None]
 _MAX_FILES = 1000
 _MAX_DEPTH = 32
 
-_PACKAGE_HEADER = re.compile(r"(?:\s*+#\s*+@(?!package\s).*+|(?!))*+\s*+#\s*+@package[ \t]++(\S++)")
-_REFERENCE = re.compile(r"\$\{([^{}]*)\}")
+_PACKAGE_HEADER = regex.compile(r"(?:\s*+#\s*+@(?!package\s).*+)*+\s*+#\s*+@package[ \t]++(\S++)")
+_REFERENCE = regex.compile(r"\$\{([^{}]*)\}")
 
 
 class CannotCompose(TailboardError):
@@ -167,7 +168,7 @@ class DefaultsList:
         expanded = [self._expand(option, depth) for option in reversed(options)]
         return [part for parts in reversed(expanded) for part in parts]
 
-    def _earlier_choice(self, reference: re.Match[str]) -> str:
+    def _earlier_choice(self, reference: regex.Match[str]) -> str:
         if not isinstance(self._chosen.get(reference[1]), str):
             raise CannotCompose("a defaults list can only interpolate the choice of another group")
         return str(self._chosen[reference[1]])

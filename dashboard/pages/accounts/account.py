@@ -1,5 +1,6 @@
-"""A user's own account: the first sign-in, their address, password and tokens."""
+"""A user's own account: the first sign-in, their email address, password and tokens."""
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.db import transaction
@@ -9,12 +10,17 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from dashboard.access import user_of
-from dashboard.pages.accounts.forms import WelcomeForm
-from dashboard.pages.accounts.sign_in import came_by_link
-from dashboard.pages.alerts.forms import MailServerForm
-from runs.accounts import grants, passwords, tokens, users
-from runs.alerts import mail
+from dashboard.pages.accounts.sign_in import came_by_link, new_password_field
+from dashboard.pages.alerts.delivery import MailServerForm
+from runs.accounts import passwords, tokens, users
+from runs.alerts.backends import mail
 from runs.errors import TailboardError
+from runs.hosts import grants
+
+
+class WelcomeForm(forms.Form):
+    password = new_password_field("Password")
+    email = forms.EmailField(label="Email address", help_text="Your alerts go here.")
 
 
 @never_cache
@@ -58,7 +64,7 @@ def account(request: HttpRequest, new_token: str = "") -> HttpResponse:
     context = {
         "tokens": user.tokens.order_by("-pk"),
         "grants": grants.held_by(user),
-        "asks_password": _must_confirm(request),
+        "asks_password": _needs_current_password(request),
         "new_token": new_token,
     }
     return render(request, "accounts/account.html", context)
@@ -67,21 +73,21 @@ def account(request: HttpRequest, new_token: str = "") -> HttpResponse:
 @require_POST
 def set_address(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    # The address can reset the password, so it is guarded like one.
-    _confirm(request)
+    # Whoever controls the address can reset the password, so changing it needs the password.
+    _check_current_password(request)
     users.change(user, actor=user, email=request.POST.get("email", ""))
-    messages.success(request, "Your address is saved.")
+    messages.success(request, "Your email address is saved.")
     return redirect("account")
 
 
 @require_POST
 def set_password(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    _confirm(request)
+    _check_current_password(request)
     users.set_password(user, request.POST.get("password", ""))
     update_session_auth_hash(request, user)
     request.session.pop("link_used_at", None)
-    messages.success(request, "Your password is changed, and your other sessions have ended.")
+    messages.success(request, "Your password is changed, and you are signed out everywhere else.")
     return redirect("account")
 
 
@@ -89,7 +95,7 @@ def set_password(request: HttpRequest) -> HttpResponse:
 @never_cache
 def create_token(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    # No redirect, which would have to keep the token somewhere on the way.
+    # Render the page directly, because a redirect would have to store the token somewhere.
     return account(request, tokens.create(user, request.POST.get("label", ""), actor=user))
 
 
@@ -100,10 +106,10 @@ def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
     return redirect("account")
 
 
-def _must_confirm(request: HttpRequest) -> bool:
+def _needs_current_password(request: HttpRequest) -> bool:
     return user_of(request).has_password and not came_by_link(request)
 
 
-def _confirm(request: HttpRequest) -> None:
-    if _must_confirm(request):
+def _check_current_password(request: HttpRequest) -> None:
+    if _needs_current_password(request):
         passwords.confirm(user_of(request), request.POST.get("current", ""))

@@ -17,6 +17,7 @@ urlpatterns = [
     path("users/", users.listing, name="users"),
     path("users/<name>/", users.user, name="user"),
     path("users/<name>/invite/", users.invite, name="invite_user"),
+    path("users/<name>/email/", users.latest_email, name="user_latest_email"),
     path("users/<name>/link/", users.make_link, name="make_link"),
     path("users/<name>/remove/", users.remove, name="remove_user"),
     path("users/<name>/grants/", users.grant, name="grant"),

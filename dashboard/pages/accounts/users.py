@@ -1,5 +1,6 @@
 """An admin's pages for other people's accounts."""
 
+from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db import transaction
@@ -9,15 +10,22 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from dashboard.access import role_required, user_of
-from dashboard.pages.accounts.forms import UserForm
-from runs.accounts import grants, passwords, tokens, users
+from runs import invitations
+from runs.accounts import passwords, tokens, users
 from runs.accounts.models import Role, User
-from runs.alerts import mail
+from runs.alerts import delivery
+from runs.alerts.backends import mail
 from runs.errors import TailboardError
-from runs.hosts import registry
+from runs.hosts import grants, registry
 from runs.hosts.models import Host
 
 _PAGE_SIZE = 100
+
+
+class UserForm(forms.Form):
+    name = forms.CharField(max_length=150)
+    email = forms.EmailField(label="Email address", required=False)
+    role = forms.ChoiceField(choices=Role.choices)
 
 
 @never_cache
@@ -45,7 +53,7 @@ def _add(request: HttpRequest, form: UserForm) -> HttpResponse:
 
 @role_required(Role.ADMIN)
 def user(request: HttpRequest, name: str) -> HttpResponse:
-    person = users.named(name)
+    person = users.get_user(name)
     if request.method != "POST":
         return _page(request, person)
     users.change(
@@ -62,6 +70,7 @@ def user(request: HttpRequest, name: str) -> HttpResponse:
 def _page(request: HttpRequest, person: User, link: str = "") -> HttpResponse:
     context = {
         "person": person,
+        "latest_email": delivery.latest_email_to(person),
         "link": link,
         "roles": Role.choices,
         "tokens": person.tokens.order_by("-pk"),
@@ -72,15 +81,25 @@ def _page(request: HttpRequest, person: User, link: str = "") -> HttpResponse:
     return render(request, "accounts/user.html", context)
 
 
+@role_required(Role.ADMIN)
+def latest_email(request: HttpRequest, name: str) -> HttpResponse:
+    context = {"latest_email": delivery.latest_email_to(users.get_user(name))}
+    return render(request, "accounts/latest_email.html", context)
+
+
 @require_POST
 @role_required(Role.ADMIN)
 def invite(request: HttpRequest, name: str) -> HttpResponse:
-    return _invite(request, users.named(name))
+    return _invite(request, users.get_user(name))
 
 
 def _invite(request: HttpRequest, person: User) -> HttpResponse:
-    passwords.invite(person, actor=user_of(request))
-    messages.success(request, f"An invitation is on its way to {person.email}.")
+    invitations.invite(person, actor=user_of(request))
+    queued = f"The invitation to {person.email} is queued."
+    if error := mail.last_error():
+        messages.warning(request, f"{queued} The last email could not be sent: {error}")
+    else:
+        messages.info(request, f"{queued} This page shows when it has been sent.")
     return redirect("user", person.name)
 
 
@@ -88,14 +107,14 @@ def _invite(request: HttpRequest, person: User) -> HttpResponse:
 @never_cache
 @role_required(Role.ADMIN)
 def make_link(request: HttpRequest, name: str) -> HttpResponse:
-    person = users.named(name)
+    person = users.get_user(name)
     return _page(request, person, passwords.issue_sign_in_link(person, actor=user_of(request)))
 
 
 @require_POST
 @role_required(Role.ADMIN)
 def remove(request: HttpRequest, name: str) -> HttpResponse:
-    users.remove(users.named(name), actor=user_of(request))
+    users.remove(users.get_user(name), actor=user_of(request))
     messages.success(request, f"{name} is removed.")
     return redirect("users")
 
@@ -104,21 +123,21 @@ def remove(request: HttpRequest, name: str) -> HttpResponse:
 @role_required(Role.ADMIN)
 def grant(request: HttpRequest, name: str) -> HttpResponse:
     host = registry.named(request.POST.get("host", ""))
-    grants.grant(users.named(name), host, request.POST.get("folder", ""), actor=user_of(request))
+    grants.grant(users.get_user(name), host, request.POST.get("folder", ""), actor=user_of(request))
     return redirect("user", name)
 
 
 @require_POST
 @role_required(Role.ADMIN)
 def withdraw(request: HttpRequest, name: str, grant_id: int) -> HttpResponse:
-    grants.withdraw(users.named(name), grant_id, actor=user_of(request))
+    grants.withdraw(users.get_user(name), grant_id, actor=user_of(request))
     return redirect("user", name)
 
 
 @require_POST
 @role_required(Role.ADMIN)
 def revoke_token(request: HttpRequest, name: str, token_id: int) -> HttpResponse:
-    person = users.named(name)
+    person = users.get_user(name)
     tokens.revoke(token_id, actor=user_of(request))
     messages.success(request, "The token is revoked.")
     return redirect("user", person.name)

@@ -1,12 +1,12 @@
-"""The page that every email links to: which runs and kinds a user is told of."""
+"""The page that every email links to: a user's choice of which alerts to get."""
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from dashboard.access import run_named, user_of
-from dashboard.pages.alerts.incidents import back
+from dashboard.access import get_run, user_of
+from dashboard.pages.alerts.incidents import redirect_back
 from runs.alerts import subscriptions
 from runs.alerts.models import Kind, Scope
 from runs.errors import TailboardError
@@ -35,5 +35,5 @@ def choices(request: HttpRequest) -> HttpResponse:
 def choose_run(request: HttpRequest, name: str) -> HttpResponse:
     if (choice := request.POST.get("choice", "")) not in _FOLLOW:
         raise TailboardError(f"Choose one of {', '.join(_FOLLOW)}.")
-    subscriptions.choose_run(user_of(request), run_named(name), _FOLLOW[choice])
-    return back(request, "alert_choices")
+    subscriptions.choose_run(user_of(request), get_run(name), _FOLLOW[choice])
+    return redirect_back(request, "alert_choices")

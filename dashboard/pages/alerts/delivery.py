@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -10,13 +11,56 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from dashboard.access import role_required, user_of
-from dashboard.pages.alerts.forms import MailServerForm, hours_in
+from dashboard.pages.alerts.incidents import hours_in
 from runs.accounts.models import Role
-from runs.alerts import channels, delivery, handling, mail
+from runs.alerts import delivery, incident_actions
+from runs.alerts.backends import channels, mail
+from runs.alerts.backends.smtp import DEFAULT_PORTS, Server
 from runs.alerts.models import Channel, Kind, Setup
 from runs.errors import TailboardError
 
 _PAGE_SIZE = 30
+
+
+class MailServerForm(forms.Form):
+    prefix = "smtp"
+
+    host = forms.CharField(
+        label="SMTP server",
+        required=False,
+        widget=forms.TextInput({"placeholder": "smtp.example.org"}),
+    )
+    security = forms.ChoiceField(
+        required=False,
+        choices=[
+            ("starttls", "STARTTLS (usually port 587)"),
+            ("tls", "TLS (usually port 465)"),
+            ("none", "None (usually port 25)"),
+        ],
+    )
+    port = forms.IntegerField(required=False, min_value=1, max_value=65535)
+    user = forms.CharField(
+        label="SMTP user", required=False, widget=forms.TextInput({"autocomplete": "off"})
+    )
+    password = forms.CharField(
+        label="SMTP password",
+        required=False,
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "off"}),
+    )
+    sender = forms.EmailField(
+        label="Send as",
+        required=False,
+        help_text="The emails' From address. Default: the SMTP user, if that is an email address.",
+    )
+
+    def server(self) -> Server | None:
+        fields = self.cleaned_data
+        if not fields["host"]:
+            return None
+        security = fields["security"] or "starttls"
+        port = fields["port"] or DEFAULT_PORTS[security]
+        return Server(**{**fields, "security": security, "port": port})
 
 
 def outbox(request: HttpRequest) -> HttpResponse:
@@ -43,15 +87,15 @@ def delivery_page(request: HttpRequest) -> HttpResponse:
     setup = Setup.load()
     try:
         server, error = mail.server(), setup.mail_error
-    except TailboardError as unreadable:
-        server, error = None, str(unreadable)
+    except TailboardError as read_error:
+        server, error = None, str(read_error)
     initial = {**asdict(server), "password": ""} if server else {}
     form = MailServerForm(request.POST or None, initial=initial)
     if form.is_valid():
         try:
             mail.set_server(form.server(), actor=user_of(request))
-        except TailboardError as refused:
-            form.add_error(None, str(refused))
+        except TailboardError as save_error:
+            form.add_error(None, str(save_error))
         else:
             return _send_test(request) if form.server() else redirect("alert_delivery")
     context = {
@@ -86,8 +130,8 @@ def _send_test(request: HttpRequest) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def set_reminders(request: HttpRequest) -> HttpResponse:
-    handling.set_reminder_hours(hours_in(request), actor=user_of(request))
-    messages.success(request, "The reminders are set.")
+    incident_actions.set_reminder_hours(hours_in(request), actor=user_of(request))
+    messages.success(request, "The time between reminders is saved.")
     return redirect("alert_delivery")
 
 
@@ -103,7 +147,7 @@ def add_channel(request: HttpRequest) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def test_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
-    channel = channels.numbered(channel_id)
+    channel = channels.get_channel(channel_id)
     channels.send_test(channel)
     messages.success(request, f"A test message was sent to {channel.name}.")
     return redirect("alert_delivery")
@@ -112,5 +156,5 @@ def test_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def remove_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
-    channels.remove(channels.numbered(channel_id), actor=user_of(request))
+    channels.remove(channels.get_channel(channel_id), actor=user_of(request))
     return redirect("alert_delivery")

@@ -9,17 +9,19 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from configsync import reconciling, suggestions, verdicts
-from configsync.comparison import hydra
-from configsync.drift.stories import Story, grouped, stories
-from configsync.evidence import effects
-from configsync.evidence.suggesting import Suggestion
+from configsync.comparison import dumps
+from configsync.drift import file_patch
+from configsync.evidence import queries
+from configsync.evidence.results import EvidenceStatus
 from configsync.models import ConfigFile, Mover, State, Watch
+from configsync.reporting import drift_status, rule_suggestions
+from configsync.reporting.explain import DriftDetail, drift_details, grouped
+from configsync.reporting.rule_suggestions import Suggestion
 from configsync.repos.copies import RepoCopy
-from configsync.repos.looks import place
-from configsync.sources import config_numbered
-from dashboard.access import run_named, user_of
-from runs.accounts import grants
+from configsync.snapshots.repo import describe_ref
+from configsync.sources import get_config
+from dashboard.access import get_run, user_of
+from runs.hosts import grants
 from runs.models import Run
 
 _BANNER_KEYS = 5
@@ -28,39 +30,51 @@ _PANEL_KEYS = 200
 
 @dataclass(frozen=True, slots=True)
 class FileView:
+    """One config file and its drifted keys, as the templates need them."""
+
     config: ConfigFile
-    stories: list[Story]
+    details: list[DriftDetail]
     effects: Mapping[str, Any]
 
     @property
-    def groups(self) -> list[list[tuple[Story, Any]]]:
+    def groups(self) -> list[list[tuple[DriftDetail, Any]]]:
         return [
-            [(story, self.effects.get(story.key)) for story in group]
-            for group in grouped(self.stories[:_PANEL_KEYS])
+            [(detail, self.effects.get(detail.key)) for detail in group]
+            for group in grouped(self.details[:_PANEL_KEYS])
         ]
 
     @property
     def left_out(self) -> int:
-        return max(len(self.stories) - _PANEL_KEYS, 0)
+        return max(len(self.details) - _PANEL_KEYS, 0)
 
     @property
-    def host_moved(self) -> bool:
-        """A push would undo something that somebody did on the host."""
+    def changed_on_host(self) -> bool:
+        """Whether every difference came from the host, so that a push would undo someone's work."""
         return all(
-            each.override or each.drift.uncommitted or each.drift.mover == Mover.HOST
-            for each in self.stories
+            each.override or each.drift.uncommitted or each.mover == Mover.HOST
+            for each in self.details
         )
 
     @property
+    def has_ignored_override(self) -> bool:
+        return any(
+            each.override and _is_contradicted(each.key, self.effects) for each in self.details
+        )
+
+    @property
+    def has_pushed_values(self) -> bool:
+        return any(each.override or each.push for each in self.details)
+
+    @property
     def keep_query(self) -> str:
-        """Where the repo moved too, the patch leaves its keys alone."""
-        edited = [each.key for each in self.stories if each.drift.mover != Mover.REPO]
-        some = 0 < len(edited) < len(self.stories) <= _PANEL_KEYS
-        return urlencode({"key": edited}, doseq=True) if some else ""
+        """The patch link's query, which leaves out the keys that changed only in the repo."""
+        edited = [each.key for each in self.details if each.drift.mover != Mover.REPO]
+        is_subset = 0 < len(edited) < len(self.details) <= _PANEL_KEYS
+        return urlencode({"key": edited}, doseq=True) if is_subset else ""
 
     @property
     def is_dump(self) -> bool:
-        return hydra.is_dump(self.config.path)
+        return self.config.is_dump or bool(dumps.writer_of(self.config.path))
 
     @property
     def has_uncommitted_edits(self) -> bool:
@@ -68,87 +82,105 @@ class FileView:
 
     @property
     def suggestions(self) -> list[Suggestion]:
-        return suggestions.from_verdict(self.config)
+        return rule_suggestions.from_verdict(self.config)
 
 
 @require_safe
 def banner(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
-    verdict = verdicts.drift_json(run)
-    changes = verdict["changes"]
+    run = get_run(name)
+    drift = drift_status.drift_json(run)
+    changes = drift["changes"]
+    ignored = _ignored_overrides(run, changes)
     context = {
         "run": run,
-        "verdict": verdict,
+        "drift": drift,
         "named": changes[:_BANNER_KEYS],
         "more": len(changes[_BANNER_KEYS:]),
         "deliberate": all(change["override"] for change in changes),
+        "ignored_overrides": [change["key"] for change in ignored],
+        "ignored_pushes": sorted({change["push"] for change in ignored if change["push"]}),
         "uncommitted": all(change["uncommitted"] for change in changes),
-        "costliest": max(changes, key=lambda change: change["steps"] or 0, default=None),
-        "failed": [check for check in verdict["checks"] if check["state"] == "fails"],
+        "longest": max(changes, key=lambda change: change["steps"] or 0, default=None),
+        "failed": [check for check in drift["checks"] if check["state"] == "fails"],
     }
-    if verdict["state"] == State.DRIFTED and "brief" not in request.GET:
+    if drift["state"] == State.DRIFTED and "brief" not in request.GET:
         context |= _summary(run)
     return render(request, "drift/banner.html", context)
 
 
+def _ignored_overrides(run: Run, changes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The overrides whose values the trainer's output contradicts."""
+    overrides = [change for change in changes if change["override"]]
+    effects = queries.in_effect(run) if overrides else {}
+    return [change for change in overrides if _is_contradicted(change["key"], effects)]
+
+
+def _is_contradicted(key: str, effects: Mapping[str, Any]) -> bool:
+    return key in effects and effects[key].state == EvidenceStatus.CONTRADICTED
+
+
 def _summary(run: Run) -> dict[str, Any]:
-    """Enough to act on from the top of the page, so long as every key that differs fits there."""
-    drifted = [file for file in _files(run, current=True) if file.stories]
+    """The banner's table of keys. The banner offers a push only if it shows every drifted key."""
+    drifted = [file for file in _files(run, current=True) if file.details]
     if not drifted:
         return {}
     rows = [row for group in drifted[0].groups for row in group]
-    sentences = effects.sentences(run)
+    sentences = queries.sentences(run)
     return {
         "file": drifted[0],
         "rows": rows[:_BANNER_KEYS],
-        "unseen": len(rows) > _BANNER_KEYS or len(drifted) > 1,
-        "sentence": next(filter(None, (sentences.get(story.key) for story, _ in rows)), ""),
+        "has_more_keys": len(rows) > _BANNER_KEYS or len(drifted) > 1,
+        "sentence": next(filter(None, (sentences.get(detail.key) for detail, _ in rows)), ""),
     }
 
 
 def _files(run: Run, *, current: bool) -> list[FileView]:
     configs = list(run.configs.all())
-    told = stories(run, configs)
-    in_effect = effects.in_effect(run) if told and current else {}
+    details = drift_details(run, configs)
+    in_effect = queries.in_effect(run) if details and current else {}
     return [
-        FileView(config, [each for each in told if each.config is config], in_effect)
+        FileView(config, [each for each in details if each.config is config], in_effect)
         for config in configs
     ]
 
 
 @require_safe
 def panel(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
+    run = get_run(name)
     watch = Watch.objects.filter(run=run).select_related("repo").first()
-    stale = watch is not None and verdicts.is_stale(run, watch.state)
+    stale = watch is not None and drift_status.is_stale(run, watch.state)
+    files = _files(run, current=not stale)
     context = {
         "run": run,
         "watch": watch,
         "state": State.UNKNOWN if stale else watch.state if watch else State.UNWATCHED,
-        "stale_note": verdicts.stale_note(run) if stale else "",
-        "rules_note": watch and verdicts.rules_note(watch),
-        "place": watch and place(watch),
+        "stale_note": drift_status.stale_note(run) if stale else "",
+        "rules_note": watch and drift_status.rules_note(watch),
+        "ref_description": watch and describe_ref(watch),
         "may_manage": grants.may_manage(user_of(request), run),
-        "files": _files(run, current=not stale),
+        "files": files,
+        "has_host_config": any(file.config.path for file in files),
     }
     return render(request, "drift/panel.html", context)
 
 
 @require_safe
 def file_diff(request: HttpRequest, name: str, config_id: int) -> HttpResponse:
-    run = run_named(name)
-    config = config_numbered(run, config_id)
-    context = {"run": run, "tab": "drift", "config": config, "lines": reconciling.file_diff(config)}
+    run = get_run(name)
+    config = get_config(run, config_id)
+    context = {"run": run, "tab": "drift", "config": config, "lines": file_patch.file_diff(config)}
     return render(request, "drift/file_diff.html", context)
 
 
 @require_safe
 def patch(request: HttpRequest, name: str, config_id: int) -> HttpResponse:
-    run = run_named(name)
-    config = config_numbered(run, config_id)
-    made = reconciling.keep_live(config, request.GET.getlist("key"))
+    run = get_run(name)
+    config = get_config(run, config_id)
+    keep_patch = file_patch.keep_live(config, request.GET.getlist("key"))
     if "download" in request.GET:
         headers = {"Content-Disposition": 'attachment; filename="keep-live.patch"'}
-        return HttpResponse(made.text, content_type="text/x-patch; charset=utf-8", headers=headers)
-    context = {"run": run, "tab": "drift", "config": config, "patch": made}
+        return HttpResponse(
+            keep_patch.data, content_type="text/x-patch; charset=utf-8", headers=headers
+        )
+    context = {"run": run, "tab": "drift", "config": config, "patch": keep_patch}
     return render(request, "drift/patch.html", context)

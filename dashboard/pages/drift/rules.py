@@ -1,19 +1,21 @@
+"""A run's Rules tab, and the buttons on other pages that add a rule."""
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from configsync import rule_edits
+from configsync import rule_editing
 from configsync.comparison.rules import InvalidRules
-from configsync.suggestions import suggestions
-from dashboard.access import role_required, run_named, user_of
+from configsync.reporting.rule_suggestions import suggestions
+from dashboard.access import get_run, role_required, user_of
 from runs.accounts.models import Role
 from runs.errors import Conflict
 from runs.models import Run
 
-_DONE = {
+_LABEL_MESSAGES = {
     "ignore": "is now ignored",
-    "hot": "is now marked hot",
+    "hot": "is now marked as needing no restart",
     "restart": "is now marked as needing a restart",
     "secret": "is now secret",
 }
@@ -21,7 +23,7 @@ _DONE = {
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def rules(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
+    run = get_run(name)
     return _save(request, run) if request.method == "POST" else _page(request, run)
 
 
@@ -29,7 +31,7 @@ def rules(request: HttpRequest, name: str) -> HttpResponse:
 def _save(request: HttpRequest, run: Run) -> HttpResponse:
     text, use_repo_rules = request.POST.get("text", ""), "use_repo_rules" in request.POST
     try:
-        rule_edits.save(
+        rule_editing.save(
             run,
             text,
             use_repo_rules=use_repo_rules,
@@ -46,13 +48,13 @@ def _save(request: HttpRequest, run: Run) -> HttpResponse:
 
 
 def _page(request: HttpRequest, run: Run, **typed: object) -> HttpResponse:
-    book = rule_edits.shown(run, to=user_of(request))
+    run_rules = rule_editing.shown(run, to=user_of(request))
     context = {
         "run": run,
         "tab": "rules",
-        "book": book,
-        "text": book.text,
-        "use_repo_rules": book.use_repo_rules,
+        "rules": run_rules,
+        "text": run_rules.text,
+        "use_repo_rules": run_rules.use_repo_rules,
         "suggestions": suggestions(run),
     }
     return render(request, "drift/rules.html", context | typed)
@@ -61,17 +63,19 @@ def _page(request: HttpRequest, run: Run, **typed: object) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def label(request: HttpRequest, name: str) -> HttpResponse:
-    run, key, chosen = run_named(name), request.POST.get("key", ""), request.POST.get("label", "")
-    rule_edits.label_key(run, chosen, key, actor=user_of(request))
-    messages.success(request, f"{key} {_DONE[chosen]}. You can undo this under Rules.")
+    run, key, chosen = get_run(name), request.POST.get("key", ""), request.POST.get("label", "")
+    rule_editing.label_key(run, chosen, key, actor=user_of(request))
+    messages.success(
+        request, f"{key} {_LABEL_MESSAGES[chosen]}. You can undo this on the Rules tab."
+    )
     return redirect("run_drift", run.name)
 
 
 @require_POST
 @role_required(Role.ADMIN)
 def add(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
-    rule_edits.add(run, request.POST.get("toml", ""), actor=user_of(request))
+    run = get_run(name)
+    rule_editing.add(run, request.POST.get("toml", ""), actor=user_of(request))
     messages.success(request, "The rule is added.")
     return redirect("run_drift" if "from_panel" in request.POST else "run_rules", run.name)
 
@@ -79,7 +83,7 @@ def add(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def clear_secret(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
-    rule_edits.clear_secret(run, request.POST.get("pattern", ""), actor=user_of(request))
+    run = get_run(name)
+    rule_editing.clear_secret(run, request.POST.get("pattern", ""), actor=user_of(request))
     messages.success(request, "The pattern no longer hides any value.")
     return redirect("run_rules", run.name)

@@ -6,24 +6,32 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from configsync import sources
+from configsync import repo_sync, sources
 from configsync.models import Watch
-from configsync.repos import syncing
-from dashboard.access import role_required, run_named, user_of
-from runs.accounts import grants
+from dashboard.access import get_run, role_required, user_of
 from runs.accounts.models import Role, User
 from runs.errors import TailboardError
+from runs.hosts import grants
 from runs.models import Run
+from runs.spec import OptionError, page_text
 
 
 class RepoForm(forms.Form):
-    repo = forms.CharField(help_text="A URL, or a folder on the machine that runs Tailboard.")
-    ref = forms.CharField(required=False, help_text="A branch, a tag or a commit. Default: HEAD.")
+    repo = forms.CharField(
+        required=False,
+        help_text="A git URL, or a folder on the computer that runs Tailboard. "
+        "Leave it empty to keep the present repo.",
+    )
+    ref = forms.CharField(
+        required=False, help_text="The branch, tag or commit to compare with. Default: HEAD."
+    )
     worktree = forms.BooleanField(
         required=False, label="Follow the working tree instead, uncommitted edits included"
     )
     rules = forms.CharField(
-        required=False, label="Rules file", help_text="Default: tailboard.toml, if there is one."
+        required=False,
+        label="Rules file",
+        help_text="Its path in the repo. Default: tailboard.toml, if there is one.",
     )
 
     def apply(self, run: Run, actor: User) -> None:
@@ -35,7 +43,7 @@ class ConfigForm(forms.Form):
     layers = forms.CharField(
         required=False,
         label="Path in the repo",
-        help_text="For layers, one a line, lowest first.",
+        help_text="One path per line. Later files override earlier ones.",
         widget=forms.Textarea(attrs={"rows": 2}),
     )
 
@@ -45,9 +53,15 @@ class ConfigForm(forms.Form):
         sources.add_config(run, path=self.cleaned_data["path"], layers=layers, actor=actor)
 
 
+_LABELS = {
+    "worktree": str(RepoForm.base_fields["worktree"].label),
+    "repo_configs": str(ConfigForm.base_fields["layers"].label),
+}
+
+
 @require_http_methods(["GET", "HEAD", "POST"])
 def configs(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
+    run = get_run(name)
     if request.method == "POST":
         return _change(request, run)
     return _page(request, run)
@@ -62,14 +76,14 @@ def _change(request: HttpRequest, run: Run) -> HttpResponse:
             form.apply(run, user_of(request))
             return redirect("run_drift", run.name)
     except TailboardError as error:
-        form.add_error(None, str(error))
+        form.add_error(None, page_text(error, _LABELS))
     return _page(request, run, **{"repo_form" if "repo" in request.POST else "config_form": form})
 
 
 def _page(request: HttpRequest, run: Run, **bound: forms.Form) -> HttpResponse:
     watch = Watch.objects.filter(run=run).select_related("repo").first() or Watch()
-    now = {
-        "repo": watch.repo.location if watch.repo else "",
+    initial = {
+        "repo": watch.repo.location if watch.repo and not watch.repo.host_id else "",
         "ref": "" if watch.ref == "HEAD" else watch.ref,
         "worktree": watch.worktree,
         "rules": watch.rules_path,
@@ -80,7 +94,7 @@ def _page(request: HttpRequest, run: Run, **bound: forms.Form) -> HttpResponse:
         "watch": watch,
         "configs": run.configs.all(),
         "may_manage": grants.may_manage(user_of(request), run) and not run.frozen,
-        "repo_form": RepoForm(initial=now),
+        "repo_form": RepoForm(initial=initial),
         "config_form": ConfigForm(),
     }
     return render(request, "drift/configs.html", context | bound)
@@ -89,23 +103,28 @@ def _page(request: HttpRequest, run: Run, **bound: forms.Form) -> HttpResponse:
 @require_POST
 @role_required(Role.OPERATOR)
 def remove(request: HttpRequest, name: str, config_id: int) -> HttpResponse:
-    run = run_named(name)
-    sources.remove_config(sources.config_numbered(run, config_id), actor=user_of(request))
+    run = get_run(name)
+    sources.remove_config(sources.get_config(run, config_id), actor=user_of(request))
     return redirect("run_configs", run.name)
 
 
 @require_POST
 @role_required(Role.OPERATOR)
 def refresh(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
-    syncing.refresh(run)
+    run = get_run(name)
+    repo_sync.refresh(run)
     return redirect("run_drift", run.name)
 
 
 @require_POST
 @role_required(Role.OPERATOR)
 def pin(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
-    sources.pin(run, commit=request.POST.get("commit", ""), actor=user_of(request))
-    messages.success(request, "The run is pinned. Later commits will not make it drift.")
+    run = get_run(name)
+    try:
+        sources.pin(run, commit=request.POST.get("commit", ""), actor=user_of(request))
+    except OptionError as error:
+        raise TailboardError(page_text(error, _LABELS)) from None
+    messages.success(
+        request, "The run is pinned to this commit. Later commits will not count as drift."
+    )
     return redirect("run_drift", run.name)

@@ -1,4 +1,4 @@
-"""From a pasted ssh line, through the host key and the connection test, to a saved host."""
+"""The page that adds a host: paste an ssh line, confirm the host key, test the connection."""
 
 from typing import Any
 
@@ -6,13 +6,12 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
 from django.views.decorators.cache import never_cache
 
 from dashboard.access import role_required, user_of
 from runs.accounts.models import Role
 from runs.errors import TailboardError
-from runs.hosts import checkup, connections, registry, trust
+from runs.hosts import connections, diagnostics, key_confirmation, registry
 from runs.remote.faults import Cause, ConnectError
 
 _AS_TYPED = {"autocapitalize": "none", "autocomplete": "off", "spellcheck": "false"}
@@ -21,13 +20,19 @@ _AS_TYPED = {"autocapitalize": "none", "autocomplete": "off", "spellcheck": "fal
 class HostForm(forms.Form):
     line = forms.CharField(
         label="SSH line",
-        help_text="As your provider prints it, or an alias in the SSH config. It is never run.",
+        help_text=(
+            "Paste the ssh command that your provider shows, or an alias from your SSH config. "
+            "Tailboard reads the address, port and key from this line, and does not run it."
+        ),
         widget=forms.TextInput(
             {**_AS_TYPED, "class": "mono", "placeholder": "ssh -p 2222 root@203.0.113.7"}
         ),
     )
     name = forms.CharField(
-        help_text="The name stays when the address changes. An existing name gets this line.",
+        help_text=(
+            "What Tailboard calls this host. If a host already has this name, "
+            "it keeps its runs and is reached through the new SSH line from now on."
+        ),
         widget=forms.TextInput(_AS_TYPED),
     )
     passphrase = forms.CharField(
@@ -39,7 +44,10 @@ class HostForm(forms.Form):
     )
     system_ssh = forms.BooleanField(
         label="Connect through the system's ssh",
-        help_text="For a cluster with a second factor, where you keep a ControlMaster open.",
+        help_text=(
+            "For a cluster that needs two-factor sign-in. "
+            "Tailboard reuses an SSH ControlMaster connection that you keep open."
+        ),
         required=False,
     )
 
@@ -61,13 +69,13 @@ def add(request: HttpRequest) -> HttpResponse:
         given, trusted = form.cleaned_data, request.POST.get("trust", "")
         try:
             if not trusted:
-                offer = trust.examine(**given)
+                offer = key_confirmation.examine(**given)
                 if offer.needs_confirmation:
                     return render(request, "hosts/add.html", {**context, "offer": offer})
                 trusted = offer.fingerprint
             return _added(request, registry.add(**given, trust=trusted, actor=user_of(request)))
         except ConnectError as error:
-            context["checks"] = checkup.of_failure(error)
+            context["checks"] = diagnostics.of_failure(error)
             context["is_locked"] = error.cause == Cause.LOCKED_KEY
             # The key was confirmed and has matched, so the next try need not ask again.
             context["trusted"] = trusted
@@ -80,6 +88,4 @@ def _added(request: HttpRequest, added: registry.Added) -> HttpResponse:
     messages.success(request, f"Connected to {added.host.name}. {added.pinned}")
     for warning in added.warnings:
         messages.warning(request, warning)
-    if added.host.runs.exists():
-        return redirect(added.host)
-    return redirect(reverse("watch", query={"host": added.host.name}))
+    return redirect(added.host)

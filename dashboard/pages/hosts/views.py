@@ -1,3 +1,5 @@
+"""The list of hosts, and each host's page with its buttons."""
+
 from typing import Any
 
 from django.contrib import messages
@@ -7,13 +9,14 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from dashboard.access import role_required, user_of
-from dashboard.host_checks import check_host
+from dashboard.queries.host_checks import check_host
 from runs.accounts.models import Role
 from runs.errors import TailboardError
 from runs.hosts import connections, registry
 from runs.hosts.models import Host
+from runs.vitals import prices
 
-_LISTED = 20
+_MAX_LISTED = 20
 
 
 def hosts(request: HttpRequest) -> HttpResponse:
@@ -27,6 +30,8 @@ def table(request: HttpRequest) -> HttpResponse:
 
 def host(request: HttpRequest, name: str) -> HttpResponse:
     context = {**_state(name), "max_interval": registry.MAX_INTERVAL_SECONDS}
+    context["watched_folders"] = context["host"].watched_folders.order_by("path")
+    context["price"] = prices.current(context["host"])
     return render(request, "hosts/host.html", context)
 
 
@@ -60,7 +65,7 @@ def interval(request: HttpRequest, name: str) -> HttpResponse:
     try:
         seconds = float(request.POST.get("seconds", ""))
     except ValueError:
-        raise TailboardError("The polling interval is a number of seconds.") from None
+        raise TailboardError("“Seconds between polls” must be a number, such as 5.") from None
     registry.set_interval(registry.named(name), seconds, actor=user_of(request))
     messages.success(request, f"{name} is polled every {seconds:g} s.")
     return redirect("host", name)
@@ -84,11 +89,11 @@ def _state(name: str) -> dict[str, Any]:
     runs = found.runs.filter(archived=False).order_by("-pk")
     return {
         "host": found,
-        "runs": runs[:_LISTED],
+        "runs": runs[:_MAX_LISTED],
         "run_count": runs.count(),
         "faults": [
             (run, found.watcher_error(run.pk))
-            for run in runs.filter(pk__in=list(found.watcher_errors))[:_LISTED]
+            for run in runs.filter(pk__in=list(found.watcher_errors))[:_MAX_LISTED]
         ],
-        "gaps": found.gaps.order_by("-end")[:_LISTED],
+        "gaps": found.gaps.order_by("-end")[:_MAX_LISTED],
     }

@@ -1,4 +1,4 @@
-"""The approvals inbox, and a run's own pushes."""
+"""Lists of pushes: the Pushes page, with the requests that await approval, and a run's tab."""
 
 import re
 from typing import Any
@@ -8,15 +8,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from configsync.pushes import queries
-from configsync.pushes.states import State
-from dashboard.access import run_named
+from configsync.pushes.states import PushState
+from dashboard.access import get_run
 
 _PAGE_SIZE = 50
 _PANEL_SIZE = 20
 
 
 def inbox(request: HttpRequest) -> HttpResponse:
-    return render(request, "pushes/inbox.html", _inbox(request) | {"states": State.choices})
+    return render(request, "pushes/inbox.html", _inbox(request) | {"states": PushState.choices})
 
 
 def inbox_live(request: HttpRequest) -> HttpResponse:
@@ -24,14 +24,14 @@ def inbox_live(request: HttpRequest) -> HttpResponse:
 
 
 def batch(request: HttpRequest) -> HttpResponse:
-    """The pushes that one action made, as they go."""
+    """The current states of the pushes that were requested together for several runs."""
     numbers = [int(each) for each in re.findall(r"[0-9]{1,18}", request.GET.get("numbers", ""))]
     pushes = queries.listed().filter(pk__in=numbers).order_by("id")
     return render(request, "pushes/table.html", {"pushes": pushes})
 
 
 def run_panel(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
+    run = get_run(name)
     pushes = list(queries.listed(run=run.name)[: _PANEL_SIZE + 1])
     context = {
         "run": run,
@@ -45,9 +45,9 @@ def run_panel(request: HttpRequest, name: str) -> HttpResponse:
 def _inbox(request: HttpRequest) -> dict[str, Any]:
     state, run = request.GET.get("state", ""), request.GET.get("run", "").strip()
     pushes = queries.listed(run=run, state=state)
-    others = pushes if state else pushes.exclude(state=State.REQUESTED)
+    others = pushes if state else pushes.exclude(state=PushState.REQUESTED)
     return {
-        "waiting": [] if state else pushes.filter(state=State.REQUESTED).order_by("id"),
+        "waiting": [] if state else pushes.filter(state=PushState.REQUESTED).order_by("id"),
         "page": Paginator(others, _PAGE_SIZE).get_page(request.GET.get("page")),
         "wanted_state": state,
         "wanted_run": run,

@@ -1,4 +1,4 @@
-"""What a push would change, and the request for it."""
+"""The pages that preview a push and request it, for one run, several runs or an override."""
 
 import base64
 from typing import Any
@@ -9,16 +9,16 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from configsync import sides
 from configsync.comparison.drift import compare
 from configsync.models import ConfigFile
-from configsync.pushes import approvals, queries, siblings
-from configsync.pushes.models import Kind
+from configsync.pushes import approvals, bulk, queries
+from configsync.pushes.models import PushKind
 from configsync.pushes.proposals import Intent, offer
-from dashboard.access import role_required, run_named, user_of
+from configsync.snapshots import sides
+from dashboard.access import get_run, role_required, user_of
 from runs.accounts.models import Role
 from runs.errors import TailboardError
-from runs.text import storable
+from runs.text import sanitize
 
 _LISTED_KEYS = 2000
 
@@ -36,23 +36,23 @@ class OverrideForm(forms.Form):
 
 
 def page(request: HttpRequest, name: str) -> HttpResponse:
-    config = queries.config_of(run_named(name), request.GET.get("config", ""))
-    now = sides.current(config)
-    kind = request.GET.get("kind") or _natural_kind(config, now)
+    config = queries.config_of(get_run(name), request.GET.get("config", ""))
+    current = sides.current(config)
+    kind = request.GET.get("kind") or _default_kind(config, current)
     intent = _intent(request.GET, kind)
     context = _context(request, config, intent)
-    if kind == Kind.REPO and now.repo and now.live:
+    if kind == PushKind.REPO and current.repo and current.live:
         context["choices"] = [
             change.to_json()
-            | {"old": change.live, "new": change.repo, "ticked": _ticked(change, intent)}
-            for change in compare(now.repo, now.live, now.rules).changes
+            | {"old": change.live, "new": change.repo, "ticked": _is_ticked(change, intent)}
+            for change in compare(current.repo, current.live, current.rules).changes
         ]
         hot = [
             each["key"] for each in context["choices"] if each["reload"] == "hot" and each["new"]
         ]
         context["hot_keys"] = hot if len(hot) < len(context["choices"]) else []
-        context["others"] = len(siblings.drifted_from_the_same_file(config)) - 1
-    context["can_restore"] = now.live is None and bool(config.sealed_live)
+        context["others"] = len(bulk.drifted_from_the_same_file(config)) - 1
+    context["can_restore"] = current.live is None and bool(config.sealed_live)
     return render(request, "pushes/preview.html", context)
 
 
@@ -60,32 +60,32 @@ def page(request: HttpRequest, name: str) -> HttpResponse:
 @role_required(Role.OPERATOR)
 def request_push(request: HttpRequest, name: str) -> HttpResponse:
     form, user = request.POST, user_of(request)
-    config = queries.config_of(run_named(name), form.get("config", ""))
+    config = queries.config_of(get_run(name), form.get("config", ""))
     if "intent" in form:
-        intent = _unsealed(form.get("intent", ""))
+        intent = _decrypt_intent(form.get("intent", ""))
     else:
-        intent = _intent(form, form.get("kind") or Kind.REPO)
+        intent = _intent(form, form.get("kind") or PushKind.REPO)
     digest, reason = form.get("digest", ""), form.get("reason", "")
     return redirect(approvals.request(config, intent, actor=user, reason=reason, digest=digest))
 
 
 @role_required(Role.OPERATOR)
 def override(request: HttpRequest, name: str) -> HttpResponse:
-    """The typed value may be a secret, so it travels in no URL and comes back only sealed."""
-    config = queries.config_of(run_named(name), request.GET.get("config", ""))
+    """The value may be a secret, so it is never put in a URL, and the preview encrypts it."""
+    config = queries.config_of(get_run(name), request.GET.get("config", ""))
     live = sides.current(config).live
     typed = OverrideForm(request.POST or None)
     context: dict[str, Any] = {"run": config.run, "config": config, "tab": "pushes"}
     key = request.POST.get("key") or request.GET.get("key", "")
     if typed.is_valid():
         intent = Intent(
-            Kind.OVERRIDE, values={typed.cleaned_data["key"]: typed.cleaned_data["value"]}
+            PushKind.OVERRIDE, values={typed.cleaned_data["key"]: typed.cleaned_data["value"]}
         )
         context = _context(request, config, intent)
-        context["sealed_intent"] = base64.b64encode(intent.seal()).decode()
+        context["encrypted_intent"] = base64.b64encode(intent.seal()).decode()
     settings = list(live.settings.values())[:_LISTED_KEYS] if live else []
     context |= {
-        "form": OverrideForm(initial={"key": storable(key)}),
+        "form": OverrideForm(initial={"key": sanitize(key)}),
         "errors": typed.errors,
         "settings": [setting for setting in settings if not setting.ignored],
     }
@@ -95,19 +95,19 @@ def override(request: HttpRequest, name: str) -> HttpResponse:
 @role_required(Role.OPERATOR)
 def all_runs(request: HttpRequest, name: str) -> HttpResponse:
     config, user = (
-        queries.config_of(run_named(name), request.GET.get("config", "")),
+        queries.config_of(get_run(name), request.GET.get("config", "")),
         user_of(request),
     )
     context: dict[str, Any] = {"run": config.run, "config": config, "tab": "pushes"}
     if request.method != "POST":
-        context["offers"] = siblings.preview_all(config)
+        context["offers"] = bulk.preview_all(config)
         return render(request, "pushes/all.html", context)
     chosen = [item.partition(":") for item in request.POST.getlist("push")]
     digests = {int(pk): digest for pk, _, digest in chosen if pk.isdecimal() and len(pk) < 20}
     if not digests:
         raise TailboardError("Tick at least one run.")
     reason = request.POST.get("reason", "")
-    context["results"] = siblings.push_all(config, actor=user, reason=reason, digests=digests)
+    context["results"] = bulk.push_all(config, actor=user, reason=reason, digests=digests)
     context["numbers"] = [result.push.pk for result in context["results"] if result.push]
     return render(request, "pushes/all_results.html", context)
 
@@ -119,32 +119,34 @@ def _context(request: HttpRequest, config: ConfigFile, intent: Intent) -> dict[s
         "tab": "pushes",
         "kind": intent.kind,
         "offer": offer(config, intent),
-        "approves_own": approvals.approves_own(user_of(request), config.run),
+        "approves_own": approvals.approves_own(user_of(request), config.run, config.path),
     }
 
 
-def _natural_kind(config: ConfigFile, now: sides.Sides) -> str:
-    if now.live is not None:
-        return Kind.REPO
-    return Kind.RESTORE if config.sealed_live or not config.layers else Kind.FILE
+def _default_kind(config: ConfigFile, current: sides.Sides) -> str:
+    if current.live is not None:
+        return PushKind.REPO
+    return PushKind.RESTORE if config.sealed_live or not config.layers else PushKind.FILE
 
 
 def _intent(form: QueryDict, kind: str) -> Intent:
-    if kind not in (Kind.REPO, Kind.FILE, Kind.RESTORE):
+    if kind not in (PushKind.REPO, PushKind.FILE, PushKind.RESTORE):
         raise TailboardError(f"There is no kind of push called {kind!r}.")
-    if kind != Kind.REPO or not ("chosen" in form or "key" in form):
+    if kind != PushKind.REPO or not ("chosen" in form or "key" in form):
         return Intent(kind)
     # A key that only the live file has is removed only if someone ticks it.
     removals = form.getlist("remove")
     return Intent(kind, keys=[*form.getlist("key"), *removals], prune=bool(removals))
 
 
-def _ticked(change: Any, intent: Intent) -> bool:
+def _is_ticked(change: Any, intent: Intent) -> bool:
     return change.repo is not None if intent.keys is None else change.key in intent.keys
 
 
-def _unsealed(text: str) -> Intent:
+def _decrypt_intent(text: str) -> Intent:
     try:
         return Intent.unseal(base64.b64decode(text))
     except (ValueError, TypeError, InvalidTag):
-        raise TailboardError("The proposed value did not arrive whole. Enter it again.") from None
+        raise TailboardError(
+            "The proposed value could not be read from the form. Enter it again."
+        ) from None

@@ -8,30 +8,32 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from configsync.evidence import effects
-from configsync.evidence.results import Standing
-from configsync.pushes import approvals, expiry, queries, staleness
+from configsync.evidence.queries import sentences
+from configsync.evidence.results import EvidenceStatus
+from configsync.pushes import approvals, preconditions, queries
 from configsync.pushes.models import Push
 from configsync.pushes.proposals import Offer, offer
-from configsync.pushes.states import State
+from configsync.pushes.states import PushState
 from dashboard.access import role_required, user_of
 from runs.accounts.models import Role
 from runs.audit.models import AuditEvent
 from runs.errors import TailboardError
+from runs.secrets import mask_secrets
 
-# By audit action: the words on the timeline, and their tone.
+# The label and the colour of each audit action on the push's timeline.
 _STEPS = {
     "requested": ("Requested", "quiet"),
     "approved": ("Approved", "info"),
+    "returned": ("Returned for a second person's approval", "warn"),
     "writing": ("Writing began", "quiet"),
     "interrupted": ("Interrupted", "warn"),
     "written": ("Written", "info"),
     "reloaded": ("Reload step ran", "info"),
     "reload_failed": ("Reload step failed", "bad"),
-    "confirmed": ("Confirmed", "good"),
-    "contradicted": ("Contradicted", "bad"),
+    "confirmed": ("Confirmed: the trainer applied the push", "good"),
+    "contradicted": ("Contradicted: the trainer is not using the push", "bad"),
     "awaiting_restart": ("Awaiting restart", "warn"),
-    "stale": ("Stale", "warn"),
+    "stale": ("Out of date", "warn"),
     "failed": ("Failed", "bad"),
 }
 
@@ -47,7 +49,7 @@ def live(request: HttpRequest, number: int) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def approve(request: HttpRequest, number: int) -> HttpResponse:
-    push = queries.push_numbered(number)
+    push = queries.get_push(number)
     approvals.approve(push, digest=request.POST.get("digest", ""), actor=user_of(request))
     return redirect(push)
 
@@ -55,7 +57,7 @@ def approve(request: HttpRequest, number: int) -> HttpResponse:
 @require_POST
 @role_required(Role.ADMIN)
 def reject(request: HttpRequest, number: int) -> HttpResponse:
-    push = queries.push_numbered(number)
+    push = queries.get_push(number)
     approvals.reject(push, reason=request.POST.get("reason", ""), actor=user_of(request))
     return redirect(push)
 
@@ -63,7 +65,7 @@ def reject(request: HttpRequest, number: int) -> HttpResponse:
 @require_POST
 @role_required(Role.OPERATOR)
 def cancel(request: HttpRequest, number: int) -> HttpResponse:
-    push = queries.push_numbered(number)
+    push = queries.get_push(number)
     approvals.cancel(push, actor=user_of(request))
     return redirect(push)
 
@@ -71,31 +73,39 @@ def cancel(request: HttpRequest, number: int) -> HttpResponse:
 @require_POST
 @role_required(Role.OPERATOR)
 def roll_back(request: HttpRequest, number: int) -> HttpResponse:
-    push, user = queries.push_numbered(number), user_of(request)
+    push, user = queries.get_push(number), user_of(request)
     return redirect(approvals.roll_back(push, actor=user, digest=request.POST.get("digest", "")))
 
 
 def _context(request: HttpRequest, number: int) -> dict[str, Any]:
-    push, user = queries.push_numbered(number), user_of(request)
-    verdicts = {key: push.verdicts.get(key, {}) for key in push.keys}
-    unproven = [key for key, each in verdicts.items() if each.get("state") != Standing.CONFIRMED]
-    said = effects.sentences(push.run) if push.state == State.REQUESTED else {}
+    push, user = queries.get_push(number), user_of(request)
+    results = {key: push.verdicts.get(key) for key in push.keys}
+    unconfirmed_keys = [
+        key for key, each in results.items() if not each or each.state != EvidenceStatus.CONFIRMED
+    ]
+    evidence = sentences(push.run) if push.state == PushState.REQUESTED else {}
+    second_person_run = approvals.second_person_run(push)
     return {
         "push": push,
-        "gone_quiet": push.busy_until is not None and push.busy_until < timezone.now(),
+        "is_interrupted": push.busy_until is not None and push.busy_until < timezone.now(),
         "run": push.run,
         "changes": [
-            change | {"verdict": verdicts[change["key"]], "evidence": said.get(change["key"])}
+            change | {"result": results[change["key"]], "evidence": evidence.get(change["key"])}
             for change in push.changes
         ],
-        "unproven": unproven,
-        "overdue": any(verdict.get("overdue") for verdict in verdicts.values()),
+        "unconfirmed_keys": unconfirmed_keys,
+        # Output that release 0.1.0 stored has only the config's own secrets masked.
+        "reload_output": mask_secrets(push.reload_output),
+        "overdue": any(result and result.overdue for result in results.values()),
         "timeline": [_step(event) for event in queries.timeline(push)],
-        "outlook": staleness.outlook(push) if push.state == State.REQUESTED else "",
-        "expires_at": push.requested_at + expiry.REQUEST_LIFE,
+        "stale_reason": preconditions.stale_reason(push)
+        if push.state == PushState.REQUESTED
+        else "",
+        "expires_at": push.requested_at + preconditions.REQUEST_LIFE,
         "may_approve": approvals.may_approve(user, push),
         "may_cancel": approvals.may_cancel(user, push),
-        "approves_own": approvals.approves_own(user, push.run),
+        "approves_own": user.is_admin and not second_person_run,
+        "second_person_run": second_person_run,
         "rollback": _rollback(push) if user.is_operator else None,
         "rollbacks": push.rollbacks.only("state", "rolls_back"),
     }
@@ -103,8 +113,8 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
 
 def _step(event: AuditEvent) -> dict[str, Any]:
     action = event.action.removeprefix("push.")
-    words, tone = _STEPS.get(action, (action.capitalize(), "quiet"))
-    return {"event": event, "action": action, "words": words, "tone": tone}
+    label, tone = _STEPS.get(action, (action.capitalize(), "quiet"))
+    return {"event": event, "action": action, "label": label, "tone": tone}
 
 
 def _rollback(push: Push) -> Offer | None:

@@ -9,36 +9,40 @@ from django.shortcuts import redirect, render
 from configsync.evidence import processes
 from configsync.pushes import policies
 from configsync.pushes.models import Signal
-from dashboard.access import role_required, run_named, user_of
+from dashboard.access import get_run, role_required, user_of
 from runs.accounts.models import Role, User
 from runs.errors import TailboardError
 from runs.models import Run
 
 
-def _text(label: str, help_text: str, placeholder: str) -> forms.CharField:
+def _code_field(label: str, help_text: str, placeholder: str) -> forms.CharField:
     widget = forms.TextInput({"class": "mono", "placeholder": placeholder, "autocapitalize": "off"})
     return forms.CharField(label=label, help_text=help_text, required=False, widget=widget)
 
 
 class SettingsForm(forms.Form):
     second_person = forms.BooleanField(
-        label="Require a second person",
-        help_text="An admin's own request then waits for another admin.",
+        label="Require a second person's approval",
+        help_text="A push that an admin requests must then be approved by another admin.",
         required=False,
     )
-    pid_file = _text(
-        "Pid file", "On the host. It holds the trainer's process number.", "~/train.pid"
+    pid_file = _code_field(
+        "Pid file",
+        "A file on the host that holds the process ID of the trainer to send the signal to.",
+        "~/train.pid",
     )
     signal = forms.ChoiceField(
         choices=Signal.choices,
-        help_text="The trainer must handle it: each of these ends a process that does not.",
+        help_text="Make sure that the trainer handles this signal. Each of these signals "
+        "kills a process that does not handle it.",
     )
-    command = _text(
+    command = _code_field(
         "Or a command",
-        "Run in the host's shell for up to 60 seconds. Its output is kept on the push's page.",
+        "Tailboard runs it in the host's shell for up to 60 seconds, and shows its output on the "
+        "push's page.",
         "touch /workspace/reload.flag",
     )
-    pattern = _text(
+    pattern = _code_field(
         "Process pattern",
         "A regular expression, looked for in each command line on the host. Make it match this "
         "run's trainer alone.",
@@ -48,7 +52,7 @@ class SettingsForm(forms.Form):
 
 @role_required(Role.ADMIN)
 def page(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
+    run = get_run(name)
     policy = policies.policy_of(run)
     initial = {
         "second_person": policy.second_person,
@@ -68,6 +72,11 @@ def page(request: HttpRequest, name: str) -> HttpResponse:
             return redirect("run_push_settings", run.name)
     admins = User.objects.filter(role=Role.ADMIN, is_active=True).count()
     context = {"run": run, "tab": "settings", "form": form, "only_admin": admins < 2}
+    context["second_person_runs"] = {
+        other.name
+        for config in run.configs.exclude(path="")
+        for other in policies.other_second_person_runs(run, config.path)
+    }
     return render(request, "pushes/settings.html", context)
 
 

@@ -5,19 +5,21 @@ from pathlib import Path
 
 import orjson
 from django.contrib.staticfiles import finders
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.http import content_disposition_header
 from django.utils.safestring import SafeString, mark_safe
 
-from configsync import verdicts
-from dashboard.access import run_named
-from dashboard.annotations import annotations
+from configsync.reporting import drift_status
+from dashboard.access import get_run
 from dashboard.pages.runs import plotly
-from dashboard.standing import standing_of
+from dashboard.queries.annotations import annotations
+from dashboard.queries.run_status import status_of
+from runs.alerts import incident_actions
 from runs.series import catalog, charts
 
-_MOST_CHARTS = 200
+_MAX_CHARTS = 200
 _STYLES = [
     "site/tokens.css",
     "site/layout.css",
@@ -25,7 +27,7 @@ _STYLES = [
     "runs/runs.css",
     "charts/charts.css",
 ]
-# In the order that they import each other.
+# Each module comes after those that it imports, because they are joined into one script.
 _MODULES = ["text", "scales", "marks", "figure", "report"]
 
 
@@ -38,19 +40,23 @@ def _inline(script: str) -> SafeString:
 
 
 def download(request: HttpRequest, name: str) -> HttpResponse:
-    run = run_named(name)
+    run = get_run(name)
     notes = annotations(run, "step")
     metrics = catalog.metrics(run)
     first = {*run.pinned_metrics, *notes["named"]}
     metrics.sort(key=lambda m: (m.name not in first, m.constant or m.bookkeeping))
-    drawn = charts.charts(run, [metric.name for metric in metrics[:_MOST_CHARTS]], width=500)
+    drawn = charts.charts(run, [metric.name for metric in metrics[:_MAX_CHARTS]], width=500)
     modules = "".join(_static(f"charts/{module}.js") for module in _MODULES)
+    incidents = incident_actions.listed().filter(
+        Q(run=run) | Q(run=None, host=run.host), resolved_at=None
+    )
     context = {
         "run": run,
-        "standing": standing_of(run),
-        "drift": verdicts.drift_json(run),
+        "status": status_of(run),
+        "drift": drift_status.drift_json(run),
+        "incidents": incidents.order_by("since"),
         "markers": notes["markers"],
-        "metrics": metrics[:_MOST_CHARTS],
+        "metrics": metrics[:_MAX_CHARTS],
         "metric_count": len(metrics),
         "data": orjson.loads(
             orjson.dumps({"charts": drawn, "notes": notes}, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -1,29 +1,35 @@
+"""A run's Settings tab: editing, finishing, archiving and deleting the run."""
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from dashboard.access import role_required, run_named, user_of
-from dashboard.pages.watch.forms import path_field
+from dashboard.access import get_run, role_required, user_of
+from dashboard.pages.watch.forms import HEARTBEAT_HELP, OUTPUT_HELP, path_field
 from runs import editing
-from runs.accounts import grants
 from runs.accounts.models import Role, User
-from runs.alerts import activity
 from runs.errors import TailboardError
+from runs.hosts import grants
 from runs.series.rows import whole
+from runs.spec import page_text
+from runs.status import activity
 
 
 class RunForm(forms.Form):
-    name = forms.CharField(help_text="Links to the old name stop working.")
-    tags = forms.CharField(required=False, help_text="Separated by commas.")
+    name = forms.CharField(help_text="If you rename the run, links to its old name stop working.")
+    tags = forms.CharField(required=False, help_text="Separate tags with commas.")
     notes = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
-    main_metric = path_field("Main metric", "chosen for you", "The one that the overview shows.")
-    step_budget = forms.FloatField(
-        required=False, help_text="The step at which the run is done, if its config names none."
+    main_metric = path_field(
+        "Main metric", "chosen for you", "The metric that the Runs page shows for this run."
     )
-    output_path = path_field("Output", "/workspace/train.log", "The trainer's text log.")
-    heartbeat_path = path_field("Heartbeat", help_text="A file that it touches while alive.")
+    step_budget = forms.FloatField(
+        required=False,
+        help_text="The step at which training ends. Set it if the run's config does not say.",
+    )
+    output_path = path_field("Output", "/workspace/train.log", OUTPUT_HELP)
+    heartbeat_path = path_field("Heartbeat", help_text=HEARTBEAT_HELP)
     owner = forms.ModelChoiceField(
         User.objects.order_by("name"), required=False, empty_label="Nobody"
     )
@@ -31,7 +37,7 @@ class RunForm(forms.Form):
 
 @role_required(Role.OPERATOR)
 def edit(request: HttpRequest, name: str) -> HttpResponse:
-    run, user = run_named(name), user_of(request)
+    run, user = get_run(name), user_of(request)
     grants.require_manager(user, run)
     initial = {field: getattr(run, field) for field in RunForm.base_fields}
     initial |= {
@@ -46,7 +52,7 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
             tags = form.cleaned_data["tags"].split(",")
             editing.edit(run, actor=user, **form.cleaned_data | {"tags": tags})
         except TailboardError as error:
-            form.add_error(None, str(error))
+            form.add_error(None, page_text(error))
         else:
             messages.success(request, "Saved.")
             return redirect("run_settings", run.name)
@@ -56,7 +62,7 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 @role_required(Role.OPERATOR)
 def archive(request: HttpRequest, name: str) -> HttpResponse:
-    editing.edit(run_named(name), actor=user_of(request), archived="undo" not in request.POST)
+    editing.edit(get_run(name), actor=user_of(request), archived="undo" not in request.POST)
     return redirect("run_settings", name)
 
 
@@ -64,7 +70,7 @@ def archive(request: HttpRequest, name: str) -> HttpResponse:
 @role_required(Role.OPERATOR)
 def finish(request: HttpRequest, name: str) -> HttpResponse:
     (activity.reopen if "undo" in request.POST else activity.finish)(
-        run_named(name), user_of(request)
+        get_run(name), user_of(request)
     )
     return redirect("run_settings", name)
 
@@ -73,7 +79,7 @@ def finish(request: HttpRequest, name: str) -> HttpResponse:
 @role_required(Role.OPERATOR)
 def delete(request: HttpRequest, name: str) -> HttpResponse:
     editing.delete(
-        run_named(name), actor=user_of(request), confirmation=request.POST.get("confirm", "")
+        get_run(name), actor=user_of(request), confirmation=request.POST.get("confirm", "")
     )
-    messages.success(request, f"{name} is deleted. Its files on the host are as they were.")
+    messages.success(request, f"{name} is deleted. Its files on the host were not touched.")
     return redirect("overview")

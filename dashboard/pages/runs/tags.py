@@ -13,13 +13,20 @@ from django.urls import resolve, reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import mark_safe
 
+from configsync.code import diffs
+from configsync.evidence import queries as evidence
+from configsync.models import Watch
+from configsync.reporting.flag_details import overridden_keys
 from dashboard.pages.tags import duration, state
-from dashboard.standing import standing_of
-from runs.accounts import grants
+from dashboard.queries.run_status import RunStatus, status_of
+from dashboard.queries.vitals import cost_of
+from runs.hosts import grants
+from runs.hosts.models import Host
 from runs.models import Run
 from runs.text import number
 
 register = template.Library()
+register.simple_tag(cost_of)
 
 _WIDTH, _HEIGHT, _MARGIN = 110, 26, 2
 _CHART_MODULES = [
@@ -48,26 +55,50 @@ def sparkline(values: Sequence[float]) -> str:
 
 @register.simple_tag
 def labelled_state(subject: str, name: str) -> str:
-    """With no column heading above it, "Unknown" has to say what is."""
+    """A badge with no column heading above it, where "Unknown" has to name its subject."""
     return state(name, f"{subject} unknown" if name == "unknown" else "")
 
 
+@register.simple_tag
+def drift_state(status: RunStatus) -> str:
+    if status.lacks_repo:
+        return state(status.drift, "No repo to compare with")
+    return labelled_state("Drift", status.drift)
+
+
 @register.filter
-def pace(steps_per_second: float) -> str:
+def pace(steps_per_second: float, unit: str = "step") -> str:
     if steps_per_second >= 1:
-        return f"{number(float(f'{steps_per_second:.3g}'))} steps/s"
+        return f"{number(float(f'{steps_per_second:.3g}'))} {unit}s/s"
     seconds = 1 / steps_per_second
-    return f"{seconds:.1f} s/step" if seconds < 60 else f"{duration(seconds)}/step"
+    return f"{seconds:.1f} s/{unit}" if seconds < 60 else f"{duration(seconds)}/{unit}"
 
 
 @register.inclusion_tag("runs/header.html", takes_context=True)
 def run_header(context: template.Context, run: Run) -> dict[str, Any]:
-    return {"run": run, "standing": standing_of(run), "user": context["user"]}
+    return {
+        "run": run,
+        "status": status_of(run),
+        "user": context["user"],
+        "tab": context.get("tab"),
+    }
+
+
+@register.inclusion_tag("code/summary.html")
+def launch_summary(run: Run) -> dict[str, Any]:
+    """What "in sync" does not cover: the code, the flags, and commits that are not seen."""
+    return {
+        "run": run,
+        "code": diffs.code_of(run),
+        "flagged": overridden_keys(run),
+        "unread": evidence.maybe_unread(run),
+        "uses_host_clone": Watch.objects.filter(run=run, repo__host__isnull=False).exists(),
+    }
 
 
 @register.simple_tag(takes_context=True)
 def run_tabs(context: template.Context, run: Run) -> list[tuple[str, str]]:
-    names = ["drift", "pushes", "incidents", "history", "rules", "output", "logs"]
+    names = ["drift", "code", "pushes", "incidents", "history", "rules", "output", "vitals", "logs"]
     if grants.may_manage(context["user"], run):
         names.append("settings")
     others = [(name, reverse(f"run_{name}", args=[run.name])) for name in names]
@@ -75,14 +106,14 @@ def run_tabs(context: template.Context, run: Run) -> list[tuple[str, str]]:
 
 
 @register.simple_tag(takes_context=True)
-def panel(context: template.Context, url_name: str, run: Run, **query: str) -> str:
-    """A part of the page that another view draws: there at once, and then kept current."""
-    view, args, kwargs = resolve(unquote(reverse(url_name, args=[run.name])))
+def panel(context: template.Context, url_name: str, owner: Run | Host, **query: str) -> str:
+    """Embed another view's HTML in the page, which then polls that view to keep it current."""
+    view, args, kwargs = resolve(unquote(reverse(url_name, args=[owner.name])))
     request = copy(context["request"])
     request.method, request.GET = "GET", QueryDict(urlencode(query))
-    drawn = view(request, *args, **kwargs).content.decode()
-    url = reverse(url_name, args=[run.name], query=query)
-    return format_html('<div class="stack" data-live="{}">{}</div>', url, mark_safe(drawn))
+    html = view(request, *args, **kwargs).content.decode()
+    url = reverse(url_name, args=[owner.name], query=query)
+    return format_html('<div class="stack" data-live="{}">{}</div>', url, mark_safe(html))
 
 
 @register.simple_tag

@@ -37,10 +37,10 @@ export class Board {
     this.dialog.addEventListener("close", () => view.full && update({ full: null }));
     this.more = moreButton(() => {
       this.#sectionLimit += SECTIONS_AT_ONCE;
-      this.lay();
+      this.layOut();
     });
     this.empty = element("p", { className: "card empty muted" });
-    onChange(["q", "log", "full", "pin"], () => this.lay());
+    onChange(["q", "log", "full", "pin"], () => this.layOut());
     onChange(["x", "from", "to", "smooth", "calm", "log"], () => this.refresh());
     document.addEventListener("themechange", () => this.refresh());
   }
@@ -55,11 +55,11 @@ export class Board {
       section.count = element("span", { className: "muted small" });
       section.more = moreButton(() => {
         section.limit += 2 * CARDS_AT_ONCE;
-        this.lay();
+        this.layOut();
       });
       const summary = element("summary", {}, element("h2", {}, title), section.count);
       section.box = element("details", { className: "section", open: !folded }, summary, section.grid, section.more);
-      summary.addEventListener("click", () => setTimeout(() => this.lay()));
+      summary.addEventListener("click", () => setTimeout(() => this.layOut()));
       this.#sections.set(key, section);
     }
     return this.#sections.get(key);
@@ -71,7 +71,7 @@ export class Board {
     return this.#charts.get(metric.name);
   }
 
-  lay() {
+  layOut() {
     const { metrics, pinned, main, notes } = this.source;
     const focused = document.activeElement;
     const all = sections(metrics, { search: view.search, pinned, main, named: new Set(notes.named) });
@@ -95,10 +95,10 @@ export class Board {
     arrange(this.root, all.length ? [...boxes, this.more] : [this.empty]);
     // Pinning moves a card, which would drop the focus.
     if (focused.isConnected && document.activeElement !== focused) focused.focus();
-    this.#layFullScreen();
+    this.#layOutFullScreen();
   }
 
-  #layFullScreen() {
+  #layOutFullScreen() {
     const metric = this.source.metrics.find(({ name }) => name === view.full);
     if (this.#full?.name !== metric?.name) {
       this.#full?.dispose();

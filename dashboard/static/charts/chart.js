@@ -1,11 +1,12 @@
 // One metric's card: it fetches and draws only while it is in view.
-import { tolerate } from "../site/server.js";
-import { inTurn, plotly } from "./drawing.js";
+import { Lost, tolerate } from "../site/server.js";
+import { queueDraw, plotly } from "./drawing.js";
 import { figure } from "./figure.js";
 import { unplottedX } from "./scales.js";
 import { element, escaped, number } from "./text.js";
 import { toggle, update, view } from "./view.js";
 
+const RETRY_SECONDS = 3;
 const charts = new WeakMap();
 export const inView = new Set();
 
@@ -67,9 +68,11 @@ export class Chart {
     if (streak) {
       badge.className = `streak badge ${streak.firing ? "bad" : "warn"}`;
       badge.textContent = `${streak.name}: ${Math.min(streak.rows, streak.needed)} of ${streak.needed} rows`;
+      badge.title = `This rule alerts once its condition has been true for ${streak.needed} rows in a row.`;
     }
     const range = metric.min == null ? "" : `, from ${number(metric.min)} to ${number(metric.max)}`;
-    this.frame.ariaLabel = `${name}: ${number(metric.count)} points${range}, latest ${metric.latest}`;
+    const figures = `${number(metric.count)} points${range}, latest ${metric.latest}`;
+    this.frame.ariaLabel = source.runs.length > 1 ? `${name} in the compared runs` : `${name}: ${figures}`;
   }
 
   dispose() {
@@ -84,10 +87,10 @@ export class Chart {
   #request() {
     // Rounded, so that a small change of size fetches nothing.
     const width = Math.ceil(this.frame.clientWidth / 200) * 200 || 400;
-    return { axis: view.axis, zoom: view.zoom, smoothing: view.smoothing, width };
+    return { axis: this.source.axis ?? view.axis, zoom: view.zoom, smoothing: view.smoothing, width };
   }
 
-  /** Fetch again if the rows or the view have changed; in any case show the present look. */
+  /** Fetch again if the rows or the view have changed; otherwise only redraw. */
   async refresh() {
     if (!inView.has(this) || this.#fetching) return;
     const request = this.#request();
@@ -96,7 +99,10 @@ export class Chart {
     this.#fetching = true;
     await this.#fetch(request).then(() => (this.#fetched = wanted), (error) => {
       tolerate(error);
-      this.#say(error.message);
+      this.#fetched = null;
+      this.#showMessage(error.message);
+      // A run that gets no more rows would otherwise keep this message for good.
+      if (error instanceof Lost) setTimeout(() => this.refresh(), RETRY_SECONDS * 1000);
     });
     this.#fetching = false;
     if (wanted === this.#fetched) this.refresh();
@@ -110,32 +116,33 @@ export class Chart {
     lines.forEach((line, index) => (line.smoothed = earlier[index]?.smoothed));
     this.#lines = { lines, request };
     const hasPoints = lines.some((line) => line.x.length || Object.keys(line.nonFinite).length);
-    this.#say(hasPoints ? "" : "No points here on this axis.");
+    const absent = this.source.emptyMessage ?? "This metric has no points on this X axis. Choose another axis.";
+    this.#showMessage(hasPoints ? "" : request.zoom ? "No points in this range. Reset the zoom to see them all." : absent);
     this.draw();
     const smoothed = await smoothing;
     if (!smoothed || !this.#lines) return;
     this.#lines = { request, lines: lines.map((line, index) => ({ ...line, smoothed: smoothed[index] })) };
   }
 
-  #say(words) {
-    this.card.querySelector(".trouble").textContent = words;
+  #showMessage(text) {
+    this.card.querySelector(".trouble").textContent = text;
   }
 
   #figure(size) {
     const { lines, request } = this.#lines;
     const notes = this.source.notes.axis === request.axis ? this.source.notes : {};
-    const look = { ...request, ...size, log: view.all("log").includes(this.name), calm: view.calm };
-    return figure(this.name, lines, notes, look);
+    const options = { ...request, ...size, log: view.all("log").includes(this.name), ignoreOutliers: view.ignoreOutliers };
+    return figure(this.name, lines, notes, options);
   }
 
   draw() {
-    inTurn(this, async (Plotly) => {
+    queueDraw(this, async (Plotly) => {
       if (!this.#lines || !inView.has(this) || !this.frame.clientWidth) return;
       // Redrawing under a held pointer would drop the zoom box that it is dragging.
       if (this.plot._dragging) return;
       const size = { width: this.frame.clientWidth, height: this.frame.clientHeight };
-      const look = [size, view.all("log").includes(this.name), view.calm, document.documentElement.dataset.theme];
-      const state = [this.#lines, this.source.notes, JSON.stringify(look)];
+      const options = [size, view.all("log").includes(this.name), view.ignoreOutliers, document.documentElement.dataset.theme];
+      const state = [this.#lines, this.source.notes, JSON.stringify(options)];
       if (this.drawn?.every((part, index) => part === state[index])) return;
       await Plotly.react(this.plot, this.#figure(size));
       if (!this.drawn) this.#listen();
@@ -148,7 +155,7 @@ export class Chart {
     this.plot.on("plotly_relayout", (change) => {
       const ends = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
       if (ends.includes(undefined)) return;
-      const [from, to] = ends.map((end) => Number(unplottedX(end, view.axis).toPrecision(13)));
+      const [from, to] = ends.map((end) => Number(unplottedX(end, this.source.axis ?? view.axis).toPrecision(13)));
       update({ from, to });
     });
     // Inside the axes Plotly takes the pointer, and the browser's own event never comes.

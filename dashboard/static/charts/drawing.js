@@ -1,4 +1,4 @@
-// Loads Plotly, and lets the charts draw one at a time, so that the page answers in between.
+// Loads Plotly, and lets the charts draw one at a time, so that the page stays responsive.
 
 export const plotly = new Promise((resolve, reject) => {
   const src = document.getElementById("plotly-script").href;
@@ -22,7 +22,7 @@ async function drain() {
 }
 
 /** A chart that is already waiting keeps its turn, and draws only its latest state. */
-export function inTurn(chart, draw) {
+export function queueDraw(chart, draw) {
   waiting.set(chart, draw);
   if (!busy) drain();
 }

@@ -1,8 +1,9 @@
 // One metric's lines as a Plotly figure. Pages and the standalone report both draw with this.
-import { boundLines, marks } from "./marks.js";
+import { LEFT_MARGIN, boundLines, marks } from "./marks.js";
 import { NON_FINITE_AXIS, colours, faded, plottedX, yRange } from "./scales.js";
 import { escaped } from "./text.js";
 
+const RIGHT_MARGIN = 14;
 const PLOT_CONFIG = {
   displayModeBar: false,
   showSendToCloud: false,
@@ -26,7 +27,7 @@ export function lineOf(chart, style) {
 
 function band(x, line, colour) {
   if (!line.low) return [];
-  const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", connectgaps: true };
+  const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", connectgaps: !line.hasGaps };
   return [
     { ...edge, y: line.low },
     // The outline keeps a spike visible where its bucket is thinner than a pixel.
@@ -46,7 +47,7 @@ function nonFinite(line, place, palette) {
 function superseded({ superseded: points }, place, palette) {
   if (!points?.x.length) return [];
   const marker = { size: 3.5, color: faded(palette.muted, 0.55) };
-  const hovertemplate = "%{y:.6~g} superseded<extra></extra>";
+  const hovertemplate = "%{y:.6~g} (replaced after a resume)<extra></extra>";
   return [{ x: place(points.x), y: points.y, mode: "markers", marker, name: "superseded", hovertemplate }];
 }
 
@@ -56,7 +57,7 @@ function traces(line, { axis, palette }, alone) {
   const x = place(line.x);
   const sparse = line.y.filter((y) => y != null).length <= 30;
   const main = {
-    x, y: line.y, name: escaped(line.name), connectgaps: true,
+    x, y: line.y, name: escaped(line.name), connectgaps: !line.hasGaps,
     mode: sparse ? "lines+markers" : "lines",
     marker: { size: 5, color: faded(colour, line.smoothed ? 0.5 : 1) },
     line: { color: faded(colour, line.smoothed ? 0.28 : 1), width: line.smoothed ? 1 : 1.5, dash: line.dash },
@@ -85,23 +86,23 @@ function xEnds(lines, markers, zoom) {
   return sorted[0] === sorted.at(-1) ? [sorted[0] - 1, sorted[0] + 1] : [sorted[0], sorted.at(-1)];
 }
 
-/** `look` holds the axis, the zoom, `log`, `calm` (ignore outliers) and the size. */
-export function figure(metric, lines, notes, look) {
+/** `options` holds the axis, the zoom, `log`, `ignoreOutliers` and the size. */
+export function figure(metric, lines, notes, options) {
   const palette = colours();
-  const ends = xEnds(lines, notes.markers ?? [], look.zoom);
-  const frame = { ...look, palette, ends };
+  const ends = xEnds(lines, notes.markers ?? [], options.zoom);
+  const frame = { ...options, palette, ends, plotWidth: options.width - LEFT_MARGIN - RIGHT_MARGIN };
   const bounds = boundLines(notes.bounds ?? [], metric);
-  const range = yRange(lines, bounds.map(({ value }) => value), look);
+  const range = yRange(lines, bounds.map(({ value }) => value), options);
   const alone = lines.length === 1;
-  const spare = look.zoom ? 0 : (ends[1] - ends[0]) * 0.015;
+  const spare = options.zoom ? 0 : (ends[1] - ends[0]) * 0.015;
   const plain = { gridcolor: palette.line, zeroline: false, automargin: false, tickfont: { size: 10.5 } };
   return {
     data: lines.flatMap((line) => traces(line, frame, alone)),
     layout: {
       ...marks(notes, bounds, alone ? lines[0].resumes : [], frame),
-      width: look.width,
-      height: look.height,
-      margin: { l: 48, r: 14, t: notes.markers?.length > 1 ? 28 : 16, b: look.axis === "time" ? 36 : 24 },
+      width: options.width,
+      height: options.height,
+      margin: { l: LEFT_MARGIN, r: RIGHT_MARGIN, t: notes.markers?.length > 1 ? 28 : 16, b: options.axis === "time" ? 36 : 24 },
       paper_bgcolor: palette.surface,
       plot_bgcolor: palette.surface,
       font: { family: palette.font, color: palette.muted },
@@ -112,16 +113,16 @@ export function figure(metric, lines, notes, look) {
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       xaxis: {
         ...plain,
-        type: look.axis === "time" ? "date" : "linear",
-        range: [ends[0] - spare, ends[1] + spare].map((x) => plottedX(x, look.axis)),
-        showgrid: false, showline: true, linecolor: palette["line-strong"], nticks: Math.max(4, look.width / 75),
-        exponentformat: "SI", hoverformat: look.axis === "time" ? "%Y-%m-%d %H:%M:%S" : ",.12~r",
-        ticksuffix: look.axis === "elapsed" ? " s" : "",
+        type: options.axis === "time" ? "date" : "linear",
+        range: [ends[0] - spare, ends[1] + spare].map((x) => plottedX(x, options.axis)),
+        showgrid: false, showline: true, linecolor: palette["line-strong"], nticks: Math.max(4, options.width / 75),
+        exponentformat: "SI", hoverformat: options.axis === "time" ? "%Y-%m-%d %H:%M:%S" : ",.12~r",
+        ticksuffix: options.axis === "elapsed" ? " s" : "",
         spikecolor: palette.muted, spikethickness: -1, spikedash: "solid",
       },
       yaxis: {
         ...plain,
-        type: look.log ? "log" : "linear",
+        type: options.log ? "log" : "linear",
         range,
         // With no finite value, Plotly would invent a scale.
         visible: Boolean(range),

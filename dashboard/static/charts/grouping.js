@@ -1,7 +1,7 @@
 // Sorts metrics into the sections of a page.
 
 // Names such as `task_0001` get a section only where they would crowd out the others.
-const CROWD = 13;
+const MIN_SHARING_A_PREFIX = 13;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 
 const isFolded = (metric, named) => !named.has(metric.name) && (metric.constant || metric.bookkeeping);
@@ -12,7 +12,7 @@ function prefixes(names) {
   for (const name of names) if (!name.includes("/")) sharing.set(stem(name), (sharing.get(stem(name)) ?? 0) + 1);
   return (name) => {
     if (name.indexOf("/") > 0) return name.split("/")[0];
-    return stem(name) && sharing.get(stem(name)) >= CROWD ? stem(name) : "";
+    return stem(name) && sharing.get(stem(name)) >= MIN_SHARING_A_PREFIX ? stem(name) : "";
   };
 }
 

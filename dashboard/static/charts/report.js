@@ -8,8 +8,8 @@ const drawing = new IntersectionObserver((entries) => {
   for (const { target } of entries.filter(({ isIntersecting }) => isIntersecting)) {
     drawing.unobserve(target);
     const chart = charts[frames.indexOf(target)];
-    const look = { axis: "step", width: target.clientWidth, height: target.clientHeight };
-    const drawn = figure(chart.metric, [lineOf(chart)], notes, look);
+    const options = { axis: "step", width: target.clientWidth, height: target.clientHeight };
+    const drawn = figure(chart.metric, [lineOf(chart)], notes, options);
     Plotly.newPlot(target.firstElementChild, { ...drawn, config: { ...drawn.config, doubleClick: "reset" } });
   }
 }, { rootMargin: "600px" });

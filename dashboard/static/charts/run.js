@@ -1,6 +1,7 @@
 // A run's charts, with its config changes on them.
-import { getJSON, poll, tolerate } from "../site/server.js";
-import { showShift } from "./shift.js";
+import { getJSON, poll, refreshPart, tolerate } from "../site/server.js";
+import { showFailure } from "../site/staleness.js";
+import { showBeforeAndAfter } from "./before_after.js";
 import { apiPath } from "./source.js";
 import { setup, source, started } from "./start.js";
 import { element, shortened } from "./text.js";
@@ -15,8 +16,8 @@ function markerButton(marker) {
   const changes = shortened(marker.changes.join(", "), 90);
   const className = `small ${marker.kind === "push" ? "good" : "warn"}`;
   const onclick = () => update({ marker: marker.id });
-  const words = `${marker.title}: ${changes}`;
-  return element("button", { type: "button", className, onclick }, words);
+  const text = `${marker.title}: ${changes}`;
+  return element("button", { type: "button", className, onclick }, text);
 }
 
 function listMarkers() {
@@ -32,7 +33,7 @@ function listMarkers() {
   }
   if (spans.length) {
     const swatch = element("span", { className: "swatch" });
-    parts.push(element("span", { className: "check muted" }, swatch, "Trained on drifted values"));
+    parts.push(element("span", { className: "check muted" }, swatch, "Live config differed from the repo"));
   }
   const shown = parts.map((part) => part.textContent).join("");
   if (shown !== strip.textContent) strip.replaceChildren(...parts);
@@ -45,16 +46,20 @@ async function annotate() {
   source.notes = notes;
   listMarkers();
   await started;
-  source.announce();
+  source.notify();
 }
 
 function openMarker() {
   const marker = source.notes.markers?.find(({ id }) => id === view.marker);
-  if (marker) showShift(run, marker).catch(tolerate);
+  if (!marker) return;
+  showBeforeAndAfter(run, marker).catch((error) => {
+    tolerate(error);
+    showFailure(`The change could not be shown. ${error.message}`);
+  });
 }
 
-onChange(["x"], () => annotate().catch(tolerate));
+onChange(["x"], () => refreshPart(strip, annotate));
 onChange(["marker"], openMarker);
-await annotate().catch(tolerate);
+await refreshPart(strip, annotate);
 openMarker();
-poll(2, annotate);
+poll(strip, 2, annotate);

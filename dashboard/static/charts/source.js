@@ -1,5 +1,6 @@
 // The runs on a page of charts: their metrics and lines, kept current.
-import { getJSON, poll, sendJSON, tolerate } from "../site/server.js";
+import { getJSON, poll, refreshPart, sendJSON, tolerate } from "../site/server.js";
+import { showFailure } from "../site/staleness.js";
 import { lineOf } from "./figure.js";
 import { number } from "./text.js";
 import { toggle, view } from "./view.js";
@@ -15,7 +16,7 @@ function merged(catalogs) {
   for (const metric of catalogs.flatMap(({ items }) => items)) {
     const other = metrics.get(metric.name);
     const constant = metric.constant && (!other || (other.constant && other.last === metric.last));
-    const latest = metric.turned_non_finite || !metric.count ? "not finite" : number(metric.last);
+    const latest = metric.turned_non_finite || !metric.count ? "NaN or ±∞" : number(metric.last);
     metrics.set(metric.name, { ...metric, constant, latest });
   }
   return [...metrics.values()];
@@ -43,13 +44,22 @@ export class Source extends EventTarget {
   }
 
   togglePin(name) {
-    if (!this.savesPins) return toggle("pin", name);
-    this.savedPins = eitherButNotBoth(this.savedPins, [name]);
-    this.announce();
-    sendJSON("PATCH", apiPath(this.runs[0]), { pinned_metrics: this.savedPins }).catch(tolerate);
+    // What a link pinned or unpinned is undone in the address, and the saved pins stay as they are.
+    if (!this.savesPins || view.all("pin").includes(name)) return toggle("pin", name);
+    this.#flipSavedPin(name);
+    sendJSON("PATCH", apiPath(this.runs[0]), { pinned_metrics: this.savedPins }).catch((error) => {
+      tolerate(error);
+      this.#flipSavedPin(name);
+      showFailure(`The pin was not saved. ${error.message}`);
+    });
   }
 
-  announce() {
+  #flipSavedPin(name) {
+    this.savedPins = eitherButNotBoth(this.savedPins, [name]);
+    this.notify();
+  }
+
+  notify() {
     this.dispatchEvent(new Event("change"));
   }
 
@@ -75,14 +85,14 @@ export class Source extends EventTarget {
   async #list() {
     this.metrics = merged(await this.#each("metrics", { limit: 100_000 }));
     this.#listedAt = performance.now();
-    this.announce();
+    this.notify();
   }
 
   async #check() {
     const version = (await getJSON("/api/v1/version", { run: this.runs.map(({ name }) => name) })).version;
     if (version !== this.version) {
       this.version = version;
-      this.announce();
+      this.notify();
     }
     // A long list of metrics is costly, and only gives new names and the latest values.
     const due = performance.now() - this.#listedAt > this.metrics.length * 5;
@@ -92,9 +102,10 @@ export class Source extends EventTarget {
     }
   }
 
-  async follow(version) {
+  /** `part` is the element that shows these runs. */
+  async follow(version, part) {
     this.version = version;
-    await this.#list().then(() => (this.#listed = version), tolerate);
-    poll(0.5, () => this.#check());
+    await refreshPart(part, () => this.#list().then(() => (this.#listed = version)));
+    poll(part, 0.5, () => this.#check());
   }
 }

@@ -9,7 +9,7 @@ const board = new Board(document.getElementById("board"), source);
 
 source.addEventListener("change", () => {
   offerAxes(source.metrics);
-  board.lay();
+  board.layOut();
   board.refresh();
 });
-export const started = source.follow(setup.version);
+export const started = source.follow(setup.version, board.root);

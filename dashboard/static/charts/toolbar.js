@@ -1,4 +1,5 @@
 // Ties the toolbar's controls to the view.
+import { plottedX } from "./scales.js";
 import { element } from "./text.js";
 import { onChange, update, view } from "./view.js";
 
@@ -12,12 +13,29 @@ function showSmoothing() {
   smooth.ariaValueText = form.querySelector("output").value = view.smoothing || "off";
 }
 
+/** Seconds since 1970 as a date field takes them: in local time, like the axis. */
+const localTime = (seconds) => plottedX(seconds, "time")?.slice(0, 19) ?? "";
+
+function writtenZoom([start, end]) {
+  if (view.axis === "time") return [Math.floor(start), Math.ceil(end)].map(localTime);
+  return [start, end].map((value) => (Math.abs(value) > 100 ? Math.round(value) : +value.toPrecision(4)));
+}
+
+const typedEnd = (field) => (view.axis === "time" ? new Date(field.value) / 1000 : field.valueAsNumber);
+
 function showZoom() {
-  [from.value, to.value] = view.zoom?.map((end) => (Math.abs(end) > 100 ? Math.round(end) : +end.toPrecision(4))) ?? ["", ""];
+  const kind = view.axis === "time" ? { type: "datetime-local", step: "1" } : { type: "number", step: "any" };
+  const values = view.zoom ? writtenZoom(view.zoom) : ["", ""];
+  [from, to].forEach((field, index) => {
+    if (field.type !== kind.type) Object.assign(field, kind);
+    // Setting a date field while it is being typed in would start its current part over.
+    const isTyped = field === document.activeElement && typedEnd(field) === view.zoom?.[index];
+    if (!isTyped) field.value = values[index];
+  });
   whole.hidden = !view.zoom;
 }
 
-/** Offer each rising metric as an x axis. */
+/** Offer each metric that never decreases as an x axis. */
 export function offerAxes(metrics) {
   const group = x.querySelector("optgroup");
   const wanted = metrics.filter(({ rising }) => rising).slice(0, 50).map(({ name }) => `metric:${name}`);
@@ -31,7 +49,7 @@ export function offerAxes(metrics) {
 
 q.value = view.search;
 x.value = view.axis;
-calm.checked = view.calm;
+calm.checked = view.ignoreOutliers;
 smooth.max = WEIGHTS.length - 1;
 showSmoothing();
 showZoom();
@@ -47,7 +65,7 @@ calm.addEventListener("change", () => update({ calm: calm.checked }));
 whole.addEventListener("click", () => update({ from: null, to: null }));
 for (const end of [from, to]) {
   end.addEventListener("change", () => {
-    if (from.value && to.value && +from.value < +to.value) update({ from: from.value, to: to.value });
+    if (typedEnd(from) < typedEnd(to)) update({ from: typedEnd(from), to: typedEnd(to) });
   });
 }
 form.addEventListener("submit", (event) => event.preventDefault());

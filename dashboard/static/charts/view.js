@@ -1,4 +1,4 @@
-// What is being looked at. All of it lives in the address, so that a view can be shared.
+// The chart options. They are all kept in the URL, so that a view can be shared as a link.
 
 const query = new URLSearchParams(location.search);
 const numberAt = (name) => (query.get(name) && Number.isFinite(+query.get(name)) ? +query.get(name) : null);
@@ -7,7 +7,7 @@ export const view = {
   get search() { return query.get("q") ?? ""; },
   get axis() { return query.get("x") ?? "step"; },
   get smoothing() { return Math.min(Math.max(numberAt("smooth") ?? 0, 0), 0.999); },
-  get calm() { return query.has("calm"); },
+  get ignoreOutliers() { return query.has("calm"); },
   get full() { return query.get("full"); },
   get marker() { return query.get("marker"); },
   get zoom() {

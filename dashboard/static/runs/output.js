@@ -1,5 +1,6 @@
 // The trainer's text log: it follows the end until the reader scrolls up.
 import { getJSON, poll } from "../site/server.js";
+import { tracebackGrouper } from "./tracebacks.js";
 
 const KEPT_LINES = 10_000;
 const TONES = [
@@ -14,15 +15,26 @@ let after = 0;
 
 const following = () => follow.ariaPressed === "true";
 const toEnd = () => following() && box.scrollTo(0, box.scrollHeight);
-const applyFilter = (line) => {
-  line.hidden = !line.textContent.toLowerCase().includes(filter.value.toLowerCase());
-};
+
+// The lines that are shown or hidden together: a whole traceback, or else one line.
+const groups = new WeakMap();
+const groupOf = tracebackGrouper();
+
+function applyFilter(changed) {
+  const wanted = filter.value.toLowerCase();
+  for (const group of new Set([...changed].map((line) => groups.get(line)))) {
+    const hidden = !group.some((line) => line.textContent.toLowerCase().includes(wanted));
+    for (const line of group) line.hidden = hidden;
+  }
+}
 
 function lineOf(text) {
   const line = document.createElement("div");
   line.textContent = text;
   line.className = TONES.find(([, pattern]) => pattern.test(text))?.[0] ?? "";
-  applyFilter(line);
+  const group = groupOf(text);
+  group.push(line);
+  groups.set(line, group);
   return line;
 }
 
@@ -30,10 +42,12 @@ async function update() {
   const run = encodeURIComponent(box.dataset.run);
   const reply = await getJSON(`/api/v1/runs/${run}/output`, { after });
   after = reply.lines.at(-1)?.id ?? after;
-  lines.append(...reply.lines.map(({ text }) => lineOf(text)));
+  const added = reply.lines.map(({ text }) => lineOf(text));
+  applyFilter(added);
+  lines.append(...added);
   for (let extra = lines.childElementCount - KEPT_LINES; extra > 0; extra--) lines.firstChild.remove();
   unfinished.textContent = reply.unfinished;
-  problem.textContent = reply.error || (after || reply.unfinished ? "" : "Nothing is printed yet.");
+  problem.textContent = reply.error || (after || reply.unfinished ? "" : "The trainer has printed nothing to this file yet.");
   problem.hidden = !problem.textContent;
   toEnd();
 }
@@ -42,7 +56,7 @@ filter.value = new URLSearchParams(location.search).get("q") ?? "";
 filter.addEventListener("input", () => {
   const query = filter.value && `?${new URLSearchParams({ q: filter.value })}`;
   history.replaceState(null, "", location.pathname + query);
-  for (const line of lines.children) applyFilter(line);
+  applyFilter(lines.children);
   toEnd();
 });
 box.addEventListener("scroll", () => {
@@ -52,4 +66,4 @@ follow.addEventListener("click", () => {
   follow.ariaPressed = String(!following());
   toEnd();
 });
-poll(1, update, { now: true });
+poll(box, 1, update, { now: true });

@@ -1,28 +1,44 @@
-// Requests to Tailboard, the banner for when they fail, and polling that rests in a hidden tab.
+// Requests to Tailboard, and polling that pauses while the tab is hidden.
+import { markCurrent, markStale } from "./staleness.js";
 
 class Refused extends Error {}
-class Lost extends Error {}
+export class Lost extends Error {}
 
-function showLost(lost) {
-  document.getElementById("server-lost").hidden = !lost;
+const csrfToken = () => document.body.dataset.csrf;
+
+function detailOf(text) {
+  try {
+    const { detail } = JSON.parse(text);
+    return typeof detail === "string" ? detail : "";
+  } catch {
+    return "";
+  }
 }
 
-export const csrfToken = () => document.body.dataset.csrf;
+/** The error for a failed request. A status of 0 means that no answer came. */
+function failureOf(status, text) {
+  const detail = detailOf(text);
+  if (!status || status > 501) return new Lost(detail || "Tailboard does not answer.");
+  if (!detail) return new Refused(`The request was refused with status ${status}.`);
+  return new Refused(status === 404 ? `${detail} It may have been renamed or deleted.` : detail);
+}
 
 async function request(url, options = {}) {
-  const headers = { "HX-Request": "true", "X-CSRFToken": csrfToken(), ...options.headers };
-  const sent = fetch(url, { ...options, headers, signal: AbortSignal.timeout(30_000) });
+  const headers = { "X-Page-Script": "true", "X-CSRFToken": csrfToken(), ...options.headers };
+  // A POST may wait for a host or for git.
+  const signal = AbortSignal.timeout(options.method === "POST" ? 120_000 : 30_000);
+  const sent = fetch(url, { ...options, headers, redirect: "manual", signal });
   const [response, text] = await sent.then(async (got) => [got, await got.text()]).catch(() => []);
-  const lost = !response || response.status > 501;
-  showLost(lost);
-  if (lost) throw new Lost("Tailboard does not answer.");
-  if (response.status === 401 || response.headers.has("HX-Refresh")) location.reload();
+  if (!response) throw failureOf(0);
+  // A proxy's sign-in page, for example, must not be shown as if it were the answer.
+  if (response.type === "opaqueredirect") throw new Refused("The request was redirected. Reload the page.");
+  if (response.status === 401) location.reload();
   if (response.ok) return text;
-  const { detail } = text.startsWith("{") ? JSON.parse(text) : {};
-  throw new Refused(typeof detail === "string" ? detail : response.statusText);
+  throw failureOf(response.status, text);
 }
 
 export const getText = (url) => request(url);
+export const postForText = (url, fields) => request(url, { method: "POST", body: new URLSearchParams(fields) });
 
 export async function getJSON(path, parameters = {}) {
   const query = new URLSearchParams();
@@ -37,21 +53,34 @@ export async function sendJSON(method, path, body) {
   return JSON.parse(await request(path, { method, headers, body: JSON.stringify(body) }));
 }
 
-/** For `catch`: a failed request is shown by the banner or tried again; a bug is not hidden. */
+const isFailedRequest = (error) => error instanceof Lost || error instanceof Refused;
+
+/** For `catch`: the caller shows a failed request or tries it again; a bug is not hidden. */
 export function tolerate(error) {
-  if (!(error instanceof Lost || error instanceof Refused)) throw error;
+  if (!isFailedRequest(error)) throw error;
+}
+
+/** Run `work`, which refreshes `part` of the page, and mark the part as out of date if it fails. */
+export async function refreshPart(part, work) {
+  try {
+    await work();
+    markCurrent(part);
+  } catch (error) {
+    if (!isFailedRequest(error)) reportError(error);
+    markStale(part, isFailedRequest(error) ? error.message : "The page's script had an error. Reload the page.");
+  }
 }
 
 const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 const shown = () =>
   new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 
-/** Call `work` again and again, never two at once, and not while the tab is hidden. */
-export async function poll(seconds, work, { now = false } = {}) {
+/** Refresh `part` with `work` again and again, never two at once, and not while the tab is hidden. */
+export async function poll(part, seconds, work, { now = false } = {}) {
   if (!now) await sleep(seconds);
   for (;;) {
     while (document.hidden) await shown();
-    await work().catch(tolerate).catch(reportError);
+    await refreshPart(part, work);
     await sleep(seconds);
   }
 }

@@ -1,30 +1,60 @@
-// What every page does: live panels, confirmations, copy buttons and local times.
+// What every page does: live panels, previews, confirmations, copy buttons and local times.
 import { morph } from "./morph.js";
-import { csrfToken, getText, poll, tolerate } from "./server.js";
+import { getText, poll, postForText, refreshPart } from "./server.js";
 
-export async function refresh(panel) {
-  const url = panel.dataset.live;
-  const markup = await getText(url);
-  if (url !== panel.dataset.live) return;
+const TYPING_PAUSE_MS = 250;
+const latestReplies = new WeakMap();
+
+/** Fill `part` with a reply's element of the same id, or else all of it. A later request wins. */
+async function fill(part, reply) {
+  latestReplies.set(part, reply);
   const parsed = document.createElement("template");
-  parsed.innerHTML = markup;
-  morph(panel, parsed.content);
-  htmx.process(panel);
+  parsed.innerHTML = await reply;
+  if (latestReplies.get(part) !== reply) return;
+  morph(part, (part.id && parsed.content.getElementById(part.id)) || parsed.content);
 }
 
 for (const panel of document.querySelectorAll("[data-live]")) {
-  const seconds = Number(panel.dataset.every ?? 2);
-  poll(seconds, () => refresh(panel), { now: !panel.firstElementChild });
-  panel.addEventListener("refresh", () => refresh(panel).catch(tolerate));
+  const refresh = () => fill(panel, getText(panel.dataset.live));
+  poll(panel, Number(panel.dataset.every ?? 2), refresh, { now: !panel.firstElementChild });
+  panel.addEventListener("refresh", () => refreshPart(panel, refresh));
 }
 
-document.addEventListener("htmx:configRequest", (event) => {
-  event.detail.headers["X-CSRFToken"] = csrfToken();
+// What costs a connection to a host is fetched once, when its section is open.
+for (const part of document.querySelectorAll("details [data-load]")) {
+  const section = part.closest("details");
+  const load = () => section.open && !latestReplies.has(part) && refreshPart(part, () => fill(part, getText(part.dataset.load)));
+  section.addEventListener("toggle", load);
+  load();
+}
+
+function update({ dataset }, reply) {
+  const part = document.getElementById(dataset.updates);
+  if (part.dataset.load) part.closest("details").open = true;
+  return refreshPart(part, () => fill(part, reply).then(() => (part.hidden = false)));
+}
+
+let previewTimer;
+document.addEventListener("input", ({ target }) => {
+  const control = target.closest("[data-preview]");
+  if (!control) return;
+  const names = control.dataset.fields.split(" ");
+  const query = new URLSearchParams([...new FormData(target.form)].filter(([name]) => names.includes(name)));
+  clearTimeout(previewTimer);
+  const pause = target.type === "checkbox" ? 0 : TYPING_PAUSE_MS;
+  previewTimer = setTimeout(() => update(control, getText(`${control.dataset.preview}?${query}`)), pause);
 });
 
-document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+document.addEventListener("submit", async (event) => {
+  const { target: form, submitter } = event;
+  const question = submitter?.dataset.confirm ?? form.dataset.confirm;
+  if (question && !confirm(question)) return event.preventDefault();
+  if (!form.dataset.updates) return;
+  event.preventDefault();
+  const reply = postForText(form.getAttribute("action"), new FormData(form, submitter));
+  submitter?.toggleAttribute("disabled", true);
+  await update(form, reply);
+  submitter?.toggleAttribute("disabled", false);
 });
 
 document.addEventListener("click", async (event) => {

@@ -9,7 +9,7 @@ import orjson
 from runs.logs.batch import Column
 from runs.logs.collector import Collector, Rows
 from runs.logs.formats.objects import packed_numbers
-from runs.logs.values import is_number
+from runs.logs.values import is_number, unwrapped
 
 _NO_VALUE = {"", "-", "--", "na", "n/a", "<na>", "none", "null", "true", "false"}
 _COMMA_DECIMAL = re.compile(r"[-+−]?(?:\d{1,3}(?:[. \xa0\u202f]\d{3})+|\d+),\d+(?:[eE][-+]?\d+)?")
@@ -21,7 +21,7 @@ _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[,.]\d{3}")
 
 def is_value(cell: str) -> bool:
     """Whether the cell is a number in any spelling, and so no column's name."""
-    text = _respelled(cell.strip(), decimal_comma=True)
+    text = _respelled(unwrapped(cell).strip(), decimal_comma=True)
     return text is None or is_number(text)
 
 
@@ -42,6 +42,7 @@ def add_column(
         rows, cells = rows[filled], [cells[place] for place in filled]
     if not cells or (not decimal_comma and _add_plain(name, rows, cells, out)):
         return
+    cells = list(map(unwrapped, cells)) if out.unwraps else cells
     texts = [_respelled(cell.strip(), decimal_comma=decimal_comma) for cell in cells]
     out.add_mixed(name, rows, texts)
     holds_numbers = name in out.names and not out.has_dates(name)

@@ -4,16 +4,18 @@ import json
 import re
 from typing import Any
 
+import regex
+
 from runs.logs.collector import Collector
 from runs.logs.formats.objects import LENIENT, Object, Objects
 from runs.logs.limits import Unreadable
 
 # Between values there may be space, a byte-order mark, a comment or a Markdown fence.
-_GAP = r"(?:\s|\ufeff|(?://|```).*+|(?!))*+"
-_SPACE = re.compile(_GAP)
-_HISTORY = re.compile(_GAP + r'\{(?s:.){0,65536}?"log_history"\s*:\s*\[')
-_ARRAY = re.compile(_GAP + r'\[\s*\{\s*"')
-_INDENTED = re.compile(_GAP + r'\{[ \t]*[\r\n]\s*"')
+_GAP = r"(?:\s|\ufeff|(?://|```).*+)*+"
+_SPACE = regex.compile(_GAP)
+_HISTORY = regex.compile(_GAP + r'\{(?s:.){0,65536}?"log_history"\s*:\s*\[')
+_ARRAY = regex.compile(_GAP + r'\[\s*\{\s*"')
+_INDENTED = regex.compile(_GAP + r'\{[ \t]*[\r\n]\s*"')
 _OPENING = re.compile(r"^\{", re.MULTILINE)
 _OTHER_LINE = re.compile(r'^[^\s{}"/`]', re.MULTILINE)
 _HEAD_BYTES = 70_000
@@ -45,7 +47,7 @@ def read(data: bytes, out: Collector, *, patient: bool) -> int:
             if patient or entries:
                 break
             line = getattr(error, "lineno", 1)
-            raise Unreadable(f"is not whole, valid JSON: see its line {line}") from None
+            raise Unreadable(f"is incomplete or invalid JSON: see its line {line}") from None
         entries += _entries(value)
         end = _after_space(text, after)
     objects: list[Object] = []

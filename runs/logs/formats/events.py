@@ -7,14 +7,17 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from runs.logs import limits
 from runs.logs.collector import Collector
+from runs.logs.formats.protobuf import message_class
 from runs.logs.names import unused
 
 STEP_KEY = "step"
+
+# A scalar that cannot be read is `None`.
+Row = dict[str, float | None]
 
 _HEADER = struct.Struct("<QI")
 _FOOTER_BYTES = 4
@@ -22,7 +25,22 @@ _FOOTER_BYTES = 4
 _LENGTH = re.compile(rb"(?=(?!\0{4}).{4}\0{4})", re.DOTALL)
 _BATCH_RECORDS = 65_536
 # TensorFlow's numbers for data types, and the field that lists values of each.
-_TYPES = {1: ("<f4", "floats"), 2: ("<f8", "doubles"), 3: ("<i4", "ints"), 9: ("<i8", "longs")}
+_STRING, _BFLOAT16 = 7, 14
+_TYPES = {
+    1: ("<f4", "floats"),
+    2: ("<f8", "doubles"),
+    3: ("<i4", "ints"),
+    4: ("<u1", "ints"),
+    5: ("<i2", "ints"),
+    6: ("<i1", "ints"),
+    9: ("<i8", "longs"),
+    _BFLOAT16: ("<u2", "halves"),
+    17: ("<u2", "ints"),
+    19: ("<f2", "halves"),
+    22: ("<u4", "unsigned_ints"),
+    23: ("<u8", "unsigned_longs"),
+}
+_UNREADABLE = "A scalar is not a real number of a type that Tailboard reads."
 # The few fields that matter: name, number, type, and whether it repeats.
 _MESSAGES = {
     "Dimension": [("size", 1, "INT64", False)],
@@ -35,6 +53,10 @@ _MESSAGES = {
         ("doubles", 6, "DOUBLE", True),
         ("ints", 7, "INT32", True),
         ("longs", 10, "INT64", True),
+        # The bits of a 16-bit float, each in an integer.
+        ("halves", 13, "INT32", True),
+        ("unsigned_ints", 16, "UINT32", True),
+        ("unsigned_longs", 17, "UINT64", True),
     ],
     "Value": [
         ("tag", 1, "BYTES", False),
@@ -56,7 +78,7 @@ def recognises(head: bytes) -> bool:
 
 def read(data: bytes, out: Collector, *, patient: bool) -> tuple[int, int]:
     """Return the bytes and the records taken. The bytes exceed `data` for a huge record."""
-    rows: list[dict[str, float]] = []
+    rows: list[Row] = []
     offset = records = 0
     while offset + _HEADER.size <= len(data) and records < _BATCH_RECORDS:
         length = _length_at(data, offset)
@@ -73,8 +95,11 @@ def read(data: bytes, out: Collector, *, patient: bool) -> tuple[int, int]:
             if patient or (following := _next_record(data, offset + 1)) is None:
                 break
             out.bad_line(records, "The record is damaged.")
+            out.damaged.append((offset, following))
             end = following
         elif row:
+            if None in row.values():
+                out.bad_values(len(rows), _UNREADABLE, sum(each is None for each in row.values()))
             rows.append(row)
             out.row_lines.append(records)
         offset, records = end, records + 1
@@ -99,7 +124,7 @@ def _next_record(data: bytes, start: int) -> int | None:
     return next((offset for offset in found if _length_at(data, offset) is not None), None)
 
 
-def _row(record: bytes) -> dict[str, float] | None:
+def _row(record: bytes) -> Row | None:
     """The record's scalars, with their step and time. `None` if it is damaged."""
     message = record[:-_FOOTER_BYTES]
     if int.from_bytes(record[-_FOOTER_BYTES:], "little") != _masked_crc(message):
@@ -110,38 +135,45 @@ def _row(record: bytes) -> dict[str, float] | None:
         return None
     taken = {STEP_KEY: 1, "wall_time": 1}
     row = {
-        unused(value.tag.decode(errors="replace"), taken): number
+        unused(value.tag.decode(errors="replace"), taken): _number(value)
         for value in event.summary.values
-        if (number := _scalar(value)) is not None
+        if _is_scalar(value)
     }
     return row and {STEP_KEY: event.step, "wall_time": event.wall_time, **row}
 
 
-def _scalar(value: Any) -> float | None:
+def _is_scalar(value: Any) -> bool:
+    if value.HasField("simple"):
+        return True
+    tensor = value.tensor
+    if tensor.type in (0, _STRING) or any(part.size != 1 for part in tensor.shape.dimensions):
+        return False
+    # A plugin may write a tensor with no value, only to carry its settings.
+    return tensor.type not in _TYPES or bool(
+        tensor.content or getattr(tensor, _TYPES[tensor.type][1])
+    )
+
+
+def _number(value: Any) -> float | None:
     if value.HasField("simple"):
         return float(value.simple)
     tensor = value.tensor
-    if tensor.type not in _TYPES or any(part.size != 1 for part in tensor.shape.dimensions):
+    if tensor.type not in _TYPES:
         return None
     dtype, listed = _TYPES[tensor.type]
-    if len(tensor.content) == np.dtype(dtype).itemsize:
-        return float(np.frombuffer(tensor.content, dtype)[0])
-    return next(map(float, getattr(tensor, listed)), None)
+    content = tensor.content
+    if not content:
+        if listed != "halves":
+            return float(getattr(tensor, listed)[0])
+        content = struct.pack("<H", tensor.halves[0] & 0xFFFF)
+    if len(content) != np.dtype(dtype).itemsize:
+        return None
+    if tensor.type == _BFLOAT16:
+        # A bfloat16 is the upper half of a float32.
+        dtype, content = "<f4", b"\0\0" + content
+    return float(np.frombuffer(content, dtype)[0])
 
 
 @cache
 def _event_class() -> Any:
-    kinds = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="event.proto")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for name, number, kind, repeats in fields:
-            field = message.field.add(name=name, number=number)
-            field.label = kinds.LABEL_REPEATED if repeats else kinds.LABEL_OPTIONAL
-            if kind in _MESSAGES:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(kinds, f"TYPE_{kind}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+    return message_class(_MESSAGES, "Event")

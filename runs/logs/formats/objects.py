@@ -40,7 +40,7 @@ class _Shape:
 
 
 class Objects:
-    """Takes objects a block at a time, and then adds them to a collector as columns."""
+    """Groups blocks of objects by their keys, and then adds them to a collector as columns."""
 
     def __init__(self) -> None:
         self._shapes: dict[tuple[tuple[str, ...], bool], _Shape] = defaultdict(_Shape)

@@ -1,6 +1,7 @@
 """Lines to the cells of CSV records, where a quoted cell may hold line ends."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -8,6 +9,8 @@ from itertools import islice
 from runs.logs import limits
 
 csv.field_size_limit(2 * limits.LINE_BYTES)
+
+_OPEN_TENSOR = re.compile(r"\s*(?:tensor|[aA]rray)\([^)]{1,200}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,3 +47,14 @@ def has_full_line(lines: list[str], start: int, delimiter: str, width: int) -> b
         for line in islice(lines, start, start + 100)
         if line
     )
+
+
+def rejoined(cells: list[str], delimiter: str) -> list[str]:
+    """A writer that adds no quotes splits `tensor(0.9, device='cuda:0')` into two cells."""
+    joined: list[str] = []
+    for cell in cells:
+        if joined and _OPEN_TENSOR.fullmatch(joined[-1]) and "=" in cell:
+            joined[-1] += delimiter + cell
+        else:
+            joined.append(cell)
+    return joined

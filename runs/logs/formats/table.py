@@ -1,6 +1,7 @@
 """CSV and TSV: a header, which may repeat or change, and rows of cells."""
 
 import re
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from runs.logs import limits
 from runs.logs.collector import Collector
 from runs.logs.cursor import Layout
 from runs.logs.formats.cells import add_column, is_blank, is_value, shows_decimal_comma
-from runs.logs.formats.records import has_full_line, record_at
+from runs.logs.formats.records import has_full_line, record_at, rejoined
 from runs.logs.names import unused
 from runs.logs.values import is_number
 
@@ -20,10 +21,13 @@ _NO_RECORD = re.compile(r"\s*+(?:$|#(?!N/A|[A-Z/0]+[!?])|```|sep=.\s*$)")
 _TITLE_LINES = 500
 
 
-def find_header(lines: list[bytes]) -> tuple[int, Layout] | None:
-    """The line of the first header that has a row under it, past any title or comment."""
+def find_header(lines: list[bytes], stored: Container[str] = ()) -> tuple[int, Layout] | None:
+    """The line of the first header that has a row under it, past any title or comment.
+
+    `stored` holds the names that the run has stored already.
+    """
     texts = _decoded(lines)
-    found = [header for delimiter in ",\t;|" if (header := _find_header(texts, delimiter))]
+    found = [header for each in ",\t;|" if (header := _find_header(texts, each, stored))]
     return min(found, key=lambda header: (-len(header[1].header), header[0]), default=None)
 
 
@@ -31,7 +35,7 @@ def read(lines: list[bytes], out: Collector, layout: Layout, *, ended: bool) -> 
     """Return the number of lines taken, and the layout of those that follow."""
     start = 0
     if not layout.header:
-        if not (found := find_header(lines)):
+        if not (found := find_header(lines, out.names)):
             return 0, layout
         start = found[0] + 1
         layout = replace(found[1], format=layout.format, encoding=layout.encoding)
@@ -45,7 +49,7 @@ class _Table:
         self._out = out
         # The rows since the latest header.
         self._rows: list[list[str]] = []
-        # A column that held a number, to tell most rows by one look.
+        # A column that held a number. Checking it first recognises most rows by one cell.
         self._probe = 0
 
     def read(self, lines: list[str], number: int, *, ended: bool) -> int:
@@ -56,9 +60,9 @@ class _Table:
                 continue
             record, width = record_at(lines, number, delimiter), len(self.layout.header)
             if record.whole:
-                problem = self._take(record.cells, number)
+                problem = self._add_record(record.cells, number)
             elif ended or has_full_line(lines, number + 1, delimiter, width):
-                problem = "A quote is never closed."
+                problem = "A quotation mark on this line is never closed."
             else:
                 break
             if problem:
@@ -68,16 +72,19 @@ class _Table:
         self._flush()
         return number
 
-    def _take(self, cells: list[str], number: int) -> str | None:
+    def _add_record(self, cells: list[str], number: int) -> str | None:
         header = self.layout.header
         if len(cells) > limits.COLUMNS:
             return f"The line has more than {limits.COLUMNS:,} cells."
+        if len(cells) > len(header) and self._out.unwraps:
+            cells = rejoined(cells, self.layout.delimiter)
         if len(cells) != len(header) or not self._holds_number(cells):
             if all(map(is_blank, cells)):
                 return None
-            if _is_header(cells, header):
+            names = _names(cells, header, self._out.names)
+            if _is_header(names, header):
                 self._flush()
-                self.layout = replace(self.layout, header=_names(cells))
+                self.layout = replace(self.layout, header=names)
                 return None
             if not _fits(cells, header):
                 return f"The line has {len(cells)} cells, and the header has {len(header)}."
@@ -114,31 +121,23 @@ class _Table:
 
 
 def _decoded(lines: list[bytes]) -> list[str]:
-    try:
-        return list(map(bytes.decode, lines))
-    except UnicodeDecodeError:
-        return [_decoded_line(line) for line in lines]
+    return [line.decode(errors="surrogateescape") for line in lines]
 
 
-def _decoded_line(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", errors="replace")
-
-
-def _find_header(lines: list[str], delimiter: str) -> tuple[int, Layout] | None:
+def _find_header(
+    lines: list[str], delimiter: str, stored: Container[str]
+) -> tuple[int, Layout] | None:
     found, header = 0, list[str]()
     for number, line in enumerate(lines[:_TITLE_LINES]):
         if commented := bool(_NO_RECORD.match(line)):
             # numpy writes the header as a comment.
             cells = line.lstrip("# ").split(delimiter) if line.startswith("#") else []
         else:
-            cells = record_at(lines, number, delimiter).cells
+            cells = rejoined(record_at(lines, number, delimiter).cells, delimiter)
         if len(cells) > limits.COLUMNS:
             continue
         if not commented and any(map(is_value, cells)) and _is_row_under(cells, header):
-            return found, Layout(delimiter=delimiter, header=_names(header))
+            return found, Layout(delimiter=delimiter, header=_names(header, stored))
         # The nearest line of words, unless it is a row of units under the names.
         units = len(cells) == len(header) and _words(cells) < _words(header)
         if _words(cells) and not units and not (commented and len(cells) < len(header)):
@@ -147,6 +146,9 @@ def _find_header(lines: list[str], delimiter: str) -> tuple[int, Layout] | None:
 
 
 def _is_row_under(cells: list[str], header: list[str]) -> bool:
+    if 1 < len(cells) < len(header) and all(map(is_value, cells)):
+        # The rows are too short. Reading them says so, which helps more than finding no header.
+        return all(_WORD.fullmatch(name.strip()) for name in header)
     if not header or not _fits(cells, _names(header)) or _words(cells) >= _words(header):
         return False
     return len(header) > 1 or bool(_WORD.fullmatch(header[0].strip()))
@@ -156,11 +158,21 @@ def _words(cells: list[str]) -> int:
     return sum(bool(_LETTER.search(cell)) and not is_value(cell) for cell in cells)
 
 
-def _names(cells: list[str]) -> list[str]:
+def _names(cells: list[str], *stored: Container[str]) -> list[str]:
     taken: dict[str, int] = {}
     # The header is stored with the cursor. One more than the limit is enough to be refused.
-    names = (cell.strip()[: limits.NAME_CHARACTERS + 1] for cell in cells)
+    names = (_name(cell, stored)[: limits.NAME_CHARACTERS + 1] for cell in cells)
     return [unused(name, taken) if name else "" for name in names]
+
+
+def _name(cell: str, stored: tuple[Container[str], ...]) -> str:
+    """A byte that is not UTF-8 becomes U+FFFD, except in a name that release 0.1.0 stored.
+
+    That release read such bytes as Windows-1252, and a metric must not change its name mid-run.
+    """
+    data = cell.encode(errors="surrogateescape")
+    name, old_name = (data.decode(each, "replace").strip() for each in ("utf-8", "cp1252"))
+    return old_name if "\ufffd" in name and any(old_name in each for each in stored) else name
 
 
 def _fits(cells: list[str], header: list[str]) -> bool:
@@ -168,9 +180,9 @@ def _fits(cells: list[str], header: list[str]) -> bool:
     return not any(header[len(cells) :]) and not "".join(cells[len(header) :]).strip()
 
 
-def _is_header(cells: list[str], header: list[str]) -> bool:
+def _is_header(new_header: list[str], header: list[str]) -> bool:
     """Whether these are the names again, or new ones, rather than a row or a message."""
-    names = [name for name in _names(cells) if name]
+    names = [name for name in new_header if name]
     known = [name for name in header if name]
     if names == known:
         return True

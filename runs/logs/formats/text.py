@@ -1,4 +1,7 @@
-"""Printed lines: `key=value` or `key: value`, or whatever a regular expression picks out."""
+"""Printed lines as a line pattern reads them, or as release 0.1.0 read `key=value` pairs.
+
+A log that was begun by that release goes on being read here. Any other is read by `console`.
+"""
 
 import re
 import time
@@ -11,11 +14,11 @@ from runs.logs import limits
 from runs.logs.collector import Collector
 from runs.logs.keys import could_be_step
 from runs.logs.limits import TooSlow
+from runs.logs.lines import plain_text
 from runs.logs.names import unused
 from runs.logs.values import NUMBER
 from runs.regexes import compile_bounded
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _START = r"""(?<![^\s,;|:({\[\]'"])"""
 # Words that belong to the name after them: `val loss` is not `train loss`.
 _QUALIFIER = (
@@ -33,14 +36,14 @@ _PAIR = re.compile(
 _COUNTER = re.compile(rf"(?i){_START}(step|iter|iteration|epoch|episode) +\[?(\d+)(?![\w]|[.,]\d)")
 _GROUPED = re.compile(r"(?<=[=:\s])\d{1,3}(?:,\d{3})+(?!,?\d)")
 _DATE = re.compile(r"\[?(\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)")
-# What a pattern may take in all: a few lines at the limit, and this much for each of the rest.
+# A pattern's total time limit allows a few very slow lines, and a little time for each other line.
 _SLOW_LINES = 8
 _SECONDS_A_LINE = 0.002
-_GLANCE_BYTES = 4096
+_SAMPLE_BYTES = 4096
 
 
 def read(lines: list[bytes], out: Collector, line_pattern: str = "") -> None:
-    """A line that names no number is the trainer's chatter: not a row, and not a bad one."""
+    """A line that names no number is ordinary output. It is neither a row nor a bad line."""
     pattern = compile_pattern(line_pattern) if line_pattern else None
     rows = []
     started = time.thread_time()
@@ -48,7 +51,7 @@ def read(lines: list[bytes], out: Collector, line_pattern: str = "") -> None:
         try:
             row = _matched(pattern, _text(line)) if pattern else _pairs(_text(line))
         except TimeoutError:
-            out.bad_line(number, "The pattern took too long on this line.")
+            out.bad_line(number, "The line pattern took too long on this line.")
             row = {}
         if len(row) > limits.COLUMNS:
             out.bad_line(number, f"The line has more than {limits.COLUMNS:,} values.")
@@ -62,7 +65,7 @@ def read(lines: list[bytes], out: Collector, line_pattern: str = "") -> None:
 
 
 def is_row(line: bytes) -> bool:
-    return bool(_pairs(_text(line[:_GLANCE_BYTES])))
+    return bool(_pairs(_text(line[:_SAMPLE_BYTES])))
 
 
 def count_rows(lines: list[bytes]) -> int:
@@ -70,7 +73,7 @@ def count_rows(lines: list[bytes]) -> int:
     count = 0
     seen: set[str] = set()
     for line in lines:
-        names = _pairs(_text(line[:_GLANCE_BYTES])).keys() - {"timestamp"}
+        names = _pairs(_text(line[:_SAMPLE_BYTES])).keys() - {"timestamp"}
         count += bool(names & seen) or (len(names) > 1 and any(map(could_be_step, names)))
         seen |= names
     return count
@@ -86,7 +89,7 @@ def compile_pattern(text: str) -> regex.Pattern[str]:
 
 
 def _text(line: bytes) -> str:
-    return _COLOUR.sub("", line.decode(errors="replace")).rstrip()
+    return plain_text(line).rstrip()
 
 
 def _pairs(text: str) -> dict[str, str]:

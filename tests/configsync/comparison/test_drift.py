@@ -2,7 +2,7 @@ import pytest
 
 from configsync.comparison.drift import differences
 from configsync.formats import InvalidConfig
-from tests.configs import compared, drift, sides
+from tests.support.configs import compared, drift, sides
 
 ALIAS = '[aliases]\nrollouts = "group_size"'
 

@@ -110,6 +110,17 @@ def drift_from_real_dump(folder, tree, overrides, *, repo=None, primary="config"
         ["+a.b.c=010", "++seed=1_000", "+e=", "+f=-.5e3", "+g=${oc.env:A,b}/x", "+h=nan"],
         ["model={act:gelu}", "sizes.1=9", "stages.0.steps=20", "seed=???"],
         [r"+q='it\'s, [x]'", r'+p="C:\dir\\"', r"+u=a\,b c", "+w=s3://b/k", "+x=no"],
+        ["+a=float(3)", "+b=int(3.9)", "+c=str(10)", "+d=bool(0)", "+e=int('7')", "+f=str(TRUE)"],
+        ["+a=str(1e-3)", "+b=float ( value = '1e3' )", "+c=bool('False')", "+d=float(inf)"],
+        ["+a=int([1.5,[2.5]])", "+b=str({x:1,y:[2.0]})", "+c=[int(1.5), {x: str(float(2))}]"],
+        [
+            "+a=sort([3,1,2])",
+            "+b=sort(list=[a,c,b], reverse=true)",
+            "+c=sort(3)",
+            "model=str(large)",
+        ],
+        ["+a=shuffle([1,2,3,4,5,6,7,8])", "+b=shuffle(1)", "+c=[shuffle(list=[a,b,c,d]),1]"],
+        ["+a='int(3)'", r"+b=int\(3\)", "+c=str(${seed})", "+d=int(true)"],
     ],
     ids=" ".join,
 )
@@ -163,6 +174,10 @@ def test_nothing_is_resolved_from_the_environment(monkeypatch):
         ("defaults: [{a: b, c: d}]", [], "is not `group: option`"),
         ("a: 1", ["a=1", "a=[1"], "override 2 is not"),
         ("a: 1", ["a=" + "[" * 5000], "override 1 is not"),
+        ("a: 1", ["a=" + "int(" * 5000], "override 1 is not"),
+        ("a: 1", ["a=int(x)"], r"override 1 gives int\(\) a value"),
+        ("a: 1", ["a=range(1,3)"], "override 1 is a sweep"),
+        ("a: 1", ["a=newer(1)"], r"calls newer\(\), which Tailboard cannot evaluate"),
     ],
 )
 def test_a_config_that_cannot_be_composed_says_why(config, overrides, cause):
@@ -201,3 +216,10 @@ def test_a_dump_is_never_pushed():
     ):
         with pytest.raises(Refused, match="Hydra"):
             attempt()
+
+
+def test_a_shuffled_list_with_other_items_is_drift():
+    ours = repo_side([composed({"config": "a: 1"}, ["a=shuffle([1,2,3])"])], Rules())
+    dump = live_side(parse(b"a: [3, 1, 1]", DUMP), Rules())
+
+    assert [change.key for change in compare(ours, dump, Rules()).changes] == ["a"]

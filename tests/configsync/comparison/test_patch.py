@@ -4,8 +4,8 @@ from random import Random
 import pytest
 
 from configsync.comparison.patch import repo_patch
-from tests.configs import drift, sides
 from tests.configsync.formats.layouts import Layout, Tree
+from tests.support.configs import drift, sides
 
 
 def apply(folder, repo, live, rules="", kind="yaml", **options):

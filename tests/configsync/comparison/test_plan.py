@@ -4,7 +4,7 @@ from configsync.comparison.plan import Moved, Refused, plan, plan_file, plan_val
 from configsync.comparison.secrets import MASK
 from configsync.comparison.validation import validate
 from configsync.formats import parse_value
-from tests.configs import pushed, sides
+from tests.support.configs import pushed, sides
 
 POSITIVE = """[[validate]]
 name = "n is a positive integer"

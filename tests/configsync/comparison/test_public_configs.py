@@ -4,7 +4,7 @@ import pytest
 
 from configsync.comparison.plan import plan_values
 from configsync.formats import value_of
-from tests.configs import compared, drift, pushed, sides
+from tests.support.configs import compared, drift, pushed, sides
 
 
 @pytest.fixture

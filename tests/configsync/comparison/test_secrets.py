@@ -8,7 +8,7 @@ from configsync.comparison.secrets import is_secret_name, text_masker
 from configsync.comparison.sides import live_side
 from configsync.comparison.validation import validate
 from configsync.formats import parse
-from tests.configs import drift, pushed, sides
+from tests.support.configs import drift, pushed, sides
 
 RULES = """secret = ["hub.login", "vault"]
 [aliases]

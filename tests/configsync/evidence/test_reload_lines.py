@@ -1,7 +1,6 @@
 import pytest
 
-from configsync.evidence.printed import Match, match
-from configsync.evidence.reload_lines import key_named, reloads_in
+from configsync.evidence.reload_lines import Match, key_named, match, reloads_in
 from configsync.formats import value_of
 
 KEYS = ["max_turns", "training.batch_size", "mcts.c_puct", "net.layers", "actor.lr", "critic.lr"]

@@ -3,13 +3,16 @@
 import pytest
 from django.db.models import F
 
-from configsync.evidence import effects, gate, review, suggesting
-from configsync.evidence.samples import past_grace
+from configsync import due_reviews, pipeline
+from configsync.evidence import queries
+from configsync.evidence.checks import past_grace
+from configsync.reporting import rule_suggestions
+from dashboard.queries import evidence
 from runs.alerts.models import Incident
 from runs.hosts.models import Host
 from runs.series.rows import Position, Row
-from tests.alerting import later, text_of
-from tests.pushing import CAP, LABELS, LIVE, PUSHED, REPO, Trainer, user
+from tests.support.alerting import later, text_of
+from tests.support.pushing import CAP, LABELS, LIVE, PUSHED, REPO, Trainer, user
 
 pytestmark = pytest.mark.django_db
 
@@ -25,23 +28,39 @@ def test_rows_that_fail_only_the_repo_belong_to_the_drift(tmp_path):
     trainer = Trainer(tmp_path, rows=LONG * 5)
 
     assert (trainer.verdicts(), trainer.incidents()) == ([("fails", "holds")], [])
-    assert effects.sentences(trainer.run) == {
+    assert queries.sentences(trainer.run) == {
         "max_turns": "`avg_turns` is 54.1, impossible with the repo's `max_turns: 30`, "
-        "and consistent with the live 70."
+        "and consistent with the host's 70."
     }
-    [bound] = effects.bounds(trainer.run)
+    [bound] = queries.bounds(trainer.run)
     assert (bound.metric, bound.key, bound.repo, bound.live) == ("avg_turns", "max_turns", 30, 70)
-    assert (gate.problems(trainer.run), effects.rule_names(trainer.run)) == ([], {"avg_turns"})
+    assert (evidence.problems(trainer.run), queries.rule_names(trainer.run)) == ([], {"avg_turns"})
 
 
 def test_a_stray_row_is_not_called_consistent_while_the_rule_still_holds(tmp_path):
     trainer = Trainer(tmp_path, rows=SHORT * 5 + LONG)
 
     assert trainer.verdicts() == [("holds", "holds")]
-    assert effects.sentences(trainer.run) == {
+    assert queries.sentences(trainer.run) == {
         "max_turns": "`avg_turns` is 54.1, at odds with the repo's `max_turns: 30`, "
-        "and consistent with the live 70. It takes 3 such rows running to fail."
+        "and consistent with the host's 70. The rule fails after 3 such rows in a row."
     }
+
+
+def test_a_sentence_about_the_old_value_is_not_quoted_beside_the_new_one(tmp_path, monkeypatch):
+    trainer = Trainer(tmp_path, live=PUSHED, rows=SHORT * 5)
+    assert "consistent with `max_turns: 30`" in queries.sentences(trainer.run)["max_turns"]
+
+    with monkeypatch.context() as unreviewed:
+        unreviewed.setattr(pipeline, "review_run", lambda run_id: None)
+        trainer.edit(LIVE)
+    assert queries.sentences(trainer.run) == {}
+
+    trainer.look()
+    assert queries.sentences(trainer.run)["max_turns"] == (
+        "`avg_turns` is 28, consistent with the repo's `max_turns: 30`, and consistent with the "
+        "host's 70. So the metrics do not show which of the two the trainer uses."
+    )
 
 
 def test_a_key_is_consistent_by_the_last_row_that_fits_it(tmp_path):
@@ -62,7 +81,7 @@ def test_the_self_play_incident_is_put_into_words(tmp_path, shared_data):
 
     assert trainer.verdicts() == [("fails", "holds")]
     assert (
-        "impossible with the repo's `max_turns: 30`" in effects.sentences(trainer.run)["max_turns"]
+        "impossible with the repo's `max_turns: 30`" in queries.sentences(trainer.run)["max_turns"]
     )
 
 
@@ -77,10 +96,10 @@ def test_a_right_file_that_the_process_ignores_fails_after_three_rows_in_a_row(t
         "evidence",
         5,
     )
-    assert "impossible with `max_turns: 30`" in gate.problems(trainer.run)[0]
+    assert "impossible with `max_turns: 30`" in evidence.problems(trainer.run)[0]
 
     trainer.write_rows(SHORT)
-    assert (trainer.incidents(), gate.problems(trainer.run)) == ([], [])
+    assert (trainer.incidents(), evidence.problems(trainer.run)) == ([], [])
 
 
 def test_a_rule_sets_how_many_rows_fail_it(tmp_path):
@@ -152,7 +171,7 @@ def test_a_rule_without_an_answer_is_unknown_and_stops_no_other(tmp_path, expect
     trainer = Trainer(tmp_path, rules=rule(expect) + CAP, rows=LONG * 5)
 
     assert trainer.verdicts() == [("unknown", "unknown"), ("fails", "holds")]
-    assert hint in effects.findings(trainer.run)[0].sentence
+    assert hint in queries.findings(trainer.run)[0].sentence
 
 
 def test_a_nan_says_nothing_of_the_config(tmp_path):
@@ -180,19 +199,19 @@ def test_an_invalid_file_or_an_unread_host_makes_the_verdict_unknown(tmp_path):
 def test_only_a_run_with_news_is_due(tmp_path, django_assert_num_queries):
     trainer = Trainer(tmp_path, rows=LONG)
     with django_assert_num_queries(1):
-        assert not review.due()
+        assert not due_reviews.due_run_ids()
 
     trainer.run.logs.update(rows=2)
-    assert review.due() == [trainer.run.pk]
+    assert due_reviews.due_run_ids() == [trainer.run.pk]
 
     trainer.run.logs.update(caught_up=False, size_bytes=10**9)
-    assert not review.due()
+    assert not due_reviews.due_run_ids()
 
 
 def test_rows_make_a_run_without_rules_due_only_while_a_change_awaits_them(tmp_path):
     def is_due_after_a_row():
         trainer.run.logs.update(rows=F("rows") + 1)
-        due = bool(review.due())
+        due = bool(due_reviews.due_run_ids())
         trainer.run.logs.update(rows=F("rows") - 1)
         return due
 
@@ -204,7 +223,7 @@ def test_rows_make_a_run_without_rules_due_only_while_a_change_awaits_them(tmp_p
 
     trainer.write_rows(SHORT * 6)
     assert not is_due_after_a_row()
-    assert effects.in_effect(trainer.run)["max_turns"].decided
+    assert queries.in_effect(trainer.run)["max_turns"].decided
 
 
 def test_rows_that_come_a_poll_before_their_edit_mail_nobody(tmp_path):
@@ -223,14 +242,14 @@ def test_rows_that_come_a_poll_before_their_edit_mail_nobody(tmp_path):
 def test_an_alert_rule_counts_its_streak_and_opens_one_incident(tmp_path):
     trainer = Trainer(tmp_path, live=REPO, rules=DRAWS, rows=[{"draws": 0}, {"draws": 0.2}])
     trainer.write_rows([{"loss": 1}, {"draws": 0.2}])
-    [streak] = effects.streaks(trainer.run)
+    [streak] = queries.streaks(trainer.run)
     assert (streak.rows, streak.needed, trainer.incidents()) == (2, 3, [])
 
     trainer.train(draws=0.3)
     trainer.train(draws=0.4)
     [incident] = trainer.incidents()
     assert (incident.title, incident.since_step) == ("draws are back", 2)
-    assert "`draws` is 0.4" in gate.problems(trainer.run)[0]
+    assert "`draws` is 0.4" in evidence.problems(trainer.run)[0]
 
     trainer.train(draws=0)
     assert (trainer.incidents(), Incident.objects.count()) == ([], 1)
@@ -265,8 +284,8 @@ def test_a_metric_that_echoes_a_key_is_suggested_as_evidence(tmp_path):
     ]
     trainer = Trainer(tmp_path, live=config, repo=config, rules="", rows=rows)
 
-    suggested = suggesting.suggestions(trainer.run)
+    suggested = rule_suggestions.from_evidence(trainer.run)
     trainer.commit(rules="\n".join(each.toml for each in suggested))
 
     assert trainer.verdicts() == [("holds", "holds")] * 2
-    assert suggesting.suggestions(trainer.run) == []
+    assert rule_suggestions.from_evidence(trainer.run) == []

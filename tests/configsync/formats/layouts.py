@@ -7,8 +7,11 @@ import json
 import re
 import shlex
 import tomllib
+from functools import partial
 
+import json5
 import yaml
+from gin import config_parser
 
 NAMES = ["lr", "steps", "Model", "opt", "a_b", "größe", "x-y", "n", "w d", "beta", "top", "kl"]
 NUMBERS = [0, 1, -3, 70, 10**20, 0.5, 7e-06, 1e22, 0.00031622776601683794]
@@ -35,8 +38,9 @@ class Tree:
 
     def __init__(self, random, extension):
         self.random = random
-        self.typed = extension in ("yaml", "json", "toml")
-        self.names = NAMES if self.typed else [n for n in NAMES if n.isidentifier()]
+        self.typed = extension not in ("ini", "env")
+        takes_any_name = self.typed and extension not in ("py", "gin")
+        self.names = NAMES if takes_any_name else [n for n in NAMES if n.isidentifier()]
         self.depth = {"env": 0, "ini": 1}.get(extension, 3)
         self.scalars = [*NUMBERS, *WORDS, True, False, *(AWKWARD if self.typed else [])]
         self.scalars += [] if extension == "toml" else [None]
@@ -97,6 +101,7 @@ class Layout:
     def __init__(self, random, extension, table):
         self.random = random
         self.lines = []
+        self.mark = "//" if extension in ("jsonc", "json5") else "#"
         getattr(self, extension)(table)
         newline = random.choice(["\n", "\r\n"])
         text = newline.join(line for _, line in self.lines)
@@ -109,8 +114,10 @@ class Layout:
 
     def line(self, key, text, comments=True):
         if comments and self.maybe(0.2):
-            self.lines.append((None, self.random.choice(["", f"# note {len(self.lines)}: [x]"])))
-        self.lines.append((key, text + ("  # why, though" if comments and self.maybe() else "")))
+            note = f"{self.mark} note {len(self.lines)}: [x]"
+            self.lines.append((None, self.random.choice(["", note])))
+        remark = f"  {self.mark} why, though" if comments and self.maybe() else ""
+        self.lines.append((key, text + remark))
 
     def yaml(self, table, key="", indent="", first=None):
         for name, value in table.items():
@@ -160,6 +167,78 @@ class Layout:
                 inner = f"{key}[{part['name']}]" if isinstance(part, dict) else key
                 self.json(part, inner, indent + "\t", "", end)
         self.lines.append((key, indent + closer + comma))
+
+    def bracketed(self, value, key, indent, head, tail, *, style):
+        """`style(value)` gives a collection's brackets and its way to name a key, or plain text."""
+        if isinstance(form := style(value), str):
+            self.line(key, indent + head + form + tail)
+            return
+        opener, closer, naming = form
+        parts = value.items() if isinstance(value, dict) else [(None, item) for item in value]
+        if key and self.maybe(0.3):
+            self.line(key, indent + head + one_line(value, style) + tail)
+            return
+        self.line(key, indent + head + opener)
+        for number, (name, part) in enumerate(parts, 1):
+            comma = "," if number < len(value) or opener == "(" or self.maybe(0.5) else ""
+            inner = f"{key}[{part['name']}]" if is_tables(value) else key
+            inner = inner if name is None else f"{key}.{name}".lstrip(".")
+            self.bracketed(part, inner, indent + "  ", naming(name), comma, style=style)
+        self.line(key, indent + closer + tail)
+
+    def jsonc(self, table, *, bare=False):
+        def naming(name):
+            return "" if name is None else f"{name}: " if bare and name.isalpha() else f'"{name}": '
+
+        def style(value):
+            if isinstance(value, dict | list):
+                return *("{}" if isinstance(value, dict) else "[]"), naming
+            text = repr(value) if bare and isinstance(value, str) else json.dumps(value)
+            return text + " /* a, b */" * self.maybe(0.1)
+
+        self.bracketed(table, "", "", "", "", style=style)
+
+    def json5(self, table):
+        self.jsonc(table, bare=True)
+
+    def python_style(self, value, *, calls=True):
+        if isinstance(value, list):
+            return *self.random.choice(["[]", "()"]), lambda name: ""
+        if not isinstance(value, dict):
+            return f"({value!r})" if calls and self.maybe(0.1) else repr(value)
+        if calls and self.maybe(0.6):
+            return "dict(", ")", lambda name: f"{name}="
+        return "{", "}", lambda name: f"{name!r}: "
+
+    def py(self, table):
+        if self.maybe(0.6):
+            self.assignments(table, "", "", "", lambda owner, name: f"{owner}[{name!r}]")
+            return
+        self.lines += [(None, "def get_config():"), (None, "  config = ConfigDict()")]
+        self.assignments(table, "", "  ", "config", lambda owner, name: f"{owner}.{name}")
+        self.lines.append((None, "  return config"))
+
+    def assignments(self, table, key, indent, owner, target_of):
+        for name, value in table.items():
+            inner, target = f"{key}.{name}".lstrip("."), target_of(owner, name) if owner else name
+            if isinstance(value, dict) and self.maybe(0.5):
+                self.line(inner, f"{indent}{target} = {'ConfigDict()' if indent else 'dict()'}")
+                self.assignments(value, inner, indent, target, target_of)
+            else:
+                self.bracketed(value, inner, indent, f"{target} = ", "", style=self.python_style)
+
+    def gin(self, table):
+        style = partial(self.python_style, calls=False)
+        self.line(None, "import some.module")
+        for name, value in table.items():
+            if not (value and isinstance(value, dict)):
+                self.bracketed(value, name, "", f"{name} = ", "", style=style)
+                continue
+            if in_block := self.maybe():
+                self.line(name, f"{name}:")
+            for parameter, inner in value.items():
+                head = f"{parameter} = " if in_block else f"{name}.{parameter} = "
+                self.bracketed(inner, f"{name}.{parameter}", "  " * in_block, head, "", style=style)
 
     def toml(self, table, key="", header=""):
         sections = {}
@@ -224,6 +303,15 @@ class Layout:
             self.line(name, f"{'export ' * self.maybe()}{name}={quoted}")
 
 
+def one_line(value, style):
+    if isinstance(form := style(value), str):
+        return form
+    opener, closer, naming = form
+    parts = value.items() if isinstance(value, dict) else [(None, item) for item in value]
+    inside = ", ".join(naming(name) + one_line(part, style) for name, part in parts)
+    return opener + inside + "," * (opener == "(" and len(value) == 1) + closer
+
+
 def toml_name(name):
     return name if re.fullmatch(r"[A-Za-z_-]+", name) else f'"{name}"'
 
@@ -239,7 +327,33 @@ def load(data, extension):
         ini.optionxform = str
         ini.read_string(text)
         return {f"{s}.{key}": literal(value) for s in ini for key, value in ini[s].items()}
-    return {"yaml": yaml.safe_load, "json": json.loads, "toml": tomllib.loads}[extension](text)
+    loaders = {"yaml": yaml.safe_load, "json": json.loads, "toml": tomllib.loads}
+    loaders |= {"jsonc": json5.loads, "json5": json5.loads, "py": run_python, "gin": load_gin}
+    return loaders[extension](text)
+
+
+class ConfigDict(dict):
+    __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+
+
+def run_python(text):
+    names = {}
+    exec(text, {"ConfigDict": ConfigDict}, names)
+    return without_tuples(names["get_config"]() if "get_config" in names else names)
+
+
+def load_gin(text):
+    bindings = {}
+    for statement in config_parser.ConfigParser(text, None):
+        if isinstance(statement, config_parser.BindingStatement):
+            bindings[f"{statement.selector}.{statement.arg_name}".rstrip(".")] = statement.value
+    return without_tuples(bindings)
+
+
+def without_tuples(value):
+    if isinstance(value, dict):
+        return {name: without_tuples(inner) for name, inner in value.items()}
+    return list(map(without_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 def literal(text):

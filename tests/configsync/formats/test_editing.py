@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from configsync.formats import Refused, parse_value
-from tests.configs import drift, pushed
+from tests.support.configs import drift, pushed
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -76,6 +76,25 @@ def test_an_anchor_is_edited_when_all_that_use_it_are_chosen():
     repo = ANCHORED.replace("&lr 1", "&lr 5")
 
     assert pushed(repo, ANCHORED) == repo
+
+
+@pytest.mark.parametrize(
+    ("live", "repo"),
+    [
+        ("w: &w 0.2\nloss:\n  weights: [1.0, *w]\n", "w: &w 0.7\nloss:\n  weights: [1.0, *w]\n"),
+        ("w: &w 2\na:\n- 1 # one\n- *w\n", "w: &w 7\na:\n- 1 # one\n- *w\n"),
+        ("w: &w 2\na: [1, *w]", "w: &w 2\na: [3, *w]"),
+        ("w: &w 2\na: [1, *w]", "w: &w 7\na: [1, 5, *w]"),
+        ("w: &w 2\na: [*w, 1]", "w: &w 7\na: [*w]"),
+        ("w: &w 2\na: [[*w, 1], {b: *w, c: 1}]", "w: &w 7\na: [[*w, 3], {b: *w, c: 3}]"),
+        ("a: [&w 2, *w]\nb: *w", "a: [&w 7, *w]\nb: *w"),
+        ("w: &w 2\na: &a [1, *w]\nb: *a", "w: &w 7\na: &a [3, *w]\nb: *a"),
+        # The alias goes only where it would give the wrong value.
+        ("w: &w 2\na: [1, *w, *w]", "w: &w 7\na: [1, 2, *w]"),
+    ],
+)
+def test_an_alias_inside_a_list_stays_an_alias(live, repo):
+    assert pushed(repo, live) == repo
 
 
 def test_a_key_added_to_an_anchor_is_written_once():

@@ -11,7 +11,7 @@ from configsync.comparison.sides import live_side
 from configsync.formats import Edit, InvalidConfig, edit, parse, value_of
 from tests.configsync.formats.layouts import Layout, Tree, flatten, load
 
-EXTENSIONS = ["yaml", "toml", "json", "ini", "env"]
+EXTENSIONS = ["yaml", "toml", "json", "ini", "env", "jsonc", "json5", "py", "gin"]
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "90")))
 RULES = Rules()
 
@@ -22,6 +22,12 @@ def side(data, extension):
 
 def is_within(key, outer):
     return not outer or key == outer or key.startswith((f"{outer}.", f"{outer}["))
+
+
+def reshapes_a_macro(old, new):
+    """Gin has no tables: `a = 1` cannot become `a.b = 1` in place, so that push is refused."""
+    has_keys = [{k for k, v in each.items() if isinstance(v, dict) and v} for each in (old, new)]
+    return bool((has_keys[0] ^ has_keys[1]) & old.keys() & new.keys())
 
 
 def assert_other_lines_kept(layout, data, changed):
@@ -86,17 +92,35 @@ def test_setting_plain_values_keeps_every_comment(extension):
         layout = Layout(random, extension, Tree(random, extension).table())
         document = parse(layout.data, f"config.{extension}")
         scalars = [p for p in document.leaves.values() if p.node.scalar and p.path[-1] != "name"]
+        scalars = [p for p in scalars if not document.values[p.key].is_table]
         edits = [Edit(place.key, place.path, value_of(12345)) for place in scalars]
 
         data = edit(document, edits).data
 
         assert_other_lines_kept(layout, data, [place.key for place in scalars])
-        assert data.count(b"# why, though") == layout.data.count(b"# why, though")
+        assert data.count(b" why, though") == layout.data.count(b" why, though")
+
+
+@pytest.mark.parametrize("extension", ["json", "jsonc", "json5", "py", "gin"])
+def test_setting_one_value_changes_only_its_bytes(extension):
+    for seed in SEEDS:
+        random = Random(seed)
+        table = Tree(random, extension).table() | {"zeta": {"eta": 987654}}
+        data = Layout(random, extension, dict(random.sample(list(table.items()), len(table)))).data
+
+        change = Edit("zeta.eta", ("zeta", "eta"), value_of(0.25))
+
+        edited = edit(parse(data, f"config.{extension}"), [change])
+        assert edited.data == data.replace(b"987654", b"0.25")
 
 
 @pytest.mark.parametrize(
     ("source", "target"),
-    [*product(EXTENSIONS[:3], repeat=2), *product(EXTENSIONS[3:], ["yaml", "json"])],
+    [
+        *product(EXTENSIONS[:3], repeat=2),
+        *product(["ini", "env"], ["yaml", "json"]),
+        *product(["jsonc", "json5", "py", "gin"], ["yaml"]),
+    ],
 )
 def test_a_pruning_push_brings_any_file_into_sync_and_can_be_rolled_back(source, target):
     for seed in SEEDS[: len(SEEDS) // 3]:
@@ -105,6 +129,8 @@ def test_a_pruning_push_brings_any_file_into_sync_and_can_be_rolled_back(source,
             tree = Tree(random, "toml" if "toml" in (ours, theirs) else source)
             table = tree.table()
             changed = tree.changed(table)
+            if theirs == "gin" and reshapes_a_macro(table, changed):
+                continue
             repo = side(Layout(random, ours, changed).data, ours)
             live = side(Layout(random, theirs, table).data, theirs)
 
@@ -117,6 +143,7 @@ def test_a_pruning_push_brings_any_file_into_sync_and_can_be_rolled_back(source,
             assert flatten(load(undone.data, theirs)) == flatten(table), (seed, undone.data)
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize("extension", EXTENSIONS)
 def test_a_damaged_file_is_read_or_called_invalid(extension):
     outcomes = set()
@@ -125,7 +152,7 @@ def test_a_damaged_file_is_read_or_called_invalid(extension):
         data = Layout(random, extension, Tree(random, extension).table()).data
         for _ in range(10):
             at = random.randrange(len(data))
-            noise = bytes(random.choices(b"\n\r\t\"'[]{}:=#&*!|,.-\\ \x01\x81", k=2))
+            noise = bytes(random.choices(b"\n\r\t\"'[]{}:=#&*!|,.-\\ /@%(;\x01\x81", k=2))
             try:
                 side(data[:at] + noise + data[at + random.choice([0, 1, len(data)]) :], extension)
                 outcomes.add("read")

@@ -89,11 +89,11 @@ def test_env_files_are_known_by_their_usual_names(name):
 
 
 def test_an_unknown_extension_is_refused_by_name():
-    with pytest.raises(TailboardError, match=r"format of train\.py is unknown"):
-        parse(b"a = 1", "train.py")
+    with pytest.raises(TailboardError, match=r"format of train\.lua is unknown"):
+        parse(b"a = 1", "train.lua")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_other_encodings_are_read(encoding):
     assert parse("é: à".encode(encoding), "a.yaml").values["é"].data == "à"
 

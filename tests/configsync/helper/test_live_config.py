@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from configsync.comparison import acknowledgements
-from dashboard.cli.helper import helper
+from dashboard.cli.configs import helper
 
 
 @pytest.fixture

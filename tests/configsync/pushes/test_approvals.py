@@ -1,19 +1,21 @@
+import re
 from datetime import timedelta
 
 import pytest
 from django.db.models import F
 
-from configsync import verdicts
+from configsync import tasks
 from configsync.comparison.plan import Moved
 from configsync.models import ConfigFile
-from configsync.pushes import approvals, policies, queries, siblings, tasks
+from configsync.pushes import approvals, bulk, queries
 from configsync.pushes.models import Push
 from configsync.pushes.proposals import Intent, propose
+from configsync.reporting import chart_markers, drift_status
 from runs.alerts.models import Message
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.models import Run
-from tests.alerting import later, text_of
-from tests.pushing import (
+from tests.support.alerting import later, text_of
+from tests.support.pushing import (
     LABELS,
     LIVE,
     PUSHED,
@@ -21,6 +23,7 @@ from tests.pushing import (
     Trainer,
     again,
     approved,
+    set_policy,
     user,
     written,
 )
@@ -38,26 +41,20 @@ def mail(name):
     return list(Message.objects.filter(user__name=name, thread__startswith="push-").order_by("id"))
 
 
-def set_policy(run, **fields):
-    defaults = {"second_person": False, "pid_file": "", "signal": "HUP", "command": ""}
-    policies.set_policy(run, **(defaults | fields), actor=user("admin"))
-
-
 def test_a_request_is_mailed_approved_written_and_marked(trainer):
     push = written(trainer.request(reason="never synced"))
 
     assert (push.state, trainer.text, queries.waiting_count()) == ("requested", LIVE, 1)
     [asked] = mail("admin")
-    assert "max_turns: 70 → 30 (hot)" in text_of(asked)
-    assert "operator asks for this push: never synced" in text_of(asked)
+    assert "max_turns: 70 → 30 (no restart needed)" in text_of(asked)
+    assert "operator asks for this push: “never synced”." in text_of(asked)
 
     push = approved(push)
 
     assert (push.state, trainer.text, trainer.strays) == ("written", PUSHED, [])
-    assert verdicts.drift_json(trainer.run)["state"] == "in_sync"
-    assert [(marker.step, marker.push_id) for marker in queries.markers(trainer.run)] == [
-        (5, push.pk)
-    ]
+    assert drift_status.drift_json(trainer.run)["state"] == "in_sync"
+    [marker] = chart_markers.markers(trainer.run)
+    assert (marker.id, marker.position.step) == (f"push-{push.pk}", 5)
     assert [(event.action, event.actor) for event in queries.timeline(push)] == [
         ("push.requested", "operator"),
         ("push.approved", "admin"),
@@ -88,7 +85,7 @@ def test_an_approval_needs_the_digest_and_counts_once(trainer):
     approved(push)
     inode = trainer.path.stat().st_ino
 
-    with pytest.raises(Conflict, match="it is written"):
+    with pytest.raises(Conflict, match="it has already been written"):
         approvals.approve(stale_copy, digest=push.digest, actor=user("admin"))
     written(push)
 
@@ -133,7 +130,7 @@ def test_a_push_whose_terms_changed_is_stale_and_its_requester_is_told(trainer, 
     assert (push.state, trainer.text, trainer.strays) == ("stale", before, [])
     assert why in push.note
     [told] = mail("operator")
-    assert "is stale" in told.subject
+    assert "is out of date and was not written" in told.subject
     assert why in text_of(told)
 
 
@@ -241,6 +238,7 @@ def test_an_override_is_written_and_not_mailed_as_drift(tmp_path):
     assert "max_turns: 45" in trainer.text
     assert trainer.config.overrides.get().reason == "a trial"
     assert not [message for message in later(minutes=2) if "drift" in message.subject.lower()]
+    assert trainer.request().warnings == ["This undoes the deliberate override of `max_turns`."]
 
 
 def test_a_rollback_returns_the_old_values_whatever_the_repo_holds(trainer):
@@ -264,11 +262,20 @@ def test_a_rejection_needs_a_reason_which_reaches_the_requester(trainer):
 
     approvals.reject(push, reason="Wait for\0 the eval.", actor=user("admin"))
 
-    assert "the eval." in text_of(mail("operator")[0])
+    assert re.search(r"admin gave this reason: Wait for.* the eval\.", text_of(mail("operator")[0]))
     with pytest.raises(Conflict):
         approved(push)
-    with pytest.raises(TailboardError, match="nothing to roll back"):
+    with pytest.raises(TailboardError, match=r"was rejected\. Only a push that was written"):
         approvals.roll_back(push, actor=user("admin"))
+
+
+def test_the_history_names_the_push_that_changed_the_file(trainer, client):
+    push = written(trainer.request("admin"))
+    client.force_login(user("admin"))
+
+    page = client.get("/runs/run/history/").text
+
+    assert f"Push {push.pk}</a> wrote the host's file" in page
 
 
 def test_a_push_cancelled_after_its_approval_is_not_written(trainer):
@@ -286,7 +293,7 @@ def test_requests_and_approvals_lapse(trainer):
     Push.objects.filter(pk=late.pk).update(approved_at=F("approved_at") - timedelta(minutes=16))
 
     written(late)
-    tasks.sweep()
+    tasks.check_pushes()
 
     assert [again(push).state for push in (forgotten, late, fresh)] == [
         "expired",
@@ -319,7 +326,7 @@ def test_one_action_pushes_to_every_drifted_run_of_the_repo_file(trainer, tmp_pa
     stranger = Trainer(tmp_path, name="stranger")
     Run.objects.filter(name="ended").update(activity="finished")
 
-    results = siblings.push_all(trainer.config, actor=user("admin"))
+    results = bulk.push_all(trainer.config, actor=user("admin"))
 
     assert [(each.config.run.name, bool(each.push)) for each in results] == [
         ("drifted", True),
@@ -335,3 +342,23 @@ def test_one_action_pushes_to_every_drifted_run_of_the_repo_file(trainer, tmp_pa
         LIVE,
         LIVE,
     ]
+
+
+@pytest.mark.parametrize("ending", ["approved", "rejected", "cancelled"])
+def test_an_unsent_request_for_approval_is_dropped_once_the_push_no_longer_waits(trainer, ending):
+    user("admin", "reached")
+    push, other = trainer.request(keys=["supply"]), trainer.request(keys=["max_turns"])
+    Message.objects.filter(user__name="reached").update(sent_at=push.requested_at)
+
+    if ending == "approved":
+        approved(push)
+    elif ending == "rejected":
+        approvals.reject(push, reason="Not now", actor=user("admin"))
+    else:
+        approvals.cancel(push, actor=user("operator"))
+
+    assert [each.subject for each in mail("admin")] == [
+        f"Push {other.pk} to run awaits your approval"
+    ]
+    assert len(mail("reached")) == 2
+    assert len(mail("operator")) == (ending == "rejected")

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import stat
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,14 +14,14 @@ import pytest
 from django import db
 from django.utils import timezone
 
-from configsync.evidence import review
-from configsync.pushes import atomic, catching_up, tasks, writing
+from configsync import due_reviews, sources, tasks
+from configsync.pushes import approvals, atomic_write, writer
 from configsync.pushes.models import Push
 from runs.hosts.connections import connect
 from runs.hosts.models import Host
 from runs.remote.files import FileError
-from tests.pushing import LIVE, PUSHED, Trainer, again, ssh_host, written
-from tests.ssh_home import sftp_server
+from tests.support.pushing import LIVE, PUSHED, REPO, Trainer, again, ssh_host, user, written
+from tests.support.ssh_home import sftp_server
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -60,7 +61,7 @@ def tripping(monkeypatch, at, trip):
             yield wires[-1]
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "connect", connection)
+        patch.setattr(writer, "connect", connection)
         yield wires
 
 
@@ -114,7 +115,7 @@ def test_a_read_only_folder_fails_with_its_cause(tmp_path, make_sshd):
 def test_a_disk_that_fills_halfway_leaves_the_old_file(tmp_path, make_sshd):
     script = tmp_path / "limited.sh"
     script.write_text(f"trap '' XFSZ\nulimit -f 8\nexec {sftp_server()}\n")
-    live = LIVE + "# padding\n" * 10_000
+    live = LIVE + "# padding\n" * 2_000
     trainer = Trainer(tmp_path, live=live, host=ssh_host(make_sshd(f"Subsystem sftp sh {script}")))
 
     push = trainer.push()
@@ -158,7 +159,7 @@ def test_two_pushes_at_once_take_turns(trainer, keys):
 
     def write(push):
         ready.wait()
-        tasks.write(push.pk)
+        tasks.write_push(push.pk)
         db.connection.close()
 
     with ThreadPoolExecutor(2) as pool:
@@ -200,7 +201,7 @@ def test_the_outcome_is_unknown_until_the_host_is_back(trainer, sshd, monkeypatc
     with tripping(monkeypatch, "remove", sshd.stop):
         push = trainer.push()
     assert (recovered(push).state, trainer.text) == ("writing", PUSHED)
-    assert "outcome is unknown" in push.note
+    assert "was written is unknown" in push.note
 
     sshd.start()
     trainer.path.write_text(PUSHED.replace("saved_at: 1", "saved_at: 2"))
@@ -217,7 +218,7 @@ def test_the_worker_is_killed_at_each_step(trainer, monkeypatch):
         if (worker := os.fork()) == 0:
             try:
                 with tripping(monkeypatch, step, lambda: os.kill(os.getpid(), signal.SIGKILL)):
-                    tasks.write(push.pk)
+                    tasks.write_push(push.pk)
             finally:
                 os._exit(0)
         assert os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]) == -signal.SIGKILL
@@ -246,7 +247,7 @@ def test_rows_logged_before_the_write_count_as_before_it(trainer, monkeypatch):
     push = trainer.request("admin")
     trainer.log.write_text("".join(f'{{"step": {step}, "avg_turns": 54}}\n' for step in range(50)))
     monkeypatch.setattr(
-        catching_up, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: trainer.look())
+        writer, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: trainer.look())
     )
 
     push = written(push)
@@ -260,7 +261,7 @@ def test_a_run_is_not_judged_between_a_rename_and_its_snapshot(trainer, monkeypa
     trainer.run.review.delete()
     due = []
 
-    with tripping(monkeypatch, "remove", lambda: due.append(review.due())):
+    with tripping(monkeypatch, "remove", lambda: due.append(due_reviews.due_run_ids())):
         trainer.push()
 
     assert due == [[]]
@@ -292,8 +293,8 @@ def test_a_looping_reader_sees_only_whole_files_through_200_writes(trainer):
         try:
             for turn in range(200):
                 old, new = versions[turn % 2], versions[1 - turn % 2]
-                temporary = atomic.temporary_beside(target)
-                atomic.replace(files, target, temporary, old=old, new=new, fence=lambda: None)
+                temporary = atomic_write.temporary_beside(target)
+                atomic_write.replace(files, target, temporary, old=old, new=new, fence=lambda: None)
         finally:
             done.set()
         reader.result()
@@ -305,4 +306,82 @@ def test_a_temporary_file_that_cannot_be_removed_is_not_taken_for_gone(trainer):
     (trainer.folder / "stuck").mkdir()
 
     with connect(trainer.run.host) as files, pytest.raises(FileError):
-        atomic.discard(files, str(trainer.folder / "stuck"))
+        atomic_write.discard(files, str(trainer.folder / "stuck"))
+
+
+@pytest.fixture
+def on_fetch(trainer, settings, tmp_path, monkeypatch):
+    """The run follows its repo by URL. The functions in the list are called during each fetch."""
+    settings.DATA_DIR = tmp_path / "data"
+    sources.follow(trainer.run, repo=trainer.repo.url, actor=user("admin"))
+    callbacks, start = [], subprocess.Popen.__init__
+
+    def observed_start(process, command, *arguments, **options):
+        for callback in callbacks if "fetch" in command else ():
+            callback()
+        start(process, command, *arguments, **options)
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", observed_start)
+    return callbacks
+
+
+@pytest.mark.parametrize(
+    "intent", [{}, {"kind": "file"}, {"kind": "override", "values": {"max_turns": "45"}}]
+)
+def test_no_fetch_happens_while_a_push_holds_its_claim(trainer, on_fetch, intent):
+    push, states = trainer.request("admin", **intent), []
+    on_fetch.append(lambda: states.append(again(push).state))
+
+    assert (written(push).state, states) == ("written", ["approved"])
+
+
+def test_a_push_still_sees_a_commit_that_only_a_fetch_brings(trainer, on_fetch):
+    push = trainer.request("admin")
+    trainer.repo.commit({"config.yaml": REPO.replace("30", "5")})
+
+    assert (written(push).state, trainer.text) == ("stale", LIVE)
+
+
+def test_a_rollback_does_not_wait_for_a_fetch(trainer, on_fetch):
+    fetches = []
+    on_fetch.append(lambda: fetches.append("fetch"))
+    rollback = approvals.roll_back(trainer.push(), actor=user("admin"))
+    assert len(fetches) == 1
+
+    assert (written(rollback).has_landed, trainer.text, len(fetches)) == (True, LIVE, 1)
+
+
+def test_a_push_is_not_queued_again_during_its_fetch(trainer, on_fetch, monkeypatch):
+    push, queued = trainer.request("admin"), []
+    Push.objects.update(busy_until=timezone.now())
+    monkeypatch.setattr(tasks.write_push, "apply_async", lambda *given, **_: queued.append(given))
+    on_fetch.extend([tasks.check_pushes, lambda: queued.append("swept")])
+
+    assert (written(push).state, queued) == ("written", ["swept"])
+
+
+def test_a_write_that_was_cut_off_is_found_after_its_config_is_removed(trainer, sshd, monkeypatch):
+    with tripping(monkeypatch, "remove", sshd.stop):
+        push = trainer.push()
+    sources.remove_config(trainer.config, actor=user("admin"))
+    sshd.start()
+
+    push = recovered(push)
+
+    assert (push.state, trainer.text) == ("unconfirmed", PUSHED)
+    assert "no longer watches" in push.note
+
+
+def test_a_config_that_is_removed_at_each_step_leaves_a_true_state(trainer, monkeypatch):
+    calls, admin = writers_calls(trainer, monkeypatch), user("admin")
+    for step in range(len(calls)):
+        push = trainer.request("admin")
+        with tripping(
+            monkeypatch, step, lambda: sources.remove_config(trainer.config, actor=admin)
+        ):
+            push = written(push)
+
+        assert (push.state, trainer.text) in [("unconfirmed", PUSHED), ("stale", LIVE)]
+        assert trainer.strays == []
+        sources.add_config(trainer.run, path=push.path, layers=["config.yaml"], actor=admin)
+        trainer.edit(LIVE)

@@ -4,12 +4,14 @@ import sys
 import pytest
 from django.utils import timezone
 
+from configsync import tasks
 from configsync.evidence import processes
-from configsync.pushes import policies, queries, reloading, tasks
+from configsync.pushes import policies, queries, reloading
 from configsync.pushes.models import Push
 from runs.alerts.models import Message
 from runs.errors import Forbidden, TailboardError
-from tests.pushing import PUSHED, Trainer, again, ssh_host, user, written
+from runs.secrets import MASK
+from tests.support.pushing import PUSHED, Trainer, again, ssh_host, user, written
 
 pytestmark = pytest.mark.django_db
 
@@ -87,7 +89,7 @@ def test_a_step_whose_worker_died_is_not_run_again(tmp_path):
     push = trainer.push()
     Push.objects.update(reload="running", busy_until=timezone.now())
 
-    tasks.sweep()
+    tasks.check_pushes()
     written(push)
 
     assert (again(push).reload, (tmp_path / "runs").read_text()) == ("failed", "ran\n")
@@ -101,3 +103,18 @@ def test_only_an_admin_sets_one_sound_step(tmp_path):
     for fields in ({"pid_file": "a", "command": "b"}, {"signal": "KILL"}, {"command": "a\0"}):
         with pytest.raises(TailboardError):
             set_step(trainer, **fields)
+
+
+def test_a_commands_output_is_masked_also_where_it_was_stored_unmasked(tmp_path, client):
+    trainer = Trainer(tmp_path)
+    (trainer.folder / "env").write_text("HF_TOKEN=dummy-one max_tokens=512\n")
+    set_step(trainer, command=f"cat {trainer.folder}/env")
+
+    push = written(trainer.push())
+    assert push.reload_output.strip() == f"HF_TOKEN={MASK} max_tokens=512"
+
+    Push.objects.update(reload_output="HF_TOKEN=dummy-one max_tokens=512")
+    client.force_login(user("viewer"))
+    for url in (push.get_absolute_url(), f"/api/v1/pushes/{push.pk}"):
+        text = client.get(url).text
+        assert "max_tokens=512" in text and "dummy-one" not in text

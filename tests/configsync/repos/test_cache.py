@@ -10,8 +10,8 @@ from configsync.models import Repo
 from configsync.repos.cache import open_repo
 from configsync.repos.git import RepoError
 from configsync.repos.locations import locate
-from runs import keys
-from tests.repos import GitRepo
+from runs import crypto
+from tests.support.repos import GitRepo
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def private_address(origin, monkeypatch):
 
 
 def opened(url):
-    return open_repo(Repo(location=locate(url).shown, sealed_url=keys.encrypt(url.encode())))
+    return open_repo(Repo(location=locate(url).shown, sealed_url=crypto.encrypt(url.encode())))
 
 
 def test_each_opening_sees_the_remotes_latest_commit(origin):

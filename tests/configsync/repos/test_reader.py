@@ -4,8 +4,8 @@ import pytest
 
 from configsync.repos.git import RepoError
 from configsync.repos.locations import locate, path_in
-from configsync.repos.reader import Reader
-from tests.repos import GitRepo
+from configsync.repos.reader import RepoReader
+from tests.support.repos import GitRepo
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def repo(tmp_path):
 
 
 def reader_of(repo):
-    return Reader(repo.folder, "repo")
+    return RepoReader(repo.folder, "repo")
 
 
 def test_branches_tags_and_ids_name_commits(repo):
@@ -75,7 +75,7 @@ def test_reading_writes_nothing(repo):
     repo.write({"a.yaml": "x: 2\n"})
     before = {path: path.stat().st_mtime_ns for path in repo.folder.rglob("*")}
 
-    reader = Reader(repo.folder, locate(str(repo.folder)).shown)
+    reader = RepoReader(repo.folder, locate(str(repo.folder)).shown)
     reader.trees([reader.commit("HEAD")], reader.paths_under(commit, ""))
     reader.log(commit, ["a.yaml"], 5)
 
@@ -96,7 +96,7 @@ def test_a_linked_worktree_has_its_own_head(repo, tmp_path):
     repo.git("worktree", "add", "--quiet", "--detach", str(tmp_path / "linked"))
     repo.commit({"a.yaml": "x: 2\n"})
 
-    assert Reader(tmp_path / "linked", "linked").commit("HEAD") == first
+    assert RepoReader(tmp_path / "linked", "linked").commit("HEAD") == first
 
 
 def test_paths_start_at_the_folder_that_was_given(repo):
@@ -130,8 +130,8 @@ def test_a_url_is_shown_without_its_credentials(given, shown):
     ("given", "cause"),
     [
         ("https://me:hunter2/x@example.test/a", "malformed"),
-        ("ftp://me:hunter2@example.test/a", "starts with one of"),
-        ("ext::true", "starts with one of"),
+        ("ftp://me:hunter2@example.test/a", "must start with one of"),
+        ("ext::true", "must start with one of"),
         ("relative/folder", "full path"),
         ("--bare", "full path"),
     ],

@@ -4,8 +4,8 @@ import pytest
 from django.test import Client
 
 from runs.accounts import tokens
-from tests.alerting import drift, later
-from tests.factories import make_run, make_user
+from tests.support.alerting import drift, later
+from tests.support.factories import make_run, make_user
 
 pytestmark = pytest.mark.django_db
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests import scenes
-from tests.factories import make_user
+from tests.support import scenes
+from tests.support.factories import make_user
 
 scene = scenes.scene
 

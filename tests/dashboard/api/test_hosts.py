@@ -2,9 +2,9 @@ import pytest
 
 from runs.accounts import tokens
 from runs.hosts.models import Host
-from tests.factories import make_run, make_user
-from tests.polling import poll_once
-from tests.ssh_home import home  # noqa: F401
+from tests.support.factories import make_run, make_user
+from tests.support.polling import poll_once
+from tests.support.ssh_home import home  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("db", "home")
 

@@ -2,8 +2,8 @@ import pytest
 from django.test import Client
 
 from runs.accounts import tokens
-from tests.factories import make_user
-from tests.followed import Followed, json_rows
+from tests.support.factories import make_user
+from tests.support.polling import Followed, json_rows
 
 RUN = "/api/v1/runs/metrics"
 

@@ -4,10 +4,11 @@ import io
 import pytest
 from django.apps import apps
 
-from configsync.pushes import policies, tasks
+from configsync import tasks
+from configsync.pushes import policies
 from runs.accounts import tokens
 from runs.audit.events import record
-from tests.pushing import LABELS, LIVE, PUSHED, REPO, Trainer, user
+from tests.support.pushing import LABELS, LIVE, PUSHED, REPO, Trainer, user
 
 pytestmark = pytest.mark.django_db
 
@@ -62,14 +63,14 @@ def test_a_push_is_requested_approved_and_rolled_back(trainer, api):
     tries = [("operator", approval), ("admin", {"digest": "x"}), *[("admin", approval)] * 2]
     statuses = [api(role, "post", f"{path}/approve", body).status_code for role, body in tries]
     assert statuses == [403, 409, 200, 409]
-    tasks.write(push["id"])
+    tasks.write_push(push["id"])
     shown = api("viewer", "get", path).json()
     assert (shown["state"], shown["step"], trainer.text) == ("written", 5, PUSHED)
     assert api("admin", "post", "/runs/run/pushes", {}).status_code == 422
 
     rollback = api("admin", "post", f"{path}/rollback")
     assert (rollback.status_code, rollback.json()["state"]) == (201, "approved")
-    tasks.write(rollback.json()["id"])
+    tasks.write_push(rollback.json()["id"])
     assert trainer.text == LIVE
     assert api("viewer", "get", "/runs/run/pushes").json()["count"] == 2
 
@@ -106,7 +107,7 @@ def test_a_request_that_makes_no_sense_is_refused(trainer, api, body):
 @pytest.mark.parametrize("value", ["a\nb: 1", "a\0\ud800", "# x", [1, "two"], None, True, 7e-06])
 def test_an_override_changes_its_own_key_and_no_other(trainer, api, value):
     push = api("admin", "post", "/runs/run/pushes", {"values": {"width": value}}).json()
-    tasks.write(push["id"])
+    tasks.write_push(push["id"])
 
     changed = set(trainer.text.splitlines()) ^ set(LIVE.splitlines())
     assert [line.partition(":")[0] for line in changed] == ["width", "width"]
@@ -174,12 +175,12 @@ def test_a_secret_is_pushed_and_shown_nowhere(tmp_path, api, client):
     replies.append(api("operator", "post", "/runs/run/pushes", {"reason": f"to {secrets[1]}"}))
     first = replies[-1].json()
     api("admin", "post", f"/pushes/{first['id']}/approve", {"digest": first["digest"]})
-    tasks.write(first["id"])
+    tasks.write_push(first["id"])
     assert trainer.text == repo
     trainer.say(f"hub_token {secrets[0]} → {secrets[1]}")
     body = {"values": {"hub_token": secrets[2]}, "reason": secrets[2]}
     second = api("admin", "post", "/runs/run/pushes", body).json()
-    tasks.write(second["id"])
+    tasks.write_push(second["id"])
     assert secrets[2] in trainer.text
 
     client.force_login(user("operator"))
@@ -207,3 +208,30 @@ def test_a_key_declared_secret_later_is_masked_in_earlier_pushes(tmp_path, api):
 
     for path in (f"/pushes/{push.pk}", "/runs/run/evidence", "/pushes"):
         assert "dummy" not in api("viewer", "get", path).text
+
+
+def test_a_request_repeated_without_its_digest_is_the_same_push(trainer, api):
+    def twice(path, body):
+        return [api("operator", "post", path, body).json() for _ in range(2)]
+
+    first, repeated = twice("/runs/run/pushes", {})
+    assert first["id"] == repeated["id"]
+    assert [each["push"]["id"] for [each] in twice("/runs/run/pushes/all", {})] == [first["id"]] * 2
+    assert twice("/runs/run/pushes", {"keys": ["supply"]})[0]["id"] != first["id"]
+
+    api("operator", "post", f"/pushes/{first['id']}/cancel")
+    assert twice("/runs/run/pushes", {})[0]["id"] != first["id"]
+
+    rollback, repeated = twice(f"/pushes/{trainer.push().pk}/rollback", {})
+    assert rollback["id"] == repeated["id"]
+
+
+def test_a_change_has_the_repos_own_value_unless_0_1_0_stored_it(trainer, api):
+    made = api("operator", "post", "/runs/run/pushes", {"values": {"max_turns": 45}}).json()
+    [change] = made["changes"]
+    assert (change["repo"], change.pop("repo_value")) == ("45", "30")
+
+    trainer.run.pushes.update(changes=[change])
+    trainer.commit(rules=LABELS + 'secret = ["width"]\n')
+
+    assert api("viewer", "get", f"/pushes/{made['id']}").json()["changes"] == [change]

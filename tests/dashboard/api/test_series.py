@@ -9,8 +9,8 @@ import pytest
 
 from runs.series import store
 from runs.series.rows import position
-from tests.factories import make_run, make_user
-from tests.rows import add_log, add_rows, run_with
+from tests.support.factories import make_run, make_user
+from tests.support.rows import add_log, add_rows, run_with
 
 NEW_YEAR = datetime(2026, 1, 1, tzinfo=UTC)
 RESUMED = {"step": [10, 20, 30, 40, 30, 40], "loss": [5, 4, 9, 12, 3.5, 3.1]}
@@ -326,10 +326,10 @@ def test_a_run_without_rows_is_empty_everywhere(get, chart, download):
     [
         ("series", {"metric": "los"}, 404, "the nearest is 'loss'"),
         ("series", {"metric": "a\0b"}, 404, "no metric named"),
-        ("series", {"width": 0}, 422, "The width goes from 1"),
+        ("series", {"width": 0}, 422, "The width must be from 1"),
         ("series", {"from": 5, "to": 1}, 422, "holds no number"),
         ("series", {"from": "nan"}, 422, "holds no number"),
-        ("charts", {"axis": "tokens"}, 422, "there is no 'tokens'"),
+        ("charts", {"axis": "tokens"}, 422, "no axis or metric named 'tokens'"),
         ("charts", {"metric": ["loss"] * 65}, 422, "at most 64"),
         ("smoothed", {"weight": 1}, 422, "from 0 to 0.999"),
         ("metrics", {"offset": -1}, 422, "`offset` at 0"),

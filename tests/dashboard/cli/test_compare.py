@@ -44,7 +44,7 @@ def test_diff_prints_a_table_for_people(tailboard):
     lines = tailboard("diff repo.yaml live.yaml", FILES).stdout.decode().splitlines()
 
     assert lines[0] == "Drifted in 2 keys: 2 compared, 0 skipped."
-    assert lines[-1].split() == ["lr", "(absent)", "1e-4", "unknown"]
+    assert lines[-1].split(maxsplit=3) == ["lr", "(absent)", "1e-4", "may need a restart"]
 
 
 def test_diff_composes_the_repo_side_of_a_hydra_dump(tailboard):

@@ -39,6 +39,8 @@ def test_json_has_the_documented_shape(log):
                 "last": 0.6,
                 "min": 0.6,
                 "max": 0.8,
+                "first_step": 1,
+                "last_step": 3,
             }
         },
     }
@@ -51,7 +53,7 @@ def test_real_trainers_logs_match_their_known_figures(shared_data):
         metric = truth["metric"]["name"]
 
         assert (found["rows"], found["step_key"]) == (truth["rows"], truth["step_key"]), name
-        assert {"name": metric, **found["metrics"][metric]} == truth["metric"], name
+        assert {"name": metric, **found["metrics"][metric]}.items() >= truth["metric"].items(), name
         assert found["resumes"] == (2 if "detectron2" in name else 0), name
     assert len(truths) == 15
 
@@ -77,7 +79,7 @@ def test_the_table_goes_to_standard_output_and_skipped_lines_to_standard_error(l
     assert done.stdout.splitlines()[-1].split() == ["a\\x1b[2J", "2", "0", "1.5", "2", "1.5", "2"]
     assert done.stderr.splitlines() == [
         f"{log}: line 2: The line is not a JSON object.",
-        f"{log}: The last 8 bytes are no whole row yet.",
+        f"{log}: The last 8 bytes are not a complete row yet.",
     ]
 
 
@@ -113,3 +115,12 @@ def test_it_reads_a_pipe_and_imports_no_django():
 
     assert json.loads(done.stdout)["rows"] == 1
     assert "django" not in done.stderr
+
+
+def test_the_table_shows_a_last_value_that_is_not_finite(log):
+    log.write_text('{"step":1,"loss":0.8}\n{"step":2,"loss":0.5}\n{"step":3,"loss":NaN}\n')
+
+    row = run(log).stdout.splitlines()[-1]
+
+    assert row.split() == ["loss", "2", "1", "0.8", "nan", "0.5", "0.8"]
+    assert json.loads(run(log, "--json").stdout)["metrics"]["loss"]["last"] == 0.5

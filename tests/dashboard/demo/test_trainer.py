@@ -5,7 +5,6 @@ from statistics import fmean
 import pytest
 
 from dashboard.demo.host import DemoHost
-from dashboard.demo.trainer import Trainer
 
 
 @pytest.fixture
@@ -27,14 +26,14 @@ def test_the_agent_learns_to_win_sooner(host):
 
 def test_games_exceed_the_new_cap_until_the_trainer_reloads_it(host):
     run = host.begin_incident()
-    trainer = Trainer(run.folder)
+    trainer = run.trainer()
     assert min(column(run, "avg_turns")) > 30
 
-    (run.folder / "config.yaml").write_text("max_turns: [")
+    run.config.write_text("max_turns: [")
     trainer.train(until=trainer.iteration + 1)
     assert column(run, "avg_turns")[-1] > 30
 
-    (run.folder / "config.yaml").write_bytes((run.repo / run.repo_config).read_bytes())
+    run.config.write_bytes((run.repo / run.repo_config).read_bytes())
     trainer.train(until=trainer.iteration + 1)
     assert column(run, "avg_turns")[-1] <= 30
     reloaded = "Config reload: province_supply 3 → 1, max_turns 70 → 30"

@@ -1,15 +1,19 @@
 import re
 
 import pytest
+from django.contrib.auth import HASH_SESSION_KEY
+from django.contrib.auth.base_user import AbstractBaseUser
 from django.test import Client
 
+from runs import invitations
 from runs.accounts import links, passwords, tokens, users
 from runs.accounts.models import Link, User
-from runs.alerts import delivery, mail
+from runs.alerts import delivery
+from runs.alerts.backends import mail
 from runs.alerts.models import Message
 from runs.audit.models import AuditEvent
-from tests.alerting import body_of, sleep
-from tests.factories import make_user
+from tests.support.alerting import body_of, sleep
+from tests.support.factories import make_user
 
 pytestmark = pytest.mark.django_db
 PASSWORD = "correct horse battery"
@@ -143,6 +147,77 @@ def test_a_disabled_user_is_shut_out_at_once(viewer, client):
     assert client.get(link).status_code == 404
 
 
+@pytest.mark.parametrize("disabled_by", ["this version", "0.1.0"])
+def test_enabling_a_user_again_revives_no_session_token_or_link(
+    viewer, client, mailbox, disabled_by
+):
+    admin = make_user("admin")
+    sign_in(client)
+    token, link = tokens.create(viewer, "script"), links.sign_in_link(viewer)
+    invitations.invite(viewer, actor=admin)
+    if disabled_by == "0.1.0":
+        User.objects.filter(pk=viewer.pk).update(is_active=False)
+    else:
+        users.change(viewer, actor=admin, is_active=False)
+
+    users.change(viewer, actor=admin, is_active=True)
+    delivery.deliver()
+
+    assert not signed_in(client)
+    assert tokens.user_for(token) is None
+    assert Client().get(link).status_code == 404
+    assert mailbox == []
+    sign_in(client)
+    assert signed_in(client)
+
+
+def test_a_session_from_the_first_release_still_works(viewer, client):
+    sign_in(client)
+    session = client.session
+    session[HASH_SESSION_KEY] = AbstractBaseUser.get_session_auth_hash(viewer)
+    session.save()
+
+    users.change(viewer, actor=None, role="operator", is_active=True)
+
+    assert signed_in(client)
+
+
+def who(name, password):
+    client = Client()
+    sign_in(client, name, password)
+    return signed_in(client) and client.get("/account/").wsgi_request.user.name
+
+
+@pytest.mark.parametrize(
+    ("name", "email"), [("second", "Viewer@example.test"), ("viewer@example.test", "")]
+)
+def test_users_who_share_an_address_each_sign_in_with_their_own_password(viewer, name, email):
+    second = users.add(name, "viewer", email)
+    assert who(viewer.email, PASSWORD) == "viewer"
+
+    users.set_password(second, "another long one")
+
+    assert not who(viewer.email, "neither of them")
+    assert who(viewer.email, PASSWORD) == "viewer"
+    for _ in range(passwords.GUESSES_FROM_ONE_ADDRESS + 1):
+        assert who(viewer.email, "another long one") == name
+
+
+def test_with_the_same_address_and_password_the_older_user_is_signed_in(viewer):
+    users.set_password(users.add("second", "admin", viewer.email), PASSWORD)
+
+    assert (who(viewer.email, PASSWORD), who("second", PASSWORD)) == ("viewer", "second")
+
+
+def test_sharing_an_address_gives_no_more_guesses_at_the_other_password(viewer, client):
+    users.set_password(users.add("second", "viewer", viewer.email), "another long one")
+    for _ in range(passwords.GUESSES_FROM_ONE_ADDRESS):
+        sign_in(client, viewer.email, "a wrong guess")
+        assert who("second", "another long one")
+
+    assert sign_in(client).status_code == 429
+
+
 def test_a_mailed_reset_link_acts_only_when_its_form_is_sent(viewer, client, mailbox):
     old_session = Client()
     sign_in(old_session)
@@ -217,5 +292,25 @@ def test_an_admin_changes_a_role_and_grants_and_withdraws_a_folder(viewer, clien
     assert "local:/w/&lt;b&gt;" in page.text
     client.post(f"/users/viewer/grants/{viewer.grants.get().pk}/withdraw/")
 
-    assert users.named("viewer").role == "operator"
+    assert users.get_user("viewer").role == "operator"
     assert not viewer.grants.exists()
+
+
+def test_no_email_is_said_to_be_on_its_way_while_the_mail_server_is_down(client, smtp, mailbox):
+    client.force_login(make_user("admin"))
+    smtp.stop()
+    new = {"name": "new", "role": "viewer", "email": "new@example.test"}
+
+    page = client.post("/users/", new, follow=True).text
+    assert "on its way" not in page
+    assert "is waiting to be sent" in page
+
+    delivery.deliver()
+    assert "Connection refused" in client.get("/users/new/email/").text
+    assert "last email could not be sent" in client.post("/users/new/invite/", follow=True).text
+    assert "on its way" not in Client().post("/sign-in/forgot/", {"name": "new"}).text
+
+    smtp.start()
+    sleep(minutes=1)
+    delivery.deliver()
+    assert "Sent" in client.get("/users/new/email/").text

@@ -3,10 +3,12 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from runs.alerts import handling
-from runs.alerts.models import Message
-from tests.alerting import drift, fix, later
-from tests.factories import make_run, make_user
+from runs.accounts.models import User
+from runs.alerts import incident_actions
+from runs.alerts.backends import channels
+from runs.alerts.models import Channel, Message
+from tests.support.alerting import drift, fix, later
+from tests.support.factories import make_run, make_user
 
 pytestmark = pytest.mark.django_db
 
@@ -62,8 +64,8 @@ def test_buttons_acknowledge_and_silence_and_links_do_not(client, run):
     client.post(f"/incidents/{incident.pk}/acknowledge/")
     client.post("/runs/run/alerts/silence/", {"hours": 1})
 
-    assert handling.numbered(incident.pk).acknowledged_by == "admin"
-    assert handling.silenced_until(run)
+    assert incident_actions.get_incident(incident.pk).acknowledged_by == "admin"
+    assert incident_actions.silenced_until(run)
     assert client.post("/runs/run/alerts/silence/", {"hours": "soon"}).status_code == 422
 
 
@@ -105,3 +107,15 @@ def test_saving_a_server_sends_a_test(client, run, smtp):
     assert "A test message was sent to admin@example.test" in page
     assert len(smtp.messages) == 1
     assert "not a server" in client.post("/alerts/delivery/", {"smtp-host": "a b/c"}).text
+
+
+def test_the_banner_says_that_alerts_wait_only_while_no_channel_gets_them(client, run):
+    assert "Alerts are not being sent" in client.get("/incidents/").text
+
+    channel = channels.add("team", "json://127.0.0.1/hook", actor=User.objects.get())
+    page = client.get("/incidents/").text
+    assert "Alerts are not being sent" not in page
+    assert "Alerts go only to your chat or webhook channels" in page
+
+    Channel.objects.filter(pk=channel.pk).update(error="The service answered 503.")
+    assert "Alerts are not being sent" in client.get("/incidents/").text

@@ -5,10 +5,10 @@ from django.db import connection
 from django.urls import reverse
 from django.utils.html import strip_tags
 
-from configsync import rule_edits
-from tests import scenes
-from tests.factories import make_run, make_user
-from tests.scenes import CONFIG
+from configsync import rule_editing
+from tests.support import scenes
+from tests.support.factories import make_run, make_user
+from tests.support.scenes import CONFIG
 
 scene = scenes.scene
 
@@ -32,8 +32,15 @@ def test_the_banner_is_empty_until_there_are_keys_to_name(scene, text_of):
     scene.commit("70", "30")
     scene.train(7)
 
-    assert "max_turns (repo 30, live 70). 7 steps so far" in text_of("drift_banner", brief=1)
-    for words in ("max_turns. 7 steps so far", "max_turns 30 70", "Push the repo", str(scene.live)):
+    assert "max_turns (repo 30, host 70). It has trained 7 steps this way" in text_of(
+        "drift_banner", brief=1
+    )
+    for words in (
+        "max_turns. It has trained 7 steps this way",
+        "max_turns 30 70",
+        "Push the repo",
+        str(scene.live),
+    ):
         assert words in text_of("drift_banner")
 
 
@@ -51,7 +58,7 @@ def test_the_panel_offers_a_push_where_the_repo_moved(scene, text_of):
 
     panel = text_of("drift_panel")
 
-    assert re.search(r"max_turns 30 70 Unknown.* Hot", panel)
+    assert re.search(r"max_turns 30 70 Not known.* No restart needed", panel)
     for words in (
         "Shorten the games",
         "Push the repo",
@@ -66,7 +73,7 @@ def test_the_panel_offers_to_keep_an_edit_made_on_the_host(scene, text_of, clien
     scene.start()
     scene.edit("70", "45")
 
-    assert "Keep the live value Revert the host's edit" in text_of("drift_panel")
+    assert "Keep the host's value Revert the host's edit" in text_of("drift_panel")
     patch = client.get(reverse("config_patch", args=["run", scene.config.pk]), {"download": 1})
     scene.repo.git("apply", stdin=patch.content.decode())
     assert (scene.repo.folder / "train.yaml").read_text() == scene.live.read_text()
@@ -98,7 +105,7 @@ def test_a_mistake_in_the_rules_is_shown_with_its_line_and_the_text_is_kept(scen
     page = client.post(reverse("run_rules", args=["run"]), {"text": typed}).content.decode()
 
     assert "line 2" in page and "2 │ ignroe" in page and "hot = [&#x27;lr&#x27;]" in page
-    assert rule_edits.shown(scene.run, to=scene.admin).text == ""
+    assert rule_editing.shown(scene.run, to=scene.admin).text == ""
 
 
 def test_the_history_lists_changes_and_compares_any_two(scene, text_of, client):
@@ -141,7 +148,7 @@ def test_a_secret_is_in_no_page_reply_or_table(scene, text_of, client):
     rules = 'secret = ["login"]\noverrides = ["db.password=planted-flag"]\n'
     config = "hub_token: planted-one\nlogin: planted-two\nmax_tokens: 512\n"
     scene.start(config, rules=rules, repo=f"file://me:planted-url@{scene.repo.folder}")
-    rule_edits.add(scene.run, '[defaults]\n"api_key" = "planted-default"\n', actor=scene.admin)
+    rule_editing.add(scene.run, '[defaults]\n"api_key" = "planted-default"\n', actor=scene.admin)
     scene.edit("planted", "planted-new")
     scene.edit("512", "256")
     scene.edit("login: ", "login: [")
@@ -171,5 +178,20 @@ def test_a_key_that_only_moved_is_shown_once_as_a_move(scene, text_of):
 
     panel = text_of("drift_panel")
 
-    assert "optim.warmup Moved 500 The same, as warmup" in panel and "absent" not in panel
+    assert (
+        "optim.warmup Moved 500 The same value, under the key warmup" in panel
+        and "absent" not in panel
+    )
     assert "moved, and is warmup on the host" in scene.incidents()[0].lines[0]
+
+
+def test_the_panel_says_when_it_is_the_repo_that_a_config_lacks(scene, text_of, client):
+    scene.live.write_text(CONFIG)
+    make_run()
+    assert "No config watched" in text_of("drift_panel")
+
+    client.post(reverse("run_configs", args=["run"]), {"path": scene.live})
+    scene.settle()
+
+    panel = text_of("drift_panel")
+    assert "No repo to compare with" in panel and "No config watched" not in panel

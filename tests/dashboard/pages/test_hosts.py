@@ -4,9 +4,9 @@ from cryptography.hazmat.primitives import serialization
 from runs.hosts import registry
 from runs.hosts.connections import connect
 from runs.hosts.models import Host
-from tests.factories import make_run, make_user
-from tests.polling import poll_once
-from tests.ssh_home import home  # noqa: F401
+from tests.support.factories import make_run, make_user
+from tests.support.polling import poll_once
+from tests.support.ssh_home import home  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("db", "home")
 
@@ -24,7 +24,7 @@ def test_a_new_key_is_saved_only_once_confirmed(admin, sshd):
 
     assert f'name="trust" value="{sshd.fingerprint}"' in asked.text
     assert not Host.objects.filter(name="pod").exists()
-    assert admin.post("/add-host/", {**form, "trust": sshd.fingerprint}).url.endswith("?host=pod")
+    assert admin.post("/add-host/", {**form, "trust": sshd.fingerprint}).url == "/hosts/pod/"
 
 
 def test_a_key_that_changes_during_the_confirmation_is_refused(admin, sshd):

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from configsync.pushes.models import Push
-from tests.pushing import LABELS, LIVE, PUSHED, REPO, Trainer, again, user, written
+from tests.support.pushing import LABELS, LIVE, PUSHED, REPO, Trainer, again, user, written
 
 pytestmark = pytest.mark.django_db
 
@@ -159,7 +159,7 @@ def test_settings_are_saved_whole_or_not_at_all(trainer, client):
     form = {"pattern": "train_[0-9]", "signal": "HUP", "command": "true"}
 
     refused = client.post("/runs/run/push/settings/", form | {"pid_file": "pid"})
-    assert "leave one of them empty" in refused.text
+    assert "Leave the pid file or the command empty" in refused.text
     assert not hasattr(trainer.run, "process_watch")
 
     client.post("/runs/run/push/settings/", form)
@@ -183,3 +183,57 @@ def test_the_audit_page_takes_any_filter(client, query):
     client.force_login(user("viewer"))
 
     assert client.get(f"/audit/?{query}").status_code == 200
+
+
+def test_a_request_that_is_out_of_date_offers_no_approval_and_blocks_nothing(trainer, client):
+    push = trainer.request()
+    trainer.commit(REPO.replace("30", "5"))
+
+    page = visit(client, "admin", push.get_absolute_url())
+
+    assert "Out of date" in page and "Preview a new push" in page
+    assert "Approve and write" not in page
+    panel = visit(client, "operator", "/runs/run/drift/panel/")
+    assert "Awaits approval" not in panel
+    submit(client, panel, "/runs/run/push/request/")
+    assert [each.state for each in Push.objects.order_by("id")] == ["stale", "requested"]
+
+
+def test_an_override_that_the_trainer_ignores_gets_an_alarming_banner(tmp_path, client):
+    echo = '[[evidence]]\nexpect = \'metric["cap"] == config["max_turns"]\'\n'
+    trainer = Trainer(tmp_path, live=REPO, rules=LABELS + echo, rows=[{"cap": 30}] * 5)
+    trainer.push(kind="override", values={"max_turns": "45"})
+    assert "drift-banner info" in visit(client, "admin", "/runs/run/drift/banner/")
+
+    trainer.train(5, cap=30)
+
+    for query in ({}, {"brief": "1"}):
+        banner = visit(client, "admin", "/runs/run/drift/banner/", **query)
+        assert "drift-banner bad" in banner and "The trainer is not using the override" in banner
+    assert 'notice bad">A deliberate override' in visit(client, "admin", "/runs/run/drift/panel/")
+
+
+def test_an_ignored_override_offers_a_restart_or_a_rollback(tmp_path, client):
+    echo = '[[evidence]]\nexpect = \'metric["cap"] == config["max_turns"]\'\n'
+    trainer = Trainer(tmp_path, live=REPO, rules=LABELS + echo, rows=[{"cap": 30}] * 5)
+    push = trainer.push(kind="override", values={"max_turns": "45"})
+    path = push.get_absolute_url()
+    assert "Restart the trainer" not in visit(client, "admin", "/runs/run/drift/banner/")
+
+    trainer.train(5, cap=30)
+
+    for query in ({}, {"brief": "1"}):
+        banner = visit(client, "admin", "/runs/run/drift/banner/", **query)
+        assert "Restart the trainer" in banner and 'action="/runs/run/restarted/"' in banner
+        assert re.findall(r'primary" href="(.*?)">(.*?)<', banner) == [
+            (path, f"Roll back push {push.pk}…")
+        ]
+        assert "/patch/" not in banner
+    panel = visit(client, "admin", "/runs/run/drift/panel/")
+    assert "/patch/" in panel and "primary" not in panel
+    for_viewer = visit(client, "viewer", "/runs/run/drift/banner/")
+    assert "Restart the trainer" in for_viewer and "<form" not in for_viewer
+
+    submit(client, visit(client, "admin", path), f"{path}rollback/")
+    written(push.rollbacks.get())
+    assert trainer.text == REPO

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dashboard.local.folder import FORMAT_VERSION
+from dashboard.data_folder import FORMAT_VERSION
 from dashboard.system import archive
 from runs.errors import TailboardError
 

@@ -1,14 +1,16 @@
 import errno
 import logging
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psycopg
 import pytest
+import trustme
 
 from dashboard import tasks
 from dashboard.system import broker, errors, health, heartbeats
-from tests.factories import make_user
+from tests.support.factories import make_user
 
 
 @pytest.fixture
@@ -45,7 +47,8 @@ def test_healthz_is_open_and_fails_once_the_workers_fall_silent(workers, client,
     let_heartbeats_age(monkeypatch)
 
     assert client.get("/healthz").status_code == 503
-    assert "The watcher is not running" in health.problems()[0]
+    assert "polls hosts (follow) is not running" in health.problems()[0]
+    assert "The scheduler (beat) is not running" in health.problems()[1]
 
 
 def test_a_follow_worker_with_no_free_thread_is_reported(workers):
@@ -53,7 +56,7 @@ def test_a_follow_worker_with_no_free_thread_is_reported(workers):
 
     workers("follow", busy=4)
 
-    assert "Add a follow worker" in health.problems()[0]
+    assert "Start another worker" in health.problems()[0]
 
 
 def test_a_low_disk_warns_and_a_full_one_is_a_fault(workers, monkeypatch):
@@ -108,7 +111,7 @@ def test_the_system_page_shows_workers_to_all_and_errors_to_admins(service_log, 
     client.force_login(make_user("admin"))
     as_admin = client.get("/system/").text
 
-    assert "0 of 4" in as_viewer
+    assert "0 of at most 4" in as_viewer
     assert "It broke" not in as_viewer
     assert "It broke on &lt;b&gt;" in as_admin
 
@@ -141,6 +144,35 @@ def test_the_monitor_is_pinged_only_while_all_is_well(workers, settings, monkeyp
         settings.PING_URL = f"http://127.0.0.1:{monitor.server_port}/ping"
         tasks.ping()
         let_heartbeats_age(monkeypatch)
+        tasks.ping()
+        monitor.shutdown()
+
+    assert pings == ["/ping"]
+
+
+@pytest.mark.parametrize("signer", ["public", "private"])
+def test_a_private_authority_adds_to_those_that_the_ping_trusts(
+    workers, settings, monkeypatch, tmp_path, signer
+):
+    authorities = {"public": trustme.CA(), "private": trustme.CA()}
+    for name, authority in authorities.items():
+        authority.cert_pem.write_to_path(tmp_path / name)
+    monkeypatch.setattr("certifi.where", lambda: str(tmp_path / "public"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "private"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    context, pings = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), []
+    authorities[signer].issue_cert("127.0.0.1").configure_cert(context)
+
+    class Monitor(BaseHTTPRequestHandler):
+        def do_GET(self):
+            pings.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Monitor) as monitor:
+        monitor.socket = context.wrap_socket(monitor.socket, server_side=True)
+        threading.Thread(target=monitor.serve_forever, daemon=True).start()
+        settings.PING_URL = f"https://127.0.0.1:{monitor.server_port}/ping"
         tasks.ping()
         monitor.shutdown()
 

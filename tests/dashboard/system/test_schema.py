@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from dashboard.local.folder import FORMAT_VERSION
+from dashboard.data_folder import FORMAT_VERSION
 from dashboard.models import Installation
 from dashboard.system import schema
 from runs.errors import TailboardError

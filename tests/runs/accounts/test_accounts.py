@@ -4,12 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from runs.accounts import grants, tokens, users
+from runs.accounts import tokens, users
 from runs.accounts.models import Token, User
 from runs.audit.models import AuditEvent
 from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+from runs.hosts import grants
 from runs.hosts.models import Host
-from tests.factories import make_run, make_user
+from tests.support.factories import make_run, make_user
 
 pytestmark = pytest.mark.django_db
 
@@ -90,9 +91,9 @@ def test_an_operator_may_watch_only_under_a_granted_folder(path):
     grants.grant(operator, host, "/work/team/", actor=make_user("admin"))
     grants.check(operator, host, ["/work/team", "/work/team/a/log"])
 
-    with pytest.raises(Forbidden, match="yours are /work/team"):
+    with pytest.raises(Forbidden, match="You may use /work/team"):
         grants.check(operator, host, ["/work/team/log", path])
-    with pytest.raises(Forbidden, match="ask an admin"):
+    with pytest.raises(Forbidden, match="Ask an admin"):
         grants.check(operator, Host.objects.create(name="pod"), ["/work/team/log"])
 
 

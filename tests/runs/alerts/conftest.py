@@ -1,7 +1,7 @@
 import pytest
 
-from tests.factories import make_run, make_user
-from tests.scenes import scene  # noqa: F401
+from tests.support.factories import make_run, make_user
+from tests.support.scenes import scene  # noqa: F401
 
 
 @pytest.fixture

@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
+from runs import tasks
 from runs.accounts import users
-from runs.alerts import delivery, mail, notices, tasks
+from runs.alerts import delivery, outbox
+from runs.alerts.backends import mail
+from runs.alerts.backends.smtp import SendFailed, Server
 from runs.alerts.models import Incident, Message, Setup
-from runs.alerts.smtp import SendFailed, Server
 from runs.errors import Conflict
-from tests.alerting import body_of, drift, fix, later, post, sleep
-from tests.factories import make_run, make_user
+from tests.support.alerting import body_of, drift, fix, later, post, sleep
+from tests.support.factories import make_run, make_user
 
 
 def test_mail_is_text_and_html_with_links_and_threads_by_incident(run, mailbox, settings):
@@ -177,7 +179,7 @@ def test_email_urls_are_read_and_written(url, server):
 
 def test_other_mail_threads_by_its_own_name(admin, mailbox):
     for subject, thread in [("Approve", "push 1"), ("Other", "push 2"), ("Written", "push 1")]:
-        notices.notify([admin], subject=subject, lines=[], link="/", thread=thread)
+        outbox.notify([admin], subject=subject, lines=[], link="/", thread=thread)
     delivery.deliver()
 
     assert [email["In-Reply-To"] for email in mailbox] == [None, None, mailbox[0]["Message-ID"]]
@@ -197,7 +199,7 @@ def test_two_workers_mail_each_recipient_exactly_once(transactional_db, mailbox)
                     if together.wait() == 0:
                         sleep(seconds=5)
                     together.wait()
-                    tasks.look_and_write()
+                    tasks.detect_and_enqueue()
                     delivery.deliver()
         finally:
             connection.close()

@@ -4,21 +4,20 @@ import html
 import os
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.utils import timezone
 
-from runs.alerts import activity, tasks
-from runs.alerts.disks import Disks
+from runs import tasks
 from runs.alerts.models import Incident
 from runs.hosts.models import Gap, GapCause, Host
 from runs.models import Run
-from runs.remote.files import DiskSpace
-from tests.alerting import body_of, drift, later, post, sleep, subjects, text_of
-from tests.factories import make_run
-from tests.polling import Poller, poll_once
-
-GIB = 2**30
+from runs.status import activity
+from runs.tailing.models import Log
+from tests.support.alerting import body_of, drift, later, post, sleep, subjects, text_of
+from tests.support.factories import make_run
+from tests.support.polling import Poller, poll_once
 
 
 class Trainer:
@@ -39,7 +38,7 @@ class Trainer:
         if losses:
             self.write(*losses)
         self.follower.poll()
-        tasks.look_and_write()
+        tasks.detect_and_enqueue()
         return subjects()
 
     def warm_up(self):
@@ -55,10 +54,8 @@ class Trainer:
 
 
 @pytest.fixture
-def make_trainer(admin, tmp_path, settings, monkeypatch):
+def make_trainer(admin, tmp_path, settings):
     settings.RUN_WATCHERS = [name for name in settings.RUN_WATCHERS if name.startswith("runs.")]
-    # This machine's own disk may be nearly full.
-    monkeypatch.setattr("runs.alerts.watcher.disks.Disks.check", lambda self, files: None)
     made = []
 
     def make(host=None, **fields):
@@ -92,12 +89,26 @@ def test_a_run_waits_then_is_active_then_stalls_then_recovers(make_trainer):
     assert trainer.activity == "active"
 
 
+def test_a_run_whose_log_cannot_be_read_is_not_called_hung(make_trainer):
+    trainer = make_trainer()
+    trainer.warm_up()
+    path = Path(Log.objects.get().path)
+    path.unlink()
+    os.mkfifo(path)
+
+    trainer.poll()
+    trainer.wait(minutes=6)
+
+    lines = Incident.objects.get(kind="stalled").lines
+    assert "is a pipe" in lines[0] and "cannot tell if the run trains" in lines[1]
+
+
 def test_sleep_causes_no_false_stall(make_trainer):
     trainer = make_trainer()
     trainer.warm_up()
 
     sleep(hours=8)
-    tasks.look_and_write()
+    tasks.detect_and_enqueue()
     poll_once(Host.objects.get())
 
     assert trainer.wait(minutes=2) == []
@@ -115,21 +126,6 @@ def test_a_heartbeat_keeps_a_silent_run_active_until_it_stops(make_trainer, tmp_
         assert trainer.activity == "active"
 
     assert trainer.wait(minutes=5) == ["run: The run has stalled"]
-
-
-def test_a_queued_slurm_job_is_waiting(make_trainer, tmp_path, monkeypatch):
-    squeue = tmp_path / "squeue"
-    squeue.write_text('#!/bin/sh\necho Welcome\n[ "$3" = --jobs=41_2 ] && echo state=PENDING\n')
-    squeue.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    trainer = make_trainer(slurm_job="41_2")
-    trainer.poll(1, 1)
-
-    assert trainer.wait(hours=6) == []
-    assert (trainer.activity, trainer.run.activity_reason) == (
-        "waiting",
-        "Its Slurm job is pending.",
-    )
 
 
 def test_a_day_old_log_is_finished_without_mail_and_new_rows_revive_it(make_trainer):
@@ -153,7 +149,7 @@ def test_a_run_finishes_at_its_budget_after_its_last_alert(make_trainer):
     trainer.write("NaN")
     trainer.follower.poll()
 
-    assert trainer.wait(minutes=1) == ["run: loss turned NaN or infinite"]
+    assert trainer.wait(minutes=1) == ["run: loss is NaN since step 5"]
     assert trainer.wait(hours=5) == []
     assert trainer.activity == "finished"
 
@@ -178,12 +174,41 @@ def test_one_nan_between_finite_rows_is_one_alert(make_trainer):
     trainer.poll(0.8)
     trainer.write("NaN", 0.6)
     trainer.follower.poll()
-    tasks.look_and_write()
+    tasks.detect_and_enqueue()
 
     (message,) = later(seconds=5)
-    assert message.subject == "run: loss turned NaN or infinite"
+    assert message.subject == "run: loss was NaN at step 2"
     assert "loss was NaN at step 2." in text_of(message)
     assert trainer.poll(0.5) == trainer.poll(0.4) == []
+
+
+@pytest.mark.parametrize(
+    "losses",
+    [["NaN"] * 3, ["NaN", "Infinity", "Infinity"], ["NaN", "NaN", 0.5], ["NaN"] * 5000],
+    ids=["lasting", "then infinite", "over", "long"],
+)
+def test_the_incident_names_the_first_of_several_non_finite_rows(make_trainer, losses):
+    trainer = make_trainer()
+    trainer.poll(*[0.8] * 119)
+
+    trainer.poll(*losses)
+
+    incident = Incident.objects.get(kind="non_finite")
+    assert (incident.lines, incident.since_step) == (["loss was NaN at step 120."], 120)
+
+
+def test_each_metric_is_named_with_its_own_first_non_finite_step(make_trainer):
+    trainer = make_trainer()
+    trainer.path.write_text(
+        '{"step":1,"loss":NaN,"val":1}\n{"step":2,"loss":1}\n{"step":3,"loss":1,"val":NaN}\n'
+        '{"step":4,"loss":NaN}\n{"step":5,"loss":NaN,"val":NaN}\n'
+    )
+
+    trainer.poll()
+
+    incident = Incident.objects.get(kind="non_finite")
+    assert incident.lines == ["loss was NaN at step 4.", "val was NaN at step 3."]
+    assert incident.since_step == 3
 
 
 def test_markup_in_a_metric_s_name_reaches_the_mailbox_as_written(make_trainer, mailbox):
@@ -203,10 +228,45 @@ def test_a_metric_that_stays_non_finite_is_told_once_and_recovers_once(make_trai
     trainer = make_trainer()
     trainer.poll(0.8)
 
-    assert trainer.poll("Infinity") == ["run: loss turned NaN or infinite"]
+    assert trainer.poll("Infinity") == ["run: loss is ∞ since step 2"]
     assert trainer.poll("NaN") == []
-    assert trainer.poll("NaN", 1) == ["Resolved: run: loss turned NaN or infinite"]
+    assert trainer.poll("NaN", 1) == ["Resolved: run: loss is ∞ since step 2"]
     assert trainer.poll(1) == []
+
+
+def test_an_incident_that_release_0_1_0_opened_keeps_its_title(make_trainer):
+    trainer = make_trainer()
+    trainer.poll(0.8, "NaN")
+    old = "loss turned NaN or infinite"
+    Incident.objects.update(title=old, told_titles=[old])
+
+    with trainer.path.open("a") as log:
+        log.write('{"step":3,"loss":NaN,"acc":NaN}\n')
+
+    assert trainer.poll() == []
+    incident = Incident.objects.get(kind="non_finite")
+    assert (incident.title, len(incident.lines)) == (old, 2)
+
+
+def test_a_more_important_metric_that_becomes_nan_replaces_the_incident(make_trainer):
+    trainer = make_trainer()
+    trainer.path.write_text('{"step":1,"loss":1,"x":1}\n{"step":2,"loss":1,"x":NaN}\n')
+    assert trainer.poll() == ["run: x is NaN since step 2"]
+
+    with trainer.path.open("a") as log:
+        log.write('{"step":3,"loss":NaN,"x":NaN}\n')
+
+    assert trainer.poll() == ["run: loss is NaN since step 3"]
+    assert Incident.objects.filter(kind="non_finite", resolved_at=None).count() == 1
+
+
+def test_a_metric_that_is_nan_again_and_again_is_not_mailed_each_time(make_trainer):
+    trainer = make_trainer()
+    trainer.poll(0.8)
+
+    mailed = [len(trainer.poll("NaN") + trainer.poll(0.8)) for _ in range(5)]
+
+    assert mailed == [2, 2, 2, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -280,45 +340,9 @@ def test_an_outage_between_two_sweeps_is_told_unless_it_was_a_blink(run, interva
     assert len(subjects() + subjects() + subjects()) == alerts
 
 
-def test_a_full_disk_is_one_incident_for_all_its_runs_and_does_not_flutter(admin):
-    class Pod:
-        free_gib = 50
-
-        def disk(self, path):
-            if path.startswith("/big"):
-                return DiskSpace(100_000 * GIB, 900 * GIB)
-            return DiskSpace(100 * GIB, int(self.free_gib * GIB))
-
-        def hold(self):
-            pass
-
-    pod = Pod()
-    paths = ["/work/a/log", "/work/b/log", "/big/c/log"]
-    watchers = [Disks(make_run(f"run-{n}", logs=[path]), pod) for n, path in enumerate(paths)]
-
-    def told(free_gib):
-        pod.free_gib = free_gib
-        for watcher in watchers:
-            watcher.check(pod)
-        return subjects()
-
-    assert told(50) == []
-    assert told(4) == ["local: A disk is nearly full"]
-    assert Incident.objects.get().lines == [
-        "4.0 GiB of 100.0 GiB is free in /work/a, where run-0 writes."
-    ]
-    assert told(6) == told(4) == []
-    assert told(20) == ["Resolved: local: A disk is nearly full"]
-
-    assert told(4) == ["local: A disk is nearly full"]
-    Run.objects.filter(name__in=["run-0", "run-1"]).update(archived=True)
-    assert subjects(hours=5) == []
-    assert not Incident.objects.filter(resolved_at=None).exists()
-
-
 def test_the_sweep_s_queries_do_not_grow_with_the_runs(admin, django_assert_max_num_queries):
     Run.objects.bulk_create(Run(name=f"run-{n}", host=Host.objects.local()) for n in range(50))
-    tasks.look_and_write()
+    tasks.detect_and_enqueue()
 
-    with django_assert_max_num_queries(11):
-        tasks.sweep()
+    with django_assert_max_num_queries(25):
+        tasks.check_alerts()

@@ -1,7 +1,7 @@
 """From a real repo and live file to the messages about them."""
 
-from tests.alerting import subjects
-from tests.scenes import CONFIG
+from tests.support.alerting import subjects
+from tests.support.scenes import CONFIG
 
 
 def test_a_value_that_changes_by_itself_sends_nothing_and_a_real_edit_one_message(scene):

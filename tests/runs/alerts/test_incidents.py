@@ -1,13 +1,16 @@
 import pytest
 from django.db import transaction
 
-from runs.alerts import activity, handling, incidents, subscriptions, tasks
+from runs import tasks
+from runs.alerts import incident_actions, incidents, subscriptions
+from runs.alerts.incidents import Ending, Problem
 from runs.alerts.models import Incident, Kind, Message, Notice, Scope
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.models import Group, Run
-from tests.alerting import connect, drift, fix, later, sleep, subjects, text_of
-from tests.factories import make_run, make_user
-from tests.rows import add_log, add_rows
+from runs.status import activity
+from tests.support.alerting import connect, drift, fix, later, sleep, subjects, text_of
+from tests.support.factories import make_run, make_user
+from tests.support.rows import add_log, add_rows
 
 OPENED = "run: Config drift: lr"
 
@@ -27,12 +30,52 @@ def test_an_incident_is_told_once_and_resolved_once(run):
     assert subjects(hours=5) == []
 
 
+def problem(key, **more):
+    return Problem(f"Problem {key}", [], "/", key=key, **more)
+
+
+def open_keys(kind, about):
+    return sorted(incident.key for incident in incidents.open_of(kind, about))
+
+
+def test_a_sync_ends_only_the_incidents_of_its_kind_and_run_that_it_leaves_out(run):
+    other = make_run("other")
+    for kind, about in ((Kind.RULE, run), (Kind.PUSH, run), (Kind.RULE, other)):
+        incidents.sync(kind, about, [problem("a"), problem("b\nc")])
+    incidents.sync(Kind.RULE, run.host, [problem("a")])
+
+    incidents.sync(Kind.RULE, run, [problem("b\nc")], Ending("Fixed."))
+
+    ended = Incident.objects.exclude(resolved_at=None).get()
+    assert (ended.kind, ended.run, ended.key, ended.note) == (Kind.RULE, run, "a", "Fixed.")
+    assert open_keys(Kind.RULE, run.host) == ["a"]
+
+
+def test_a_detector_says_how_each_incident_ends_or_that_it_stays(run):
+    endings = {"fixed": Ending(), "moot": Ending(fixed=False), "unknown": None}
+    incidents.sync(Kind.RULE, run, [problem(key) for key in endings])
+    subjects()
+
+    incidents.sync(Kind.RULE, run, [], lambda incident: endings[incident.key])
+
+    assert subjects() == ["Resolved: run: Problem fixed"]
+    assert open_keys(Kind.RULE, run) == ["unknown"]
+
+
+def test_a_problem_that_is_already_over_is_sent_and_leaves_nothing_open(run):
+    incidents.sync(Kind.RULE, run, [problem("spike", is_over=True)])
+
+    [subject] = subjects()
+    assert "Problem spike" in subject
+    assert open_keys(Kind.RULE, run) == []
+
+
 def test_a_recurrence_is_a_new_incident(run):
     first = drift(run)
     fix(run)
 
     assert drift(run) != first
-    assert incidents.open_counts([run, make_run("calm")]) == {run.pk: 1}
+    assert incidents.open_titles([run, make_run("calm")]) == {run.pk: [first.title]}
     assert incidents.open_total() == 1
 
 
@@ -91,7 +134,20 @@ def test_incidents_that_open_together_share_a_message(run):
     drift(run)
     drift(make_run("other"), "Config drift: seed")
 
-    assert subjects() == ["other, run: Config drift: lr; Config drift: seed"]
+    assert subjects() == ["run: Config drift: lr | other: Config drift: seed"]
+
+
+def test_a_shared_subject_names_a_run_only_beside_its_own_incident(run):
+    drift(run)
+    subjects()
+    fix(run)
+    for name in "ab":
+        drift(make_run(name))
+    assert subjects() == ["a, b: Config drift: lr | Resolved: run: Config drift: lr"]
+
+    for name in "cdefg":
+        drift(make_run(name), f"Config drift: {name * 40}")
+    assert subjects() == ["5 incidents in c, d, e and 2 more"]
 
 
 def test_flapping_is_damped_but_what_then_lasts_is_told(run):
@@ -148,14 +204,15 @@ def test_reminders_count_the_steps_lost_until_acknowledged(admin, run):
     assert subjects(hours=3) == []
     (reminder,) = later(hours=1)
     assert reminder.subject == f"Still open: {OPENED}"
-    assert "4 h and 2,500 steps so far" in text_of(reminder)
+    assert "has seen this problem for 4 h, since " in text_of(reminder)
+    assert "since step 100: 2,500 steps so far." in text_of(reminder)
 
-    handling.acknowledge(incident, actor=admin)
+    incident_actions.acknowledge(incident, actor=admin)
     assert subjects(hours=9) == []
     fix(run)
     assert subjects() == [f"Resolved: {OPENED}"]
     with pytest.raises(Conflict):
-        handling.acknowledge(incident, actor=admin)
+        incident_actions.acknowledge(incident, actor=admin)
 
 
 def test_reminders_do_not_pile_up_behind_an_unsent_message(run):
@@ -168,9 +225,9 @@ def test_reminders_can_be_turned_off_and_on(admin, run):
     drift(run)
     subjects()
 
-    handling.set_reminder_hours(0, actor=admin)
+    incident_actions.set_reminder_hours(0, actor=admin)
     assert subjects(hours=9) == []
-    handling.set_reminder_hours(1, actor=admin)
+    incident_actions.set_reminder_hours(1, actor=admin)
     assert subjects(hours=1) == [f"Still open: {OPENED}"]
 
 
@@ -178,13 +235,13 @@ def test_a_silenced_incident_reminds_again_when_the_silence_ends(admin, run):
     incident = drift(run)
     subjects()
 
-    handling.silence(incident, 8, actor=admin)
+    incident_actions.silence(incident, 8, actor=admin)
     assert subjects(hours=7) == []
     assert subjects(hours=1) == [f"Still open: {OPENED}"]
 
 
 def test_a_silenced_run_tells_only_of_what_outlasts_the_silence(admin, run):
-    handling.silence_run(run, 1, actor=admin)
+    incident_actions.silence_run(run, 1, actor=admin)
     drift(run, "Config drift: brief")
     assert subjects() == []
     fix(run)
@@ -197,19 +254,19 @@ def test_a_silenced_run_tells_only_of_what_outlasts_the_silence(admin, run):
 @pytest.mark.parametrize("hours", [-1, float("nan"), float("inf"), 1e30])
 def test_a_silence_of_no_sensible_length_is_refused(admin, run, hours):
     with pytest.raises(TailboardError, match="between 0 and"):
-        handling.silence_run(run, hours, actor=admin)
+        incident_actions.silence_run(run, hours, actor=admin)
 
 
 def test_operators_handle_only_their_own_runs(run):
     operator = make_user("operator")
     own = drift(make_run("own", owner=operator))
 
-    handling.acknowledge(own, actor=operator)
+    incident_actions.acknowledge(own, actor=operator)
     assert own.state == "acknowledged"
     with pytest.raises(Forbidden):
-        handling.silence(drift(run), 1, actor=operator)
+        incident_actions.silence(drift(run), 1, actor=operator)
     with pytest.raises(Forbidden):
-        handling.silence_run(run, 1, actor=operator)
+        incident_actions.silence_run(run, 1, actor=operator)
 
 
 def test_a_finished_or_archived_run_has_no_incidents_and_mails_no_false_recovery(admin, run):
@@ -275,5 +332,5 @@ def test_text_that_postgres_cannot_hold_is_kept_as_text(run):
 
 
 def _sweep_without_time_passing():
-    tasks.look_and_write()
+    tasks.detect_and_enqueue()
     return list(Message.objects.filter(sent_at=None))

@@ -1,7 +1,11 @@
 import pytest
 
 from runs.hosts import registry
-from tests.ssh_home import home, noisy, sshd_after  # noqa: F401
+from tests.support.ssh_home import (
+    home,  # noqa: F401
+    noisy,  # noqa: F401
+    sshd_after,  # noqa: F401
+)
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ from paramiko import HostKeys
 
 from runs.audit.models import AuditEvent
 from runs.errors import Conflict, TailboardError
-from runs.hosts import registry, trust
+from runs.hosts import key_confirmation, registry
 from runs.hosts.connections import connect, public_key
 from runs.hosts.models import Host
 from runs.remote.files import HostError
 from runs.remote.hostkeys import fingerprint
-from tests.factories import make_run
+from tests.support.factories import make_run
 
 pytestmark = pytest.mark.usefixtures("db", "home")
 
@@ -21,20 +21,20 @@ def known(home, sshd, key, marker=""):
 
 
 def test_a_first_key_is_pinned_and_told(sshd):
-    assert trust.examine("pod", sshd.line).needs_confirmation
+    assert key_confirmation.examine("pod", sshd.line).needs_confirmation
 
     added = registry.add("pod", sshd.line, actor=None)
 
     assert added.host.fingerprint == sshd.fingerprint
     assert sshd.fingerprint in added.pinned
     assert sshd.fingerprint in AuditEvent.objects.get(action="host.added").detail
-    assert not trust.examine("pod", sshd.line).needs_confirmation
+    assert not key_confirmation.examine("pod", sshd.line).needs_confirmation
 
 
 def test_a_key_in_known_hosts_needs_no_confirmation(home, sshd):
     known(home, sshd, sshd.host_key)
 
-    assert trust.examine("pod", sshd.line).standing == "known"
+    assert key_confirmation.examine("pod", sshd.line).standing == "known"
 
 
 def test_a_key_that_contradicts_known_hosts_needs_trust(home, sshd):

@@ -23,7 +23,7 @@ from runs.logs.limits import Unreadable
         (b'{"prompt": "hello"}\n', None),
         (b"lr: 0.1\nbatch: 32\n", None),
         (b"# Notes\n\nSome words, and more words.\n", None),
-        (gzip.compress(b"step,loss\n1,2\n"), None),
+        (gzip.compress(b"step,loss\n1,2\n", mtime=0), None),
         (b"", None),
     ],
 )
@@ -32,7 +32,8 @@ def test_logs_are_told_from_other_files_by_content(head, found):
 
 
 @pytest.mark.parametrize(
-    "data", [gzip.compress(b"a,b\n"), pickle.dumps({"a": 1}), random.Random(1).randbytes(2000)]
+    "data",
+    [gzip.compress(b"a,b\n", mtime=0), pickle.dumps({"a": 1}), random.Random(1).randbytes(2000)],
 )
 @pytest.mark.parametrize("chosen", ["", "jsonl"])
 def test_a_binary_file_is_refused_by_name(read, data, chosen):

@@ -62,6 +62,34 @@ def test_scalars_written_as_tensors_are_read(read, written):
     ]
 
 
+@pytest.mark.parametrize(
+    ("tensor", "number"),
+    [
+        ({"dtype": "DT_HALF", "half_val": [int(np.float16(-1.5).view(np.uint16))]}, -1.5),
+        ({"dtype": "DT_HALF", "tensor_content": np.float16(0.25).tobytes()}, 0.25),
+        ({"dtype": "DT_HALF", "half_val": [0x7C00]}, np.inf),
+        ({"dtype": "DT_BFLOAT16", "half_val": [0x4049]}, 3.140625),
+        ({"dtype": "DT_BFLOAT16", "tensor_content": b"\xc0\xbf"}, -1.5),
+        ({"dtype": "DT_UINT8", "int_val": [200]}, 200),
+        ({"dtype": "DT_INT8", "tensor_content": b"\xff"}, -1),
+        ({"dtype": "DT_INT16", "int_val": [-300]}, -300),
+        ({"dtype": "DT_UINT16", "tensor_content": b"\xff\xff"}, 65535),
+        ({"dtype": 22, "tensor_content": b"\xff" * 4}, 2**32 - 1),
+        ({"dtype": 23, "tensor_content": np.uint64(2**63).tobytes()}, 2**63),
+        ({"dtype": "DT_COMPLEX64", "scomplex_val": [1, 2]}, None),
+        ({"dtype": "DT_BOOL", "bool_val": [True]}, None),
+        ({"dtype": "DT_FLOAT", "tensor_content": b"abc"}, None),
+    ],
+)
+def test_a_scalar_of_any_type_is_read_or_counted_as_bad(read, written, tensor, number):
+    summary = Summary(value=[Summary.Value(tag="loss", tensor=TensorProto(**tensor))])
+
+    found = read(written(lambda writer: writer.file_writer.add_summary(summary, 7, NOON)))
+
+    assert [row.get("loss") for row in found.rows] == [number]
+    assert found.skipped == ([(2, 1)] if number is None else [])
+
+
 def test_a_scalar_named_like_a_step_is_only_a_metric(read, written):
     def log(writer):
         writer.add_scalar("global_step", 50, 1)

@@ -23,6 +23,7 @@ from runs.logs.limits import Unreadable
         ),
         ("{'loss': 1.25, 'lr': '5e-05', 'epoch': 0.1}", {"loss": 1.25, "lr": 5e-05, "epoch": 0.1}),
         ("\x1b[32mINFO\x1b[0m:root:loss=\x1b[1m0.5\x1b[0m", {"loss": 0.5}),
+        ("\x1b]0;title\x07\x1b[38:5:2mloss\x1b(B\x1b[m=0.5", {"loss": 0.5}),
         ("loss: tensor(0.5, device='cuda')", {"loss": 0.5}),
         ("loss = 0.5 loss = 0.7", {"loss": 0.5, "loss (2)": 0.7}),
         ("step: 12,288, loss: 0.5", {"step": 12288, "loss": 0.5}),

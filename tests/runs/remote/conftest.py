@@ -7,7 +7,13 @@ from runs.remote.paramiko_link import ParamikoLink
 from runs.remote.signin import Credentials
 from runs.remote.ssh import SshFiles
 from runs.remote.system_link import SystemLink
-from tests.ssh_home import home, noisy, sshd_after  # noqa: F401
+from tests.support.ssh_home import (
+    agent,  # noqa: F401
+    home,  # noqa: F401
+    noisy,  # noqa: F401
+    sockets,  # noqa: F401
+    sshd_after,  # noqa: F401
+)
 
 
 @pytest.fixture

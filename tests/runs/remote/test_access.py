@@ -2,55 +2,16 @@
 
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from runs.remote import known_hosts, line, route, system_link
 from runs.remote.faults import Cause, ConnectError
 from runs.remote.hostkeys import Pins
-from tests.ssh_home import needs_ssh
 from tests.stack.wait import until
+from tests.support.ssh_home import address, alias, keygen, needs_ssh, new_key
 
 pytestmark = needs_ssh
-
-
-def keygen(*arguments):
-    subprocess.run(["ssh-keygen", "-q", *map(str, arguments)], check=True)
-
-
-def new_key(path, kind="ed25519", passphrase=""):
-    size = ["-b", 2048] if kind == "rsa" else []
-    keygen("-t", kind, *size, "-a", 1, "-N", passphrase, "-f", path)
-    return Path(f"{path}.pub").read_text()
-
-
-def address(sshd):
-    return f"-p {sshd.port} {sshd.user}@127.0.0.1"
-
-
-def alias(name, sshd, more=""):
-    return (
-        f"Host {name}\n HostName 127.0.0.1\n Port {sshd.port}\n User {sshd.user}\n"
-        f" IdentityFile {sshd.key}\n {more}\n"
-    )
-
-
-@pytest.fixture
-def sockets():
-    """A folder with a path short enough for sockets."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
-
-
-@pytest.fixture
-def agent(home, sockets, monkeypatch):
-    monkeypatch.setenv("SSH_AUTH_SOCK", str(sockets / "agent"))
-    with subprocess.Popen(["ssh-agent", "-Da", sockets / "agent"], stdout=subprocess.PIPE) as held:
-        held.stdout.readline()
-        yield lambda path: subprocess.run(["ssh-add", "-q", path], check=True)
-        held.terminate()
 
 
 def test_an_alias_is_resolved_through_included_files(dial, home, sshd):

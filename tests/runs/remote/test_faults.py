@@ -13,7 +13,7 @@ from runs.remote import paramiko_link, sftp
 from runs.remote.faults import Cause, ConnectError
 from runs.remote.files import FileError, HostError, NoAtomicRename
 from runs.remote.hostkeys import Pins
-from tests.ssh_home import needs_ssh
+from tests.support.ssh_home import needs_ssh
 
 both_transports = pytest.mark.parametrize(
     "transport", ["paramiko", pytest.param("system", marks=needs_ssh)]

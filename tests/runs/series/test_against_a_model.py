@@ -13,7 +13,7 @@ import pytest
 from runs.series import catalog, charts, export, store
 from runs.series.rows import Position, latest_rows, rows_after
 from runs.series.summary import summaries
-from tests.rows import add_rows, run_with
+from tests.support.rows import add_rows, run_with
 
 pytestmark = pytest.mark.django_db
 METRICS = ["loss", "val", "rare"]

@@ -9,8 +9,8 @@ import pytest
 
 from runs.series import catalog, charts, export
 from runs.series.summary import summaries
-from tests.followed import Followed, json_rows
 from tests.stack.wait import until
+from tests.support.polling import Followed, json_rows
 
 pytestmark = pytest.mark.django_db
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from runs.series.smoothing import MAX_WEIGHT, smooth
+from runs.series.charts.smoothing import MAX_WEIGHT, smooth
 
 WEIGHTS = [0, 0.6, 0.99, MAX_WEIGHT]
 

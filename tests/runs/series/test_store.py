@@ -6,14 +6,16 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
+from runs import tasks
 from runs.errors import Conflict
-from runs.series import blocks, catalog, charts, export, store, tasks
+from runs.series import catalog, charts, export, store
 from runs.series.models import Chunk, Head, HotRows
-from runs.series.reading import BLOCK_ROWS, Moved, readers
 from runs.series.rows import Position, latest_rows, position, rows_after
-from runs.series.table import X
-from tests.factories import make_run
-from tests.rows import add_log, add_rows, batch_of, run_with
+from runs.series.storage import chunks
+from runs.series.storage.columns import X
+from runs.series.storage.reader import BLOCK_ROWS, Moved, readers
+from tests.support.factories import make_run
+from tests.support.rows import add_log, add_rows, batch_of, run_with
 
 pytestmark = pytest.mark.django_db
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -55,7 +57,7 @@ def test_a_live_append_takes_three_queries_and_writes_no_chunk(django_assert_max
     assert (HotRows.objects.count(), Chunk.objects.count()) == (2, 0)
 
 
-def test_hot_rows_are_sealed_when_a_block_is_full():
+def test_hot_rows_are_compacted_when_a_block_is_full():
     run, log = run_with()
 
     for start in range(0, BLOCK_ROWS + 512, 512):
@@ -65,8 +67,8 @@ def test_hot_rows_are_sealed_when_a_block_is_full():
     assert steps(run) == list(range(BLOCK_ROWS + 512))
 
 
-def test_wide_hot_rows_are_sealed_by_their_size(monkeypatch):
-    monkeypatch.setattr(blocks, "HOT_BYTES", 10_000)
+def test_wide_hot_rows_are_compacted_by_their_size(monkeypatch):
+    monkeypatch.setattr(chunks, "HOT_BYTES", 10_000)
     _, log = run_with()
 
     for step in range(10):
@@ -75,7 +77,7 @@ def test_wide_hot_rows_are_sealed_by_their_size(monkeypatch):
     assert (block_sizes(log), HotRows.objects.count()) == ([8], 2)
 
 
-def test_a_slow_log_that_is_sealed_after_every_row_keeps_few_chunks():
+def test_a_slow_log_that_is_compacted_after_every_row_keeps_few_chunks():
     run, log = run_with()
 
     for step in range(100):
@@ -87,7 +89,7 @@ def test_a_slow_log_that_is_sealed_after_every_row_keeps_few_chunks():
 
 
 @pytest.mark.parametrize(
-    ("rows", "idle", "sealed"),
+    ("rows", "idle", "compacted"),
     [
         (100, timedelta(minutes=1), False),
         (100, timedelta(minutes=6), True),
@@ -95,13 +97,13 @@ def test_a_slow_log_that_is_sealed_after_every_row_keeps_few_chunks():
         (3, timedelta(hours=7), True),
     ],
 )
-def test_the_sweep_seals_idle_logs(rows, idle, sealed):
+def test_the_periodic_task_compacts_idle_logs(rows, idle, compacted):
     run, _ = run_with(counting(0, rows))
     Head.objects.update(appended_at=timezone.now() - idle)
 
-    tasks.sweep()
+    tasks.compact_idle_logs()
 
-    assert HotRows.objects.exists() != sealed
+    assert HotRows.objects.exists() != compacted
     assert steps(run) == list(range(rows))
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from runs.series import catalog, store
 from runs.series.summary import Summary, summaries
-from tests.factories import make_run
-from tests.rows import add_log, add_rows, run_with
+from tests.support.factories import make_run
+from tests.support.rows import add_log, add_rows, run_with
 
 pytestmark = pytest.mark.django_db
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -33,6 +33,15 @@ def test_any_number_of_runs_takes_one_query(django_assert_num_queries):
     [
         (["lr", "val_loss", "train/loss"], "train/loss"),
         (["policy_loss", "rollout/ep_rew_mean"], "rollout/ep_rew_mean"),
+        (["train/loss", "rollout/ep_len_mean", "rollout/ep_rew_mean"], "rollout/ep_rew_mean"),
+        (["loss", "rewards/format_reward/mean", "reward_std", "reward"], "reward"),
+        (["losses/value_loss", "charts/episodic_return"], "charts/episodic_return"),
+        (["episode_reward_max", "eval/mean_reward", "episode_reward_mean"], "episode_reward_mean"),
+        (["train/loss", "eval/mean_reward"], "eval/mean_reward"),
+        (["critic/returns/mean", "critic/rewards/mean"], "critic/rewards/mean"),
+        (["rewards/chosen", "rewards/margins", "score", "loss"], "loss"),
+        (["loss_scale", "aux_loss", "val_loss"], "val_loss"),
+        (["validation/epoch_loss", "train/epoch_loss"], "train/epoch_loss"),
         (["pid", "config/loss_scale", "epoch", "wins"], "wins"),
     ],
 )
@@ -116,7 +125,9 @@ def test_a_metric_turns_non_finite_only_after_it_was_finite(django_assert_num_qu
     add_rows(log, [{"step": 2, "loss": -math.inf, "reward": 1}])
     store.compact(log)
     with django_assert_num_queries(1):
-        assert catalog.turns([run]) == {run.pk: [catalog.Turn("loss", log.pk, 1, 2, "-inf", True)]}
+        assert catalog.turns([run]) == {
+            run.pk: [catalog.NonFiniteStart("loss", log.pk, 1, 2, "-inf", True)]
+        }
     assert [metric.name for metric in catalog.metrics(run) if metric.turned_non_finite] == ["loss"]
 
     add_rows(log, [{"step": 3, "loss": 0.6}])

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.followed import Followed
+from tests.support.polling import Followed
 
 
 @pytest.fixture
 def followed(db, tmp_path, settings):
-    settings.RUN_WATCHERS = ["runs.tailing.watcher.LogWatcher"]
+    settings.RUN_WATCHERS = ["runs.tailing.log_watcher.LogWatcher"]
     return Followed(tmp_path / "metrics.log")

@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from runs.hosts.models import Host
 from runs.series import rows
-from runs.tailing import backfill, watcher
+from runs.tailing import backfill, log_watcher
 from runs.tailing.models import Log
-from tests.followed import Followed, json_rows
+from tests.support.polling import Followed, json_rows
 
 ROWS = 50_000
 
@@ -26,7 +26,7 @@ def test_a_long_log_is_read_over_ssh_with_no_arrival_times(followed, sshd, tmp_p
     assert 0 < remote.poll().log.progress < 0.1
     sshd.stop()
     backfill.backfill(remote.log.pk)
-    assert remote.log.error.startswith("The backfill is held up")
+    assert remote.log.error.startswith("Reading the log's history is paused")
     sshd.start()
     backfill.backfill(remote.log.pk)
 
@@ -66,7 +66,7 @@ def test_the_follower_asks_again_after_redis_lost_the_request(
     followed, monkeypatch, django_capture_on_commit_callbacks
 ):
     broker = redis.Redis.from_url(settings.CELERY_BROKER_URL.replace("redis+socket", "unix"))
-    monkeypatch.setattr(watcher, "_ASK_AGAIN_SECONDS", 0)
+    monkeypatch.setattr(log_watcher, "_ASK_AGAIN_SECONDS", 0)
     followed.write(json_rows(range(ROWS))).poll()
     broker.flushall()
 

@@ -7,7 +7,7 @@ import pytest
 
 from runs.series import catalog
 from runs.tailing.backfill import backfill
-from tests.followed import json_rows
+from tests.support.polling import json_rows
 
 
 def beside(followed, name):
@@ -184,7 +184,7 @@ def test_another_runs_trainer_state_is_a_new_segment(followed):
 def test_a_document_that_stays_broken_says_so(followed):
     followed.write(trainer_state([1, 2])[:-40]).settle()
 
-    assert "is not whole, valid JSON" in followed.log.error
+    assert "is incomplete or invalid JSON" in followed.log.error
 
 
 def test_a_file_replaced_during_a_backfill_is_left_to_the_follower(followed):

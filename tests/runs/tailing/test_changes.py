@@ -1,12 +1,13 @@
 import pytest
 
-from runs.accounts import grants
+from runs import editing
 from runs.audit.models import AuditEvent
 from runs.errors import Conflict, Forbidden, TailboardError
+from runs.hosts import grants
 from runs.series import catalog, rows
-from runs.tailing import logs, rereading, splitting
-from tests.factories import make_run, make_user
-from tests.followed import exported, json_rows
+from runs.tailing import manage_logs, rereading
+from tests.support.factories import make_run, make_user
+from tests.support.polling import exported, json_rows
 
 PRINTED = b"iter 1: loss 4.5, lr=0.1\niter 2: loss 4.0, lr=0.1\n"
 PATTERN = r"iter (?P<step>\d+): loss (?P<loss>[^,]+)"
@@ -37,7 +38,7 @@ def test_an_unknown_step_key_is_refused_with_the_nearest(followed, admin):
 
 
 def test_a_new_pattern_reads_the_file_again(followed, admin):
-    assert followed.write(PRINTED).poll().rows()[0] == {"iter": 1, "lr": 0.1}
+    assert followed.write(PRINTED).poll().rows()[0] == {"iter": 1, "loss": 4.5, "lr": 0.1}
 
     rereading.reread(followed.log, line_pattern=PATTERN, actor=admin)
 
@@ -82,11 +83,11 @@ def test_a_reading_that_cannot_work_changes_nothing(followed, admin, options, ca
 
 def test_a_return_to_the_first_step_can_be_split_off(followed, admin):
     followed.write(json_rows([1, 2, 3, 2, 3])).poll()
-    assert not splitting.is_offered(followed.run)
+    assert not editing.can_split(followed.run)
     followed.append(json_rows([1]) + b"oops\n" + json_rows([2])).poll()
-    assert splitting.is_offered(followed.run)
+    assert editing.can_split(followed.run)
 
-    later = splitting.split_off(followed.run, splitting.suggested_name(followed.run), actor=admin)
+    later = editing.split_off(followed.run, editing.name_for_split(followed.run), actor=admin)
     followed.append(json_rows([3])).poll().run.refresh_from_db()
 
     assert (later.name, followed.run.activity) == ("metrics-2", "finished")
@@ -94,17 +95,17 @@ def test_a_return_to_the_first_step_can_be_split_off(followed, admin):
     assert [row["step"] for row in exported(later)] == [1, 2, 3]
     log = later.logs.get()
     assert (catalog.resume_count(log), log.bad_rows, log.bad_lines.get().line) == (0, 1, 7)
-    assert not splitting.is_offered(followed.run)
+    assert not editing.can_split(followed.run)
     assert not rereading.can_reread(log)
 
 
 def test_a_split_hands_over_the_other_logs_where_they_stand(followed, admin, tmp_path):
     other = tmp_path / "eval.log"
     other.write_bytes(b'{"step": 2, "val": 1}\n')
-    logs.add_log(followed.run, str(other))
+    manage_logs.add_log(followed.run, str(other))
     followed.write(json_rows([1, 2, 1])).poll()
 
-    later = splitting.split_off(followed.run, "second", actor=admin)
+    later = editing.split_off(followed.run, "second", actor=admin)
     other.write_bytes(other.read_bytes() + b'{"step": 1, "val": 2}\n')
     followed.poll()
 
@@ -118,7 +119,7 @@ def test_a_split_under_a_bad_name_changes_nothing(followed, admin, name, cause):
     followed.write(json_rows([1, 2, 1])).poll()
 
     with pytest.raises(TailboardError, match=cause):
-        splitting.split_off(followed.run, name, actor=admin)
+        editing.split_off(followed.run, name, actor=admin)
 
     assert (followed.steps(), followed.log.closed) == ([1, 2, 1], False)
 
@@ -132,24 +133,24 @@ def test_an_operator_adds_logs_only_to_their_runs_and_within_granted_folders(adm
 
     for path in (tmp_path / "outside.log", granted / ".." / "outside.log", granted / "link"):
         with pytest.raises(Forbidden, match="no folder granted"):
-            logs.attach_log(run, str(path), actor=operator)
+            manage_logs.attach_log(run, str(path), actor=operator)
     with pytest.raises(Forbidden, match="who owns"):
-        logs.attach_log(make_run("other"), str(granted / "eval.log"), actor=operator)
+        manage_logs.attach_log(make_run("other"), str(granted / "eval.log"), actor=operator)
 
-    assert logs.attach_log(run, str(granted / "eval.log"), actor=operator) == run.logs.get()
+    assert manage_logs.attach_log(run, str(granted / "eval.log"), actor=operator) == run.logs.get()
 
 
 def test_the_same_file_cannot_be_added_twice(followed, admin, tmp_path):
     (tmp_path / "link").symlink_to(followed.path)
 
     with pytest.raises(Conflict, match="already follows"):
-        logs.attach_log(followed.run, str(tmp_path / "link"), actor=admin)
+        manage_logs.attach_log(followed.run, str(tmp_path / "link"), actor=admin)
 
 
 def test_a_log_that_is_no_longer_followed_keeps_its_rows(followed, admin):
-    empty = logs.add_log(followed.run, "/mistyped.log")
-    logs.stop_following(followed.write(json_rows([1])).poll().log, actor=admin)
-    logs.stop_following(empty, actor=admin)
+    empty = manage_logs.add_log(followed.run, "/mistyped.log")
+    manage_logs.stop_following(followed.write(json_rows([1])).poll().log, actor=admin)
+    manage_logs.stop_following(empty, actor=admin)
 
     assert followed.append(json_rows([2])).poll().steps() == [1]
     assert followed.run.logs.get() == followed.log

@@ -18,16 +18,16 @@ from hypothesis.stateful import (
 
 from runs.logs.tail import PATIENCE_POLLS
 from runs.remote.local import LocalFiles
-from runs.tailing.logs import add_log
-from runs.tailing.watcher import LogWatcher
-from tests.factories import make_run
-from tests.followed import OpenFence, exported, poll
+from runs.tailing.log_watcher import LogWatcher
+from runs.tailing.manage_logs import add_log
+from tests.support.factories import make_run
+from tests.support.polling import OpenFence, exported, poll
 
 # Each format's header, and its row.
 FORMATS = {
     "jsonl": ("", '{{"step": {step}, "note": "損", "loss": {loss}}}\n'),
     "csv": ("step,note,loss\r\n", '{step},"a\n損",{loss}\r\n'),
-    "text": ("", "step={step} 損 loss={loss}\n"),
+    "text": ("", "step={step} note=損 loss={loss}\n"),
 }
 FOLLOWERS = st.sampled_from([0, 1])
 
@@ -113,14 +113,14 @@ class Tailing(RuleBasedStateMachine):
 
     @rule(which=FOLLOWERS)
     def read_without_storing_yet(self, which):
-        self.in_flight[which] = LocalFiles().read_many(self.followers[which].wants())
+        self.in_flight[which] = LocalFiles().read_many(self.followers[which].plan_reads())
 
     @precondition(lambda self: any(self.in_flight))
     @rule()
     def store_what_was_read_earlier(self):
         for follower, results in zip(self.followers, self.in_flight, strict=True):
             if results:
-                follower.take(results, LocalFiles())
+                follower.handle_results(results, LocalFiles())
         self.in_flight = [None, None]
 
     @rule(which=FOLLOWERS)

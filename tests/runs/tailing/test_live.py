@@ -5,8 +5,8 @@ import pytest
 from runs.series import catalog, store
 from runs.series.models import Head
 from runs.series.summary import summaries
-from runs.tailing.watcher import LogWatcher
-from tests.followed import Followed, OpenFence, json_rows, poll
+from runs.tailing.log_watcher import LogWatcher
+from tests.support.polling import Followed, OpenFence, json_rows, poll
 
 NOT_DERIVED = ("_state", "log_id", "appended_at", "pace_marks")
 
@@ -71,8 +71,8 @@ def test_a_main_metric_chosen_between_two_rows_gets_the_next_one(followed):
 
 
 @pytest.mark.parametrize("rows", [1, 5])
-def test_a_full_hot_table_is_sealed(followed, monkeypatch, rows):
-    monkeypatch.setattr("runs.series.blocks.BLOCK_ROWS", 32)
+def test_a_full_hot_table_is_compacted(followed, monkeypatch, rows):
+    monkeypatch.setattr("runs.series.storage.chunks.BLOCK_ROWS", 32)
 
     one_at_a_time(followed, [json_rows(range(at, at + rows)) for at in range(0, 40, rows)])
 

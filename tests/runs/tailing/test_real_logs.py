@@ -4,8 +4,8 @@ from dataclasses import asdict
 from tensorboardX import SummaryWriter
 
 from runs.series import catalog
-from tests.followed import Followed
 from tests.stack.wait import until
+from tests.support.polling import Followed
 
 
 def test_real_trainers_logs_are_stored_right_when_they_grow_in_pieces(followed, shared_data):

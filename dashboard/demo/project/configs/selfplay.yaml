@@ -8,6 +8,7 @@ training:
   num_iterations: 100000
   learning_rate: 10.0
   value_rate: 0.05
+  cooling_iterations: 0   # lowers the temperature over this many; 0 keeps it
 
 # Curriculum
 province_supply: 3   # the game ends when these are bought

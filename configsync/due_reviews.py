@@ -1,0 +1,94 @@
+"""Finds the runs whose evidence must be reviewed again, because something new is known of them."""
+
+from functools import cache
+from typing import Any
+
+from django.db import connection
+from django.db.models import (
+    BigIntegerField,
+    CharField,
+    Count,
+    Exists,
+    F,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Sum,
+    Value,
+)
+from django.db.models.functions import Coalesce, Concat, Now
+
+from configsync.evidence.models import Start
+from configsync.models import Snapshot
+from configsync.pushes.models import Push
+from configsync.pushes.states import PushState
+from runs.models import OutputLine, Run
+from runs.tailing.models import Log
+from runs.trainers.models import Trainer
+
+
+def due_run_ids() -> list[int]:
+    """The ids of the runs that are due, starting with the one that was reviewed longest ago."""
+    with connection.cursor() as cursor:
+        cursor.execute(*_due_query(is_requested=False))
+        return [run_id for (run_id,) in cursor]
+
+
+def is_due(run_id: int) -> bool:
+    query, parameters = _due_query(is_requested=True)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT 1 FROM ({query}) due (id) WHERE id = %s", [*parameters, run_id])
+        return cursor.fetchone() is not None
+
+
+@cache
+def _due_query(*, is_requested: bool) -> tuple[str, tuple[Any, ...]]:
+    """Cached, since building the query costs far more than running it, and it runs all day."""
+    new_rows = Q(review__rows__isnull=False) & ~Q(review__rows=F("rows"))
+    if not is_requested:
+        new_rows &= Q(review__on_request=False)
+    changed = reviewable_runs().filter(Q(review=None) | ~Q(review__basis=F("basis")) | new_rows)
+    in_turn = changed.order_by(F("review__reviewed_at").asc(nulls_first=True))
+    return in_turn.values("pk").query.sql_with_params()
+
+
+def reviewable_runs() -> QuerySet[Run]:
+    """Runs with a config or rules, whose logs are fully read, so that the review is current."""
+    logs = Log.objects.filter(run=OuterRef("pk"))
+    snapshots = Snapshot.objects.filter(config__run=OuterRef("pk"))
+    behind = logs.filter(closed=False, caught_up=False, error="", read_bytes__lt=F("size_bytes"))
+    # Rows trained on a push's values may be read before the push has its snapshot.
+    writing = Push.objects.filter(run=OuterRef("pk"), state=PushState.WRITING, busy_until__gt=Now())
+    landed = Push.objects.filter(run=OuterRef("pk"), written_at__isnull=False)
+    parts = [
+        _count(landed),
+        _newest(snapshots),
+        _newest(OutputLine.objects.filter(run=OuterRef("pk"))),
+        _newest(Start.objects.filter(run=OuterRef("pk"))),
+        _newest(Trainer.objects.filter(run=OuterRef("pk"))),
+        _count(Trainer.objects.filter(run=OuterRef("pk"), ended_at__isnull=False)),
+        # A change of the rules raises the host's revision.
+        F("host__revision"),
+        F("activity"),
+        F("archived"),
+    ]
+    joined = Concat(
+        *(piece for part in parts for piece in (part, Value("/"))), output_field=CharField()
+    )
+    rows = Subquery(logs.values("run").annotate(total=Sum("rows")).values("total"))
+    return (
+        Run.objects.filter(watch__isnull=False)
+        .exclude(Exists(behind))
+        .exclude(Exists(writing))
+        .exclude(Exists(snapshots.filter(placed=False)))
+        .annotate(basis=joined, rows=Coalesce(rows, 0, output_field=BigIntegerField()))
+    )
+
+
+def _count(rows: QuerySet[Any]) -> Subquery:
+    return Subquery(rows.order_by().values("run").annotate(total=Count("pk")).values("total"))
+
+
+def _newest(rows: QuerySet[Any]) -> Subquery:
+    return Subquery(rows.order_by("-id").values("id")[:1])

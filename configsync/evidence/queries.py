@@ -1,0 +1,67 @@
+"""What the latest review concluded, for pages, charts, mail and the API."""
+
+from configsync.evidence.models import Review
+from configsync.evidence.results import ChartBound, Effect, Finding, Streak, Verdict
+from configsync.models import Snapshot
+from runs.models import Run
+
+
+def in_effect(run: Run) -> dict[str, Effect]:
+    """What is known of the value that the trainer uses, for each key that has any evidence."""
+    return _review(run).effects
+
+
+def maybe_unread(run: Run) -> list[str]:
+    """The keys that changed on the host under a running trainer, which may not have read them."""
+    return [key for key, effect in in_effect(run).items() if effect.may_be_unread]
+
+
+def findings(run: Run) -> list[Finding]:
+    return _review(run).findings
+
+
+def streaks(run: Run) -> list[Streak]:
+    return _review(run).streaks
+
+
+def output_error(run: Run) -> str:
+    return _review(run).output_error
+
+
+def review_error(run: Run) -> str:
+    return _review(run).error
+
+
+def is_current(run: Run) -> bool:
+    """While a host cannot be reached, the latest review of its run may be out of date."""
+    return (run.frozen or run.host.is_current) and not review_error(run)
+
+
+def sentences(run: Run) -> dict[str, str]:
+    """What the rows show of each key that a rule has a result for. A failing rule is preferred.
+
+    A sentence is left out if its keys changed after the review, since it quotes their old values.
+    """
+    decided = [each for each in findings(run) if {each.repo, each.live} != {Verdict.UNKNOWN}]
+    if decided and (reviewed_id := decided[0].snapshot_id) is not None:
+        later = Snapshot.objects.filter(config__run=run, pk__gt=reviewed_id)
+        changed = {key for keys in later.values_list("changed_keys", flat=True) for key in keys}
+        decided = [each for each in decided if changed.isdisjoint(each.keys)]
+    decided.sort(key=lambda finding: Verdict.FAILS in (finding.repo, finding.live))
+    return {key: finding.sentence for finding in decided for key in finding.keys}
+
+
+def bounds(run: Run) -> list[ChartBound]:
+    return [bound for finding in findings(run) for bound in finding.bounds]
+
+
+def rule_names(run: Run) -> set[str]:
+    latest = _review(run)
+    rules: list[Finding | Streak] = [*latest.findings, *latest.streaks]
+    return {name for rule in rules for name in rule.metrics}
+
+
+def _review(run: Run) -> Review:
+    """After a review that failed, nothing is known."""
+    review = Review.objects.filter(run=run).first() or Review()
+    return Review(error=review.error) if review.error else review

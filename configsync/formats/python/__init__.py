@@ -1,0 +1,1 @@
+"""Configs that are Python files. They are parsed, and never run."""

@@ -1,0 +1,62 @@
+"""A run's stored drift status, which counts as unknown while its host is not being read."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from configsync.models import ConfigFile, State, Watch
+from configsync.reporting.explain import drift_details
+from runs.models import Run
+
+
+def is_stale(run: Run, state: str) -> bool:
+    """A host that is not being read may have changed since. A finished run's status is final."""
+    is_read = run.host.is_current and not run.host.watcher_error(run.pk)
+    return state != State.UNWATCHED and not run.frozen and not is_read
+
+
+def states(runs: Iterable[Run]) -> dict[int, tuple[str, list[str]]]:
+    """By run id: the state, and the keys that drifted."""
+    found: dict[int, tuple[str, list[str]]] = {run.pk: (State.UNWATCHED, []) for run in runs}
+    watches = Watch.objects.filter(run__in=list(found)).select_related("run__host")
+    for watch in watches.defer("sealed_repo_rules", "sealed_browser_rules", "paths", "run__notes"):
+        stale = is_stale(watch.run, watch.state)
+        found[watch.run_id] = (State.UNKNOWN, []) if stale else (watch.state, watch.drifted_keys)
+    return found
+
+
+def drift_json(run: Run) -> dict[str, Any]:
+    """Like `diff --json`, for all the run's configs. Each change also has its cause and start."""
+    configs = list(ConfigFile.objects.filter(run=run).select_related("run__watch", "run__host"))
+    empty: dict[str, Any] = {"notes": [], "changes": [], "compared": 0, "skipped": 0}
+    if not configs:
+        return {"state": State.UNWATCHED, **empty, "checks": []}
+    run, watch = configs[0].run, configs[0].run.watch
+    if is_stale(run, watch.state):
+        return {"state": State.UNKNOWN, **empty, "notes": [stale_note(run)], "checks": []}
+    notes = [note for config in configs for note in config.verdict["notes"]]
+    return {
+        "state": watch.state,
+        "notes": list(dict.fromkeys(filter(None, [*notes, rules_note(watch), clone_note(watch)]))),
+        "changes": [detail.to_json() for detail in drift_details(run, configs)],
+        "compared": sum(config.verdict["compared"] for config in configs),
+        "skipped": sum(config.verdict["skipped"] for config in configs),
+        "checks": [check for config in configs for check in config.verdict["checks"]],
+    }
+
+
+def stale_note(run: Run) -> str:
+    unread = f"The host {run.host.name} is not being read, so its config may have changed."
+    return run.host.watcher_error(run.pk) or unread
+
+
+def clone_note(watch: Watch) -> str:
+    if not (watch.repo and watch.repo.host_id):
+        return ""
+    return (
+        "The config is compared with the git clone on the host itself, so commits made elsewhere "
+        "are not seen until they are pulled there."
+    )
+
+
+def rules_note(watch: Watch) -> str:
+    return watch.rules_error and f"{watch.rules_error} The last rules that were valid still apply."

@@ -1,0 +1,315 @@
+"""Explains each drifted key for pages, emails and the API: what changed it, and since when."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Q
+
+from configsync import run_rules
+from configsync.code.diffs import code_of
+from configsync.comparison.hydra import dumps
+from configsync.evidence import queries as evidence
+from configsync.evidence.results import Effect, EvidenceStatus
+from configsync.models import ConfigFile, Drift, Mover, Override, SideName, Snapshot, Watch
+from configsync.pushes import redaction
+from configsync.pushes.models import Push, PushKind
+from configsync.pushes.states import LANDED, PushState
+from configsync.repos.copies import RepoCopy
+from configsync.repos.reader import Commit
+from configsync.snapshots.timing import is_vague, when
+from runs import records
+from runs.models import Run
+from runs.series.rows import Position, position, rows_after
+from runs.text import figure, shortened_beside
+
+_VALUE_CHARACTERS = 120
+_PUSH_KINDS: dict[str, str] = {PushKind.OVERRIDE: "an override", PushKind.ROLLBACK: "a rollback"}
+_LABELS = {
+    "hot": "no restart needed",
+    "restart": "needs a restart",
+    "unknown": "may need a restart",
+}
+
+_RECENT_PUSHES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class DriftDetail:
+    config: ConfigFile
+    # The change as `tailboard diff --json` prints it.
+    change: dict[str, Any]
+    drift: Drift
+    override: Override | None
+    # The steps trained since the drift began. None while the logs are still being read.
+    steps: float | None
+    # The push that wrote the host's value, unless only the repo has changed.
+    push: Push | None = None
+    # A sentence, if the clone lacks the history that could show which side changed.
+    missing_history: str = ""
+    effect: Effect | None = None
+    # The trainer's clone is at the repo's commit, and had uncommitted changes in this file.
+    is_edited_in_clone: bool = False
+
+    @property
+    def confirmation(self) -> Effect | None:
+        """The evidence, if it shows that the trainer uses the host's present value."""
+        effect = self.effect
+        is_confirmed = effect and effect.state == EvidenceStatus.CONFIRMED
+        return effect if effect and is_confirmed and effect.text == self.change["live"] else None
+
+    @property
+    def mover(self) -> str:
+        """Like `Drift.mover`, but it tells a push from other changes to the file on the host."""
+        # In the API, an override has always been a change by the host, with `override` set.
+        if self.push is None or self.override:
+            return self.drift.mover
+        return Mover.REPO if self.drift.mover == Mover.BOTH else "push"
+
+    @property
+    def key(self) -> str:
+        return self.drift.key
+
+    @property
+    def commit(self) -> Commit | None:
+        return records.load(Commit, self.drift.commit) if self.drift.commit else None
+
+    @property
+    def since(self) -> datetime:
+        return self.drift.opened.taken_at
+
+    @property
+    def at_least(self) -> bool:
+        """The drift may be older than `since`, and so have cost more than `steps`."""
+        return self.drift.at_least or is_vague(self.drift.opened)
+
+    @property
+    def label(self) -> str:
+        if self.confirmation:
+            return "the trainer uses the host's value"
+        return _LABELS[self.change["reload"]]
+
+    @property
+    def cause(self) -> str:
+        if self.override:
+            reason = f": “{self.override.reason}”." if self.override.reason else "."
+            return f"A deliberate override by {self.override.actor}{reason}"
+        if self.drift.uncommitted:
+            return "Changed on the host and in the repo's working tree, but not committed."
+        commit = self.commit
+        where = (
+            f" in commit {commit.short}, “{commit.subject}” ({_byline(commit)})" if commit else ""
+        )
+        if push := self.push:
+            to = "" if push.run_id == self.config.run_id else f" to {push.run.name}"
+            author = push.requested_by.name if push.requested_by else "a former user"
+            kind = _PUSH_KINDS.get(push.kind, "requested")
+            also = f", and the repo changed{where}" if self.drift.mover == Mover.BOTH else ""
+            return f"Push {push.pk}{to}, {kind} by {author}, wrote the host's value{also}."
+        if self.drift.mover == Mover.UNKNOWN and self.is_edited_in_clone:
+            return "The file has uncommitted changes in the clone on the host."
+        if self.drift.mover == Mover.UNKNOWN:
+            sentences = [
+                f"The repo's value was set{where}." if commit else "",
+                "We cannot tell whether the repo or the host changed.",
+                self.missing_history,
+            ]
+            return " ".join(filter(None, sentences))
+        return {
+            Mover.REPO: f"Changed{where}." if commit else "The file in the repo changed.",
+            Mover.HOST: "The file on the host changed.",
+            Mover.BOTH: f"The file on the host changed, and the repo changed{where}.",
+        }[Mover(self.drift.mover)]
+
+    @property
+    def began(self) -> str:
+        opened = self.drift.opened
+        if not opened.placed:
+            return "The step at which this began will be known once the log has been read."
+        proof = self.confirmation
+        step = proof.step if proof and proof.change_id == opened.pk and not proof.reported else None
+        # A trainer can react to an edit before Tailboard has read it.
+        if step is not None and opened.step is not None and step < opened.step:
+            return (
+                f"Tailboard saw the change {when(opened)}, and the metrics show it from step "
+                f"{figure(step)}."
+            )
+        if not self.drift.at_least:
+            return f"Began {when(opened)}."
+        if opened.step is None:
+            return "The values already differed before the log's first row."
+        return (
+            "The values already differed when Tailboard first compared them, "
+            f"at step {figure(opened.step)}."
+        )
+
+    @property
+    def cost(self) -> str:
+        if not self.steps:
+            return self.began
+        steps = "1 step has" if self.steps == 1 else f"{figure(self.steps)} steps have"
+        return f"{self.began} {'At least ' if self.at_least else ''}{steps} trained since."
+
+    def to_json(self) -> dict[str, Any]:
+        commit, opened = self.commit, self.drift.opened
+        return self.change | {
+            "config": self.config.pk,
+            "mover": self.mover,
+            "push": self.push and self.push.pk,
+            "commit": commit
+            and {
+                "id": commit.id,
+                "author": commit.author,
+                "subject": commit.subject,
+                "date": commit.at.isoformat(),
+            },
+            "since": self.since.isoformat(),
+            "since_step": opened.step if opened.placed else None,
+            "steps": self.steps,
+            "at_least": self.at_least,
+            "uncommitted": self.drift.uncommitted,
+            "override": self.override is not None,
+            "cause": self.cause,
+            "cost": self.cost,
+            "live_in_use": self.confirmation is not None,
+        }
+
+
+def drift_details(run: Run, configs: Sequence[ConfigFile]) -> list[DriftDetail]:
+    changes = [(config, each) for config in configs for each in config.verdict.get("changes", ())]
+    if not changes:
+        return []
+    drifts = Drift.objects.filter(config__run=run, closed=None).select_related("opened")
+    by_key = {(drift.config_id, drift.key): drift for drift in drifts.defer("opened__sealed")}
+    overrides = {(each.config_id, each.key): each for each in _masked_overrides(run)}
+    now, hot = position(run).step, run_rules.hot_keys(run)
+    authors = {config.pk: _pushes_by_key(run, config) for config in configs}
+    unexplained = {drift.config_id for drift in by_key.values() if drift.mover == Mover.UNKNOWN}
+    missing = {each.pk: _missing_history(each) for each in configs if each.pk in unexplained}
+    edited = _edited_in_clone(run, configs) if unexplained else set()
+    effects = evidence.in_effect(run)
+    starts = {drift.opened for drift in by_key.values()}
+    steps = {start: _steps_since(run, start, now) for start in starts}
+    return [
+        DriftDetail(
+            config,
+            change | {"reload": _reload(config, change, hot)},
+            drift,
+            overrides.get((config.pk, drift.key)),
+            steps[drift.opened],
+            None if drift.mover == Mover.REPO else authors[config.pk].get(drift.key),
+            missing.get(config.pk, ""),
+            effects.get(drift.key),
+            config.pk in edited,
+        )
+        for config, change in changes
+        # A drift that ended after the config was loaded is left out.
+        if (drift := by_key.get((config.pk, change["key"])))
+    ]
+
+
+def _reload(config: ConfigFile, change: dict[str, Any], hot: Sequence[str]) -> str:
+    if change["key"] in hot:
+        return "hot"
+    # A trainer writes its record of a config once, at its launch.
+    is_dump = config.is_dump or dumps.is_dump(config.path)
+    return "restart" if is_dump and change["reload"] == "unknown" else str(change["reload"])
+
+
+def _edited_in_clone(run: Run, configs: Sequence[ConfigFile]) -> set[int]:
+    code = code_of(run)
+    if not (code and code.commit and Watch.objects.filter(run=run, commit=code.commit).exists()):
+        return set()
+    edited = code.baseline
+    return {
+        config.pk
+        for config in configs
+        for layer in config.layers
+        if layer in edited and config.path == f"{code.root}/{layer}"
+    }
+
+
+def _masked_overrides(run: Run) -> list[Override]:
+    """A reason may quote the value of a key that was declared secret after it was written."""
+    overrides = list(Override.objects.filter(config__run=run).exclude(against=""))
+    if any(each.reason for each in overrides):
+        mask, keys = redaction.masker_for(run), [each.key for each in overrides]
+        for override in overrides:
+            override.reason = mask(override.reason, about=keys)
+    return overrides
+
+
+def grouped(details: Iterable[DriftDetail]) -> list[list[DriftDetail]]:
+    """Keys with the same cause and cost are explained once. A moved key is listed once."""
+    groups: dict[tuple[str, str], list[DriftDetail]] = {}
+    for detail in details:
+        if not (detail.change.get("moved") and detail.change["kind"] == "live_only"):
+            groups.setdefault((detail.cause, detail.cost), []).append(detail)
+    return list(groups.values())
+
+
+def brief(value: str | None, other: str | None = None) -> str:
+    """The value on one short line, which keeps the place where it differs from `other`."""
+    text = "absent" if value is None else " ".join(value.split()) or "empty"
+    return shortened_beside(text, [other and " ".join(other.split())], _VALUE_CHARACTERS)
+
+
+def _missing_history(config: ConfigFile) -> str:
+    copy = RepoCopy.unseal(config.sealed_repo)
+    if not (copy.shallow or copy.partial):
+        return ""
+    kind = "shallow" if copy.shallow else "partial"
+    return f"The repo is a {kind} clone, which lacks earlier versions of this config."
+
+
+def _byline(commit: Commit) -> str:
+    return f"{commit.author}, {commit.at:%Y-%m-%d %H:%M} UTC"
+
+
+def _steps_since(run: Run, start: Snapshot, now: float | None) -> float | None:
+    if not start.placed:
+        return None
+    then = start.step
+    if then is None:
+        # A log need not begin at zero.
+        first = rows_after(run, Position.from_json(start.position), limit=1)
+        then = first[0].step if first else None
+    return 0 if now is None or then is None else max(now - then, 0)
+
+
+def _pushes_by_key(run: Run, config: ConfigFile) -> dict[str, Push]:
+    """For each drifted key whose live value a push wrote, through any run: that push."""
+    live = {change["key"]: change["live"] for change in config.verdict.get("changes", ())}
+    latest: dict[str, tuple[Push, str | None]] = {}
+    for push in _recent_pushes(run, config) if live else ():
+        for change in push.changes:
+            latest.setdefault(change["key"], (push, change["new"]))
+    if live.keys().isdisjoint(latest):
+        return {}
+    edits = list(
+        config.snapshots.filter(side=SideName.LIVE).values_list("taken_at", "changed_keys")
+    )
+    found = {}
+    for key in live.keys() & latest.keys():
+        push, value = latest[key]
+        since = push.written_at or push.approved_at
+        later_edits = sum(key in keys and since is not None and at > since for at, keys in edits)
+        if push.written_at and push.config_id == config.pk:
+            is_author = later_edits == 0
+        else:
+            # The write itself is seen as an edit by another run, or before the push has landed.
+            is_author = later_edits <= 1 and value == live[key]
+        if is_author:
+            found[key] = push
+    return found
+
+
+def _recent_pushes(run: Run, config: ConfigFile) -> list[Push]:
+    """Newest first. A restore changes no value, so it is left out."""
+    own_targets = Push.objects.filter(config=config).exclude(target="").values("target")
+    same_file = Q(path=config.path) | Q(target=config.path) | Q(target__in=own_targets)
+    may_have_written = Q(state__in=LANDED) | (Q(state=PushState.WRITING) & ~Q(outcome=""))
+    pushes = Push.objects.filter(same_file, may_have_written, host=run.host_id)
+    pushes = pushes.exclude(kind=PushKind.RESTORE).select_related("run", "requested_by")
+    return list(pushes.defer("lines", "reload_output").order_by("-written_at")[:_RECENT_PUSHES])

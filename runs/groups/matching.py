@@ -1,0 +1,171 @@
+"""Turns a pattern's new matches into runs.
+
+Finding them needs only the host, and adding them only the repo and the database. So the first can
+share the follower's connection, while the second stays out of the follower's process.
+"""
+
+import posixpath
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from itertools import chain, count
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from runs import creating, records
+from runs.accounts.models import User
+from runs.creating import add_spec_log, host_paths, prepare
+from runs.discovery import patterns
+from runs.errors import Conflict, Forbidden
+from runs.groups import relative_paths
+from runs.groups.relative_paths import Correction
+from runs.hosts import follower, grants, restrictions
+from runs.hosts.restrictions import Granted
+from runs.layouts.reading import RunLayout
+from runs.models import Group, Run
+from runs.remote.files import FileError, Files
+from runs.spec import WatchSpec
+from runs.tailing.manage_logs import MAX_LOGS
+
+# Adding matches stops after this long, so that a request is answered and a task ends before its
+# claim expires. The next scan adds the rest.
+_ADDING_SECONDS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class FoundRun:
+    layout: RunLayout
+    granted: Granted
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """The result of one scan."""
+
+    # The group's spec when it was scanned.
+    spec: dict[str, Any]
+    # The matches that have no run yet, in the order to add them.
+    new: dict[str, Granted] = field(default_factory=dict)
+    corrections: list[Correction] = field(default_factory=list)
+    # The last refusal: a match that is refused does not hold up the others.
+    error: str = ""
+    seconds: float = 0
+    # For a group that follows a folder: the runs that are new or have a new part, and by each
+    # part of every run, what tells that run from the others.
+    runs: list[FoundRun] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Found":
+        return records.load(cls, data)
+
+
+def find(group: Group, files: Files) -> Found:
+    """Raises `TooWide` past a limit, so that no match is added. The group need not be saved."""
+    began, template = time.monotonic(), records.load(WatchSpec, group.spec)
+    pattern = template.logs[0]
+    known = set(group.matches.values_list("path", flat=True)) if group.pk else set()
+    matches = patterns.matches(files, pattern, known)
+    patterns.check_count(pattern, len(known.union(matches)))
+    if not known:
+        _check_logs_per_run(pattern, matches)
+    corrections = relative_paths.find_corrections(template, known.union(matches), files)
+    template = relative_paths.corrected(template, corrections)
+    new, error = {}, ""
+    for match in (each for each in matches if each not in known):
+        try:
+            paths = host_paths(relative_paths.spec_for(template, match))
+            new[match] = grants.check_on_host(active_owner(group), group.host, files, paths)
+        except (Forbidden, FileError) as refusal:
+            error = str(refusal)
+    return Found(group.spec, new, corrections, error, time.monotonic() - began)
+
+
+def active_owner(group: Group) -> User:
+    if group.owner is None or not group.owner.is_active:
+        raise Forbidden(
+            "The group's owner is gone (removed or disabled), so no new runs are added. "
+            "An admin who edits the group becomes its owner."
+        )
+    return group.owner
+
+
+def _check_logs_per_run(pattern: str, matches: list[str]) -> None:
+    logs = Counter(_run_key(pattern, match) for match in matches)
+    for (folder, _), number in logs.most_common(1):
+        if number > MAX_LOGS:
+            raise patterns.TooWide(
+                f"{pattern} matches {number:,} logs of one run in {folder}, and a run has at most "
+                f"{MAX_LOGS}; make it narrower."
+            )
+
+
+def _run_key(pattern: str, match: str) -> tuple[str, str]:
+    """Matches that share it are the logs of one run."""
+    return posixpath.dirname(match), patterns.label(pattern, match)
+
+
+def adding_deadline() -> float:
+    return time.monotonic() + _ADDING_SECONDS
+
+
+def add(group: Group, found: Found) -> str:
+    """Returns the last refusal. It adds nothing once the group is stopped, edited or deleted."""
+    if group.spec != found.spec:
+        return ""
+    relative_paths.apply(group, found.corrections)
+    template, error = records.load(WatchSpec, group.spec), found.error
+    deadline = adding_deadline()
+    followed = Group.objects.filter(pk=group.pk, spec=group.spec, scan_after__isnull=False)
+    for match, granted in found.new.items():
+        spec = relative_paths.spec_for(template, match)
+        create = prepare(group.host, spec, actor=group.owner, group=group, granted=granted)
+        try:
+            with transaction.atomic():
+                if not followed.select_for_update(no_key=True).first():
+                    break
+                _add_match(group, spec, granted, create)
+        except Conflict as refusal:
+            error = str(refusal)
+        if time.monotonic() > deadline:
+            break
+    return error
+
+
+def _add_match(
+    group: Group, spec: WatchSpec, granted: Granted, create: Callable[[str], Run]
+) -> None:
+    match, pattern = spec.logs[0], group.spec["logs"][0]
+    folder, label = _run_key(pattern, match)
+    near = dict(group.matches.filter(path__startswith=folder).values_list("path", "run"))
+    if match in near:
+        return
+    siblings = [
+        run_id
+        for other, run_id in near.items()
+        if posixpath.dirname(other) == folder and patterns.label(pattern, other) == label
+    ]
+    if siblings:
+        run_id = siblings[0]
+        for run in Run.objects.filter(pk=run_id).exclude(logs__path=match):
+            restrictions.restrict(run, granted)
+            add_spec_log(run, match, spec)
+            follower.refresh(run.host_id, run.pk)
+    else:
+        run_id = create(free_name(group, label)).pk
+    group.matches.create(path=match, run_id=run_id)
+    group.matched_at = timezone.now()
+    group.save(update_fields=["matched_at"])
+
+
+def free_name(group: Group, label: str) -> str:
+    longer = creating.name_from(f"{group.name}-{label}")
+    numbered = (f"{longer[: creating.MAX_NAME_CHARACTERS - 6]}-{number}" for number in count(2))
+    choices = chain([creating.name_from(label), longer], numbered)
+    return next(name for name in choices if not Run.objects.filter(name=name).exists())

@@ -1,0 +1,1 @@
+"""What trainers print: pairs on a line, blocks, boxes, columns under a header, and bars."""

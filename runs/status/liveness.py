@@ -1,0 +1,154 @@
+"""Whether a run is waiting, active, stalled or finished, from its trainer and its rows."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from runs.hosts import slurm
+from runs.models import Activity
+from runs.text import duration, figure
+from runs.trainers.models import State
+
+LEAST_SILENCE = timedelta(minutes=5)
+SILENCE_AT_UNKNOWN_PACE = timedelta(minutes=30)
+
+_LEAST_BUFFERED_SILENCE = timedelta(hours=6)
+_OLD_LOG = timedelta(days=1)
+_SLURM_LAG = timedelta(seconds=90)
+_LEAST_SILENCE_AT_BUDGET = timedelta(seconds=10)
+_PAUSE_HALF_LIFE_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    """How long a run usually pauses between rows or heartbeats."""
+
+    pauses: int = 0
+    # This decays slowly, so an evaluation every few hours is remembered and a one-off is not.
+    longest_pause_seconds: float = 0
+    # Its rows reach the disk only when a block is full, as in W&B's file.
+    is_buffered: bool = False
+
+    @property
+    def patience(self) -> timedelta:
+        """The silence after which the run has stalled."""
+        # The first pause began before Tailboard was watching, so it says little.
+        least = LEAST_SILENCE if self.pauses >= 2 else SILENCE_AT_UNKNOWN_PACE
+        least = _LEAST_BUFFERED_SILENCE if self.is_buffered else least
+        return max(least, timedelta(seconds=3 * self.longest_pause_seconds))
+
+    @property
+    def quiet(self) -> timedelta:
+        """The silence after which a run that gives another sign of its end is over."""
+        return max(_LEAST_SILENCE_AT_BUDGET, timedelta(seconds=2 * self.longest_pause_seconds))
+
+    def after(self, pause: timedelta) -> "Pace":
+        # The pause is capped, so that a real stall does not make hours of silence look normal.
+        seconds = min(pause, self.patience).total_seconds()
+        faded = self.longest_pause_seconds * 0.5 ** (seconds / _PAUSE_HALF_LIFE_SECONDS)
+        return Pace(self.pauses + 1, max(seconds, faded), self.is_buffered)
+
+
+@dataclass(frozen=True, slots=True)
+class LivenessInputs:
+    activity: str
+    attached_at: datetime
+    # The latest row or heartbeat.
+    alive_at: datetime | None = None
+    pace: Pace = field(default_factory=Pace)
+    # Since when Tailboard has polled without a gap. It is None while the host is unreachable, or
+    # while a log's history is still being read.
+    watched_since: datetime | None = None
+    logs_modified_at: datetime | None = None
+    has_heartbeat: bool = False
+    step: float | None = None
+    step_budget: float | None = None
+    # None without a job, and empty until the scheduler has answered.
+    slurm_state: str | None = None
+    slurm_changed_at: datetime | None = None
+    reopened_at: datetime | None = None
+    has_lines_but_no_rows: bool = False
+    # None if no trainer is known. One that is over has a sentence about how it ended.
+    trainer_state: State | None = None
+    trainer_started_at: datetime | None = None
+    trainer_ending: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ActivityState:
+    activity: str
+    reason: str = ""
+
+
+def decide_activity(inputs: LivenessInputs, now: datetime) -> ActivityState | None:
+    """The state of a run that is not finished, or None if its state does not change."""
+    if inputs.slurm_state in slurm.QUEUED | slurm.PAUSED and not _has_just_started(inputs, now):
+        state = slurm.describe_state(inputs.slurm_state)
+        return ActivityState(Activity.WAITING, f"Its Slurm job is {state}.")
+    if inputs.trainer_ending:
+        has_failed = inputs.trainer_state in (State.CRASHED, State.ENDED)
+        activity = Activity.STALLED if has_failed else Activity.FINISHED
+        return ActivityState(activity, inputs.trainer_ending)
+    if _was_old_at_attach(inputs):
+        return ActivityState(
+            Activity.FINISHED, "Its log was more than a day old when the run was added."
+        )
+    if inputs.alive_at is None and inputs.has_lines_but_no_rows:
+        return ActivityState(
+            Activity.WAITING,
+            "Its log file has lines, but none was read as metrics. That is normal before the "
+            "first row. If it lasts, check the file's format on the Logs tab.",
+        )
+    if inputs.alive_at is None:
+        return ActivityState(Activity.WAITING, "Its log had no rows at the last check.")
+    silence = silence_of(inputs, now)
+    if has_used_its_budget(inputs, silence):
+        budget = figure(inputs.step_budget or 0)
+        return ActivityState(Activity.FINISHED, f"It reached its budget of {budget} steps.")
+    is_restarted = inputs.trainer_started_at and inputs.trainer_started_at > inputs.alive_at
+    if is_restarted and now - (inputs.trainer_started_at or now) < inputs.pace.patience:
+        return ActivityState(Activity.ACTIVE, "Its trainer has been started again.")
+    if inputs.activity == Activity.STALLED:
+        return None if now - inputs.alive_at >= LEAST_SILENCE else ActivityState(Activity.ACTIVE)
+    if silence >= inputs.pace.patience:
+        sign = "row or heartbeat" if inputs.has_heartbeat else "row"
+        length = duration(inputs.pace.patience.total_seconds())
+        return ActivityState(Activity.STALLED, f"It has written no {sign} for over {length}.")
+    return ActivityState(Activity.ACTIVE)
+
+
+def silence_of(inputs: LivenessInputs, now: datetime) -> timedelta:
+    """Silence counts only while Tailboard was watching, and the trainer was free to run."""
+    starts = (
+        *(inputs.alive_at, inputs.watched_since, inputs.reopened_at),
+        *(inputs.slurm_changed_at, inputs.trainer_started_at),
+    )
+    return now - max(filter(None, starts)) if inputs.watched_since else timedelta()
+
+
+def _has_just_started(inputs: LivenessInputs, now: datetime) -> bool:
+    """A job can write its first rows before Tailboard next asks Slurm about it."""
+    if inputs.alive_at is None or inputs.slurm_changed_at is None:
+        return False
+    return inputs.alive_at > max(inputs.slurm_changed_at, now - _SLURM_LAG)
+
+
+def _was_old_at_attach(inputs: LivenessInputs) -> bool:
+    is_seen = inputs.trainer_state == State.RUNNING or inputs.slurm_state in slurm.RUNNING
+    may_be_running = is_seen or inputs.has_heartbeat or inputs.slurm_state == ""
+    if may_be_running or inputs.reopened_at or inputs.logs_modified_at is None:
+        return False
+    return inputs.attached_at - inputs.logs_modified_at > _OLD_LOG
+
+
+def has_used_its_budget(inputs: LivenessInputs, silence: timedelta) -> bool:
+    if not inputs.step_budget or inputs.step is None or inputs.alive_at is None:
+        return False
+    if inputs.reopened_at and inputs.reopened_at > inputs.alive_at:
+        return False
+    # A run far past the number was never bound by it, and finishing would mute its alerts.
+    if not inputs.step_budget * 0.99 - 1 <= inputs.step <= inputs.step_budget * 1.05:
+        return False
+    # Steps may count from zero, and a trainer that is alive may still be saving its model.
+    if inputs.step < inputs.step_budget or inputs.trainer_state == State.RUNNING:
+        return silence >= inputs.pace.patience
+    return silence >= inputs.pace.quiet

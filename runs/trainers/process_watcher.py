@@ -1,0 +1,266 @@
+"""Looks for the runs' trainers among a host's processes, and notices when one is gone."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from runs.discovery import cgroups, families, procfs
+from runs.discovery.cgroups import Cgroup
+from runs.discovery.families import Family
+from runs.discovery.procfs import Process, ProcessTable
+from runs.errors import TailboardError
+from runs.hosts.leases import renewer
+from runs.hosts.models import Host
+from runs.hosts.watchers import Fence
+from runs.models import Run
+from runs.remote.files import Files, HostError
+from runs.tailing.models import Log
+from runs.trainers.endings import HostEvidence
+from runs.trainers.linking import Candidate
+from runs.trainers.models import Link, Trainer
+from runs.trainers.tracking import Tracker, candidate_of
+
+# Checking that the linked processes are still there costs one small read each.
+_CHECK_SECONDS = 2
+_SLOWEST_CHECK_SECONDS = 15
+# A search reads the process table. It comes sooner for a while after a run or trainer changes.
+_SEARCH_SECONDS = 10
+_EAGER_SECONDS = 20
+# On a login node with thousands of processes, searches must not take up the worker's time.
+_REST_PER_BUSY_SECOND = 30
+_SLOWEST_SEARCH_SECONDS = 60
+# Other hosts wait this long for a search that has not ended yet.
+_TURN_SECONDS = 5
+_OOM_COUNT_SECONDS = 6
+_NEXT_RUN_AFTER = timedelta(seconds=10)
+
+
+class ProcessWatcher:
+    # Shared by all the hosts of this worker.
+    _next_turn_at = 0.0
+
+    def __init__(self, fence: Fence) -> None:
+        self._tracker = Tracker(fence)
+        self._table = ProcessTable()
+        self._living: list[Trainer] = []
+        self._check_seconds: float = _CHECK_SECONDS
+        self._search_at = self._eager_until = self._count_at = 0.0
+        self._checked_at: datetime | None = None
+        self._boot = ""
+        # By trainer: its cgroup, and the out-of-memory kills there at the last two counts.
+        self._cgroups: dict[int, Cgroup] = {}
+        self._oom_kills: dict[Cgroup, list[int | None]] = {}
+
+    def load(self, host: Host) -> None:
+        self._tracker.load(host)
+        self._living = self._stored()
+        self._check_seconds = min(
+            max(_CHECK_SECONDS, host.interval_seconds), _SLOWEST_CHECK_SECONDS
+        )
+        self._hurry()
+
+    def check(self, files: Files) -> float | None:
+        runs = [run for run in self._tracker.runs.values() if not run.frozen]
+        if not (runs or self._living):
+            return None
+        self._notice_endings(files)
+        if (started := time.monotonic()) >= self._search_at and self._take_turn(started):
+            busy_before = time.thread_time()
+            self._search(files, runs)
+            is_eager = started < self._eager_until and self._has_unlinked(runs)
+            least_seconds = self._check_seconds if is_eager else _SEARCH_SECONDS
+            rest_seconds = (time.thread_time() - busy_before) * _REST_PER_BUSY_SECOND
+            ProcessWatcher._next_turn_at = started + rest_seconds
+            rest_seconds = max(least_seconds, rest_seconds) * renewer.slowdown
+            self._search_at = started + min(rest_seconds, _SLOWEST_SEARCH_SECONDS)
+        self._count_oom_kills(files)
+        return self._check_seconds
+
+    @classmethod
+    def _take_turn(cls, now: float) -> bool:
+        """A crowded worker's hosts share one rest, or their searches would make polls late."""
+        if renewer.slowdown > 1 and now < cls._next_turn_at:
+            return False
+        cls._next_turn_at = now + _TURN_SECONDS
+        return True
+
+    def _hurry(self) -> None:
+        self._search_at, self._eager_until = 0.0, time.monotonic() + _EAGER_SECONDS
+
+    def _stored(self) -> list[Trainer]:
+        return [trainer for trainer in self._tracker.living() if trainer.pid]
+
+    def _has_unlinked(self, runs: Sequence[Run]) -> bool:
+        return not {run.pk for run in runs} <= {trainer.run_id for trainer in self._living}
+
+    def _notice_endings(self, files: Files) -> None:
+        now, pids = timezone.now(), {trainer.pid for trainer in self._living if trainer.pid}
+        states = procfs.read_states(files, pids, 0) if pids else {}
+        alive = {(p.pid, p.start_ticks) for p in states.values() if p.state not in "ZX"}
+        if gone := [each for each in self._living if (each.pid, each.start_ticks) not in alive]:
+            self._end(files, gone)
+        self._checked_at = now
+
+    def _end(self, files: Files, trainers: Sequence[Trainer]) -> None:
+        boot = _read_boot(files)
+        for trainer in trainers:
+            has_restarted = bool(boot and trainer.boot and boot != trainer.boot)
+            was_oom_kill = not has_restarted and self._has_new_oom_kill(files, trainer)
+            evidence = HostEvidence(has_restarted=has_restarted, was_oom_kill=was_oom_kill)
+            self._tracker.end(files, trainer, evidence, self._checked_at)
+            self._living.remove(trainer)
+        self._hurry()
+
+    def _search(self, files: Files, runs: Sequence[Run]) -> None:
+        self._boot = _read_boot(files)
+        # After a restart, another process can have the same pid and start time.
+        if old := [
+            each for each in self._living if self._boot and each.boot not in ("", self._boot)
+        ]:
+            self._end(files, old)
+        candidates = self._link_all(files, [r for r in runs if not self._tracker.pattern_of(r)])
+        for run in filter(self._tracker.pattern_of, runs):
+            candidates = [*self._link_by_pattern(files, run), *candidates]
+        self._living = self._stored()
+        for trainer in self._living:
+            run, fields = self._tracker.runs[trainer.run_id], {"boot": self._boot}
+            if (candidate := candidate_of(trainer, candidates)) and not run.frozen:
+                others = self._tracker.other_configs(files, run, candidate)
+                seen = {"is_stopped": candidate.is_stopped, "pids": list(candidate.pids)}
+                self._tracker.update(trainer, other_configs=others, **seen, **fields)
+            else:
+                self._tracker.update(trainer, **fields)
+        self._notice_next_runs(files, candidates)
+
+    def _link_all(self, files: Files, runs: Sequence[Run]) -> list[Candidate]:
+        if not runs:
+            return []
+        try:
+            processes = self._table.read(
+                files, fresh=[each.pid for each in self._living if each.pid]
+            )
+        except HostError:
+            raise
+        except TailboardError as refusal:
+            for run in runs:
+                self._tracker.record_search(run, error=str(refusal))
+            return []
+        candidates = [_candidate(family) for family in families.group(processes)]
+        for run_id, choice in self._tracker.choose(files, runs, candidates).items():
+            run = self._tracker.runs[run_id]
+            for candidate, link in choice.added.items():
+                self._tracker.add(run, candidate, link, boot=self._boot)
+            self._tracker.record_search(run, error="", tied_processes=choice.tied)
+        return candidates
+
+    def _link_by_pattern(self, files: Files, run: Run) -> list[Candidate]:
+        try:
+            matching = procfs.scan(files, self._tracker.pattern_of(run))
+        except HostError:
+            raise
+        except TailboardError as refusal:
+            self._tracker.record_search(
+                run, error=f"The host's processes cannot be read. {refusal}"
+            )
+            return []
+        candidates = [_matched_candidate(each) for each in procfs.families(matching)]
+        known = {(each.pid, each.start_ticks) for each in self._living if each.run_id == run.pk}
+        for candidate in candidates:
+            if (candidate.pid, candidate.start_ticks) not in known:
+                self._tracker.add(run, candidate, Link.PATTERN, boot=self._boot)
+        self._tracker.record_search(run, error="", tied_processes=[])
+        return candidates
+
+    def _notice_next_runs(self, files: Files, candidates: Sequence[Candidate]) -> None:
+        """One process can train a sweep's runs in turn, as with Hydra's multirun or Optuna."""
+        runs = self._tracker.runs
+        for trainer in list(self._living):
+            run = runs[trainer.run_id]
+            same = [runs[each.run_id] for each in self._living if each.pid == trainer.pid]
+            later = [each for each in same if each.group_id == run.group_id and each.pk > run.pk]
+            candidate = candidate_of(trainer, candidates)
+            if not (run.group_id and later and candidate) or self._tracker.open_logs(
+                run, candidate
+            ):
+                continue
+            written = _written_at(run)
+            for other in later:
+                began_later = written and written < other.created_at
+                if (
+                    began_later
+                    and written
+                    and (_written_at(other) or written) - written > _NEXT_RUN_AFTER
+                ):
+                    self._tracker.end(files, trainer, HostEvidence(next_run=other.name))
+                    self._living.remove(trainer)
+                    break
+
+    def _count_oom_kills(self, files: Files) -> None:
+        is_due = time.monotonic() >= self._count_at
+        self._cgroups = {
+            each.pk: self._cgroups.get(each.pk) or cgroups.find(files, each.pid)
+            for each in self._living
+            if each.pid
+        }
+        counts = {each: self._oom_kills.get(each, []) for each in self._cgroups.values()}
+        for cgroup, earlier in counts.items():
+            if is_due or not earlier:
+                counts[cgroup] = [*earlier[-1:], cgroups.read(files, cgroup).oom_kills]
+        self._oom_kills = counts
+        if is_due:
+            self._count_at = time.monotonic() + _OOM_COUNT_SECONDS
+
+    def _has_new_oom_kill(self, files: Files, trainer: Trainer) -> bool:
+        """The older count is used, since a launcher outlives its killed rank by some seconds."""
+        is_recent = time.monotonic() < self._count_at + 2 * _SLOWEST_CHECK_SECONDS
+        if not (is_recent and (cgroup := self._cgroups.get(trainer.pk))):
+            return False
+        before, now = self._oom_kills[cgroup][0], cgroups.read(files, cgroup).oom_kills
+        return before is not None and now is not None and now > before
+
+
+def _written_at(run: Run) -> datetime | None:
+    times = Log.objects.filter(run=run).values_list("modified_at", flat=True)
+    return max(filter(None, times), default=None)
+
+
+def _read_boot(files: Files) -> str:
+    """A container that restarts keeps its kernel's boot id, but gets a new first process."""
+    (boot_id,) = cgroups.read_texts(files, ["/proc/sys/kernel/random/boot_id"])
+    first = procfs.read_states(files, [1], 0).get(1)
+    return f"{boot_id.strip()[:40]} {first.start_ticks if first else ''}".strip()
+
+
+def _candidate(family: Family) -> Candidate:
+    leader, main = family.leader, family.main
+    return Candidate(
+        started_at=timezone.now() - timedelta(seconds=leader.age_seconds),
+        pid=leader.pid,
+        start_ticks=leader.start_ticks,
+        arguments=leader.arguments,
+        script_arguments=main.arguments,
+        folder=main.folder,
+        output=family.stdout.path if family.stdout.kind == "file" else "",
+        error_output=family.stderr.path if family.stderr.kind == "file" else "",
+        written=frozenset(family.written_files),
+        ancestors=frozenset(each.pid for each in family.ancestors),
+        uses_gpu=family.uses_gpu,
+        is_fork=leader.is_fork,
+        is_stopped=main.state in "Tt",
+        pids=tuple(family.pids),
+    )
+
+
+def _matched_candidate(processes: Sequence[Process]) -> Candidate:
+    """A pattern may match any program, such as the shell that started the trainer."""
+    leader, main = processes[0], processes[-1]
+    streams = (main.stream(descriptor) for descriptor in (1, 2))
+    stdout, stderr = (
+        families.Destination("file", each.target)
+        if each and each.is_on_disk
+        else families.Destination("unknown")
+        for each in streams
+    )
+    return _candidate(Family(tuple(processes), leader, main, (), stdout, stderr))

@@ -1,0 +1,14 @@
+artifact_uri: /workspace/mlruns/949883123475137807/99fb9d40acaa4ea89c727a58cd000ea8/artifacts
+end_time: 1798695650742
+entry_point_name: ''
+experiment_id: '949883123475137807'
+lifecycle_stage: active
+run_id: 99fb9d40acaa4ea89c727a58cd000ea8
+run_name: abrasive-bird-751
+source_name: ''
+source_type: 4
+source_version: ''
+start_time: 1798695650705
+status: 3
+tags: []
+user_id: user

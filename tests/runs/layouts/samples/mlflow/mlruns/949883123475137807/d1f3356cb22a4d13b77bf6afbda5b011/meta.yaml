@@ -1,0 +1,14 @@
+artifact_uri: /workspace/mlruns/949883123475137807/d1f3356cb22a4d13b77bf6afbda5b011/artifacts
+end_time: 1798695650702
+entry_point_name: ''
+experiment_id: '949883123475137807'
+lifecycle_stage: active
+run_id: d1f3356cb22a4d13b77bf6afbda5b011
+run_name: illustrious-cow-64
+source_name: ''
+source_type: 4
+source_version: ''
+start_time: 1798695650674
+status: 3
+tags: []
+user_id: user

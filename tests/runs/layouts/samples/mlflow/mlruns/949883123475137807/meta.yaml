@@ -1,0 +1,9 @@
+artifact_location: /workspace/mlruns/949883123475137807
+creation_time: 1798695650529
+effective_trace_archival_retention: null
+experiment_id: '949883123475137807'
+last_update_time: 1798695650529
+lifecycle_stage: active
+name: e
+trace_location: null
+workspace: default
