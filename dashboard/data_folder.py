@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runs.errors import TailboardError
+from tailboard.local_instance import InstanceFiles, read_text, try_lock
 
 # Raise this when an older Tailboard could misread the folder, the database or a backup.
 FORMAT_VERSION = 1
@@ -22,9 +23,7 @@ _SOCKET_FOLDER = re.compile(r"[\w./-]{1,80}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class DataFolder:
-    path: Path
-
+class DataFolder(InstanceFiles):
     @property
     def postgres(self) -> Path:
         return self.path / "postgres"
@@ -36,20 +35,6 @@ class DataFolder:
     @property
     def secret(self) -> Path:
         return self.path / "secret.key"
-
-    @property
-    def address(self) -> Path:
-        """Holds the URL at which the last `tailboard up` answered."""
-        return self.path / "address"
-
-    @property
-    def owner_token(self) -> Path:
-        return self.path / "owner.token"
-
-    @property
-    def instance_lock(self) -> Path:
-        """Held by the process that serves `address`."""
-        return self.path / "instance.lock"
 
     @property
     def ready_lock(self) -> Path:
@@ -116,16 +101,6 @@ def check_format(version: str, subject: str) -> None:
         )
 
 
-def read_text(path: Path) -> str:
-    """The file's text, or an empty string if it does not exist."""
-    try:
-        return path.read_text(errors="replace").strip()
-    except (FileNotFoundError, NotADirectoryError):
-        return ""
-    except OSError as error:
-        raise TailboardError(f"Cannot read {path}: {error.strerror}.") from error
-
-
 def write_private(path: Path, text: str) -> None:
     """Write a file that only its owner can read, whole or not at all."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
@@ -158,24 +133,6 @@ def hold_lock(path: Path, wait_seconds: float = 0) -> Iterator[bool]:
     """Yield whether the lock was taken."""
     deadline = time.monotonic() + wait_seconds
     with path.open("a") as file:
-        while (
-            not (taken := _try_lock(file.fileno(), fcntl.LOCK_EX)) and time.monotonic() < deadline
-        ):
+        while not (taken := try_lock(file.fileno(), fcntl.LOCK_EX)) and time.monotonic() < deadline:
             time.sleep(0.05)
         yield taken
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        with path.open() as file:
-            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-import platformdirs
-
-from dashboard.data_folder import DataFolder, read_text
+from dashboard.data_folder import DataFolder
 from runs.errors import TailboardError
+from tailboard.local_instance import data_path, read_text
 
 DEFAULT_PORT = 8765
 # Together, the pools stay under Postgres's usual limit of 100, with room for more workers.
@@ -59,8 +58,7 @@ class Environment:
 
 
 def read() -> Environment:
-    data = _setting("DATA") or platformdirs.user_data_dir("tailboard")
-    folder = DataFolder(Path(os.path.realpath(Path(data).expanduser())))
+    folder = DataFolder(data_path())
     public_url = _setting("PUBLIC_URL") or read_text(folder.address)
     return Environment(
         data=folder.path,

@@ -5,23 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
+from tailboard.errors import Conflict as Conflict
+from tailboard.errors import Forbidden as Forbidden
+from tailboard.errors import NotFound as NotFound
+from tailboard.errors import TailboardError as TailboardError
+
 logger = logging.getLogger(__name__)
-
-
-class TailboardError(Exception):
-    """Something asked for cannot be done. The API answers 422, and a command exits 2."""
-
-
-class Conflict(TailboardError):
-    """What the request was based on has changed since."""
-
-
-class Forbidden(TailboardError):
-    """The user's role does not allow this."""
-
-
-class NotFound(TailboardError):
-    """The named thing does not exist."""
 
 
 class NotConfirmed(TailboardError):

@@ -11,7 +11,7 @@ def test_possessive_groups_are_left_to_the_regex_package():
     # Before 3.11.5, `re` keeps what a group's failed last try had consumed (CPython gh-100061).
     sources = {
         path: path.read_text()
-        for package in ("runs", "configsync", "dashboard")
+        for package in ("runs", "configsync", "dashboard", "tailboard")
         for path in (CHECKOUT / package).rglob("*.py")
     }
     possessive = [path for path, text in sources.items() if POSSESSIVE_GROUP.search(text)]

@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from dashboard import environment
-from dashboard.data_folder import read_text, write_private
+from dashboard.data_folder import write_private
 from dashboard.local import bootstrap
 from dashboard.system import archive
 from runs.errors import TailboardError
+from tailboard.local_instance import read_text
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 

@@ -3,16 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
-from dashboard.cli.client import Client, host_path
 from dashboard.cli.wording import state_label
 from runs.errors import TailboardError
 from runs.remote.line import SshLine, parse
+from tailboard.client import Client, host_path
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 _system_ssh = click.option(
@@ -101,7 +99,7 @@ def list_hosts() -> None:
     Example:
       tailboard host list
     """
-    hosts = list(_hosts(Client()))
+    hosts = list(Client().items("/hosts"))
     width = max(len(each["name"]) for each in hosts)
     for each in hosts:
         row = f"{each['name']:{width}}  {state_label(each['connection']):11}  {each['destination']}"
@@ -228,7 +226,7 @@ def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ss
     """
     client = Client()
     paths = {"read": read, "write": write}
-    hosts = {each["name"]: each["connection"] for each in _hosts(client)}
+    hosts = {each["name"]: each["connection"] for each in client.items("/hosts")}
     names = [target] if target else [name for name in hosts if hosts[name] != "paused"]
     failed = False
     for name in names:
@@ -243,13 +241,6 @@ def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ss
             click.echo(f"  {result}  {check['step']:10}  {check['text']}".rstrip())
             failed |= check["result"] == "failed"
     sys.exit(1 if failed else 0)
-
-
-def _hosts(client: Client) -> Iterator[dict[str, Any]]:
-    offset = 0
-    while page := client.get("/hosts", offset=offset)["items"]:
-        yield from page
-        offset += len(page)
 
 
 def _passphrase() -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from dashboard.cli.client import Client, run_path
 from dashboard.cli.wording import reload_label, state_label
 from runs.errors import TailboardError
 from runs.text import printable
+from tailboard.client import Client, run_path
 
 _WAIT_SECONDS = 60
 _MARKS = {"removed": ("-", "red"), "added": ("+", "green")}

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from dashboard.cli.client import Client, run_path
 from runs.discovery.patterns import is_pattern, split
 from runs.errors import TailboardError
+from tailboard.client import Client, run_path
 
 
 def _absolute(path: str) -> str:

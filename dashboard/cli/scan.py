@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from dashboard.cli.client import Client, host_path
 from runs.text import printable
+from tailboard.client import Client, host_path
 
 
 @click.command()

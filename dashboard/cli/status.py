@@ -10,11 +10,11 @@ from typing import Any
 
 import click
 
-from dashboard.cli.client import Client, run_path
 from dashboard.cli.wording import reload_label, state_label
 from runs.errors import TailboardError
 from runs.secrets import MASK
 from runs.text import counted, first_few, printable
+from tailboard.client import Client, run_path
 
 IN_SYNC, WRONG, UNKNOWN = 0, 1, 2
 _FIRST_READ_SECONDS = 15

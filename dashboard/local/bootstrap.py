@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dashboard import data_folder, environment
-from dashboard.data_folder import DataFolder, naming_system_errors, read_text, write_private
-from runs.errors import TailboardError
+from dashboard import environment
+from dashboard.data_folder import DataFolder, naming_system_errors, write_private
+from tailboard.local_instance import is_locked, read_text
 
 _START_SECONDS = 120
 
@@ -31,19 +31,6 @@ def prepare_owner_access(folder: DataFolder) -> str:
     return "" if owner.has_password else links.sign_in_link(owner)
 
 
-def owner_connection() -> tuple[str, str]:
-    """The running instance's URL, and its owner's token."""
-    folder = environment.read().folder
-    token = read_text(folder.owner_token)
-    # The token must not go to whatever took the port after Tailboard stopped.
-    if not token or not data_folder.is_locked(folder.instance_lock):
-        raise TailboardError(
-            f"Tailboard is not running on {folder.path}: start it with `tailboard up` in another "
-            "terminal. To use one on another computer, set TAILBOARD_URL and TAILBOARD_TOKEN."
-        )
-    return read_text(folder.address), token
-
-
 @contextmanager
 def servers() -> Iterator[bool]:
     """Make sure that Postgres runs. Yield whether it belongs to a running instance."""
@@ -53,7 +40,7 @@ def servers() -> Iterator[bool]:
         prepare_folder()
         found = environment.read()
         if not found.embeds_postgres:
-            yield data_folder.is_locked(found.folder.instance_lock)
+            yield is_locked(found.folder.instance_lock)
         elif _wait_for_instance():
             yield True
         else:
@@ -81,8 +68,8 @@ def _wait_for_instance() -> bool:
     """Whether `up` runs on the folder, waiting for one that is starting or stopping."""
     folder = environment.read().folder
     deadline = time.monotonic() + _START_SECONDS
-    while data_folder.is_locked(folder.instance_lock):
-        if data_folder.is_locked(folder.ready_lock) or time.monotonic() > deadline:
+    while is_locked(folder.instance_lock):
+        if is_locked(folder.ready_lock) or time.monotonic() > deadline:
             return True
         time.sleep(0.1)
     return False

@@ -15,12 +15,13 @@ from urllib.parse import urlsplit
 from redis import RedisError
 
 from dashboard import data_folder, environment
-from dashboard.data_folder import DataFolder, naming_system_errors, read_text, write_private
+from dashboard.data_folder import DataFolder, naming_system_errors, write_private
 from dashboard.local import ports, servers
 from dashboard.local.bootstrap import load_django, prepare_owner_access
 from dashboard.local.supervisor import PYTHON, Child, Children, Program, stop_together
 from dashboard.system import broker, errors, heartbeats
 from runs.errors import TailboardError
+from tailboard.local_instance import read_text
 
 logger = logging.getLogger(__name__)
 

@@ -12,12 +12,13 @@ from typing import Any
 import psutil
 import psycopg
 
-from dashboard.data_folder import DataFolder, make_private_folder, read_text
+from dashboard.data_folder import DataFolder, make_private_folder
 from dashboard.environment import embedded_database_url
 from dashboard.local import binaries
 from dashboard.local.reaper import is_alive
 from dashboard.local.supervisor import Program
 from runs.errors import TailboardError
+from tailboard.local_instance import read_text
 
 _SETTINGS = {
     "listen_addresses": "",

@@ -41,6 +41,8 @@ PUBLIC_MODULES = [
     "runs.series.charts",
     "runs.series.export",
     "runs.spec",
+    "tailboard.client",
+    "tailboard.errors",
 ]
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -86,7 +88,8 @@ def commands():
 
 
 def setting_names():
-    source = "\n".join(path.read_text() for path in (STORED.parents[1] / "dashboard").rglob("*.py"))
+    packages = [STORED.parents[1] / name for name in ("dashboard", "tailboard")]
+    source = "\n".join(path.read_text() for package in packages for path in package.rglob("*.py"))
     found = re.findall(r'"TAILBOARD_(\w+)"|_setting\("(\w+)"', source)
     return sorted({f"TAILBOARD_{whole or short}" for whole, short in found})
 
@@ -212,7 +215,7 @@ def _module(module_name, with_imported):
 
 
 def _is_ours(value):
-    return str(getattr(value, "__module__", "")).startswith(("runs.", "configsync."))
+    return str(getattr(value, "__module__", "")).startswith(("runs.", "configsync.", "tailboard."))
 
 
 def _class(subject, cls):

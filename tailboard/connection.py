@@ -1,32 +1,21 @@
-"""The HTTP client with which commands such as `watch` and `push` call the API."""
+"""Finding the server, and calling any route of its API."""
 
 import os
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
-from dashboard.local.bootstrap import owner_connection
-from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+from tailboard.errors import Conflict, Forbidden, NotFound, TailboardError
+from tailboard.local_instance import owner_connection
 
 _ERRORS = {403: Forbidden, 404: NotFound, 409: Conflict}
 
 
-def run_path(name: str) -> str:
-    if "/" in name or not name.strip("."):
-        raise NotFound(f"There is no run named {name!r}.")
-    return f"/runs/{quote(name, safe='')}"
-
-
-def host_path(name: str) -> str:
-    return f"/hosts/{quote(name, safe='', errors='replace')}"
-
-
-def _connection() -> tuple[str, str]:
-    url, token = os.environ.get("TAILBOARD_URL"), os.environ.get("TAILBOARD_TOKEN")
+def _find_server(url: str | None, token: str | None) -> tuple[str, str]:
+    url, token = url or os.environ.get("TAILBOARD_URL"), token or os.environ.get("TAILBOARD_TOKEN")
     if not url:
         own_url, own_token = owner_connection()
         return own_url, token or own_token
@@ -63,15 +52,27 @@ def _tls_context(url: str) -> ssl.SSLContext:
     return context
 
 
-class Client:
-    def __init__(self) -> None:
-        url, token = _connection()
+class Connection:
+    """Paths start after `/api/v1`. A refusal is raised as a `TailboardError` with its cause."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        url, token = _find_server(url, token)
         self.url = url.rstrip("/")
         self._token = token.strip()
         self._tls = _tls_context(self.url)
 
     def get(self, path: str, **params: Any) -> Any:
         return self.send("GET", path, params=params)
+
+    def items(self, path: str, **params: Any) -> Iterator[Any]:
+        """Every item of a list that the API gives in pages."""
+        offset = 0
+        while True:
+            page = self.get(path, offset=offset, **params)
+            yield from page["items"]
+            offset += len(page["items"])
+            if not page["items"] or offset >= page["count"]:
+                return
 
     def post(self, path: str, body: Any = None) -> Any:
         return self.send("POST", path, json={} if body is None else body)

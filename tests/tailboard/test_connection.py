@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import trustme
 
-from dashboard.cli.client import Client
 from runs.errors import TailboardError
+from tailboard.client import Client
 
 
 class _Empty(BaseHTTPRequestHandler):
