@@ -59,6 +59,7 @@ INSTALLED_APPS = [
     "runs.alerts",
     "runs.trainers",
     "runs.vitals",
+    "runs.notes",
     "configsync",
     "configsync.code",
     "configsync.evidence",

@@ -27,6 +27,7 @@ _AREAS = [
     "evidence",
     "pushes",
     "alerts",
+    "journal",
     "hosts",
     "scanning",
     "vitals",
