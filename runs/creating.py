@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from difflib import get_close_matches
@@ -12,6 +12,7 @@ from typing import Protocol
 from django.conf import settings
 from django.db import IntegrityError, transaction
 
+from runs import project_names
 from runs.accounts.models import User
 from runs.audit.events import record
 from runs.discovery import folders, patterns
@@ -22,7 +23,7 @@ from runs.hosts.models import Host
 from runs.hosts.restrictions import Granted, restrict
 from runs.logs import readability
 from runs.logs.reader import Reader
-from runs.models import Group, Run
+from runs.models import Group, Project, Run
 from runs.remote.files import FileError, FileMissing, Files, HostError
 from runs.spec import Option, OptionError, WatchSpec
 from runs.tailing.manage_logs import add_log
@@ -67,6 +68,8 @@ def check_spec(spec: WatchSpec) -> None:
             )
     if spec.slurm_job and not re.fullmatch(r"\d{1,18}(_\d{1,9})?", spec.slurm_job):
         raise TailboardError(f"{spec.slurm_job!r} is not a Slurm job id, such as 1234 or 1234_5.")
+    if spec.project:
+        project_names.checked(spec.project)
     # Making a reader refuses an unknown format and a bad line pattern.
     _reader(spec.folder or spec.logs[0], spec)
 
@@ -187,12 +190,15 @@ def prepare(
         output_path=spec.output,
         heartbeat_path=spec.heartbeat,
         slurm_job=spec.slurm_job,
+        tags=tidy_tags(spec.tags),
     )
     save_config = config_setup().prepare(run, spec, actor)
 
     @transaction.atomic
     def create(name: str) -> Run:
         run.name = check_name(name)
+        if spec.project:
+            run.project = Project.objects.named(spec.project)
         try:
             with transaction.atomic():
                 run.save()
@@ -231,6 +237,10 @@ def check_name(name: str) -> str:
             f". _ - + = , @, as in {name_from(name)!r}."
         )
     return name
+
+
+def tidy_tags(tags: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, tags))))
 
 
 def name_from(text: str) -> str:

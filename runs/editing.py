@@ -1,6 +1,7 @@
 """Changing a run, splitting it in two, and deleting it."""
 
 import math
+from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
@@ -18,7 +19,7 @@ from runs.creating import check_paths
 from runs.errors import Conflict, Forbidden, NotConfirmed, TailboardError
 from runs.hosts import follower, grants
 from runs.hosts.restrictions import restrict
-from runs.models import Activity, Output, Run
+from runs.models import Activity, Output, Project, Run
 from runs.series import catalog, store
 from runs.status import activity
 from runs.tailing import manage_logs
@@ -28,7 +29,7 @@ _PATHS = ("output_path", "heartbeat_path")
 # These are a matter of taste, and would only crowd the audit log.
 _UNAUDITED = {"pinned_metrics", "main_metric"}
 _INHERITED = (
-    *("host", "group", "owner", "output_path", "heartbeat_path", "slurm_job"),
+    *("host", "project", "group", "owner", "output_path", "heartbeat_path", "slurm_job"),
     *("tags", "main_metric", "pinned_metrics", "granted_folders"),
 )
 
@@ -45,8 +46,7 @@ def _checked(run: Run, changes: dict[str, Any], actor: User) -> dict[str, Any]:
     if budget is not None and not 0 < budget < math.inf:
         raise TailboardError("The step budget must be above zero.")
     if "tags" in changes:
-        tags = (tag.strip() for tag in changes["tags"])
-        return changes | {"tags": list(dict.fromkeys(filter(None, tags)))}
+        return changes | {"tags": creating.tidy_tags(changes["tags"])}
     return changes
 
 
@@ -70,6 +70,18 @@ def edit(run: Run, *, actor: User, **wanted: Any) -> None:
     except IntegrityError:
         raise Conflict(f"There is already a run named {changes['name']!r}.") from None
     run.refresh_from_db()
+
+
+@transaction.atomic
+def move(runs: Sequence[Run], project_name: str, *, actor: User) -> Project:
+    """Move all of the runs, or none, to a project. It is made if there is none of that name."""
+    project = Project.objects.named(project_name)
+    for run in runs:
+        grants.require_manager(actor, run)
+        if Run.objects.filter(pk=run.pk).exclude(project=project).update(project=project):
+            record("run.edited", actor=actor, run=run.name, detail=f"project: {project.name}")
+        run.project = project
+    return project
 
 
 def _audit_detail(changes: dict[str, Any]) -> str:

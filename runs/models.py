@@ -1,9 +1,11 @@
 from functools import cached_property
+from typing import Any
 
 from django.db import models
+from django.db.models.functions import Upper
 from django.urls import reverse
 
-from runs import crypto
+from runs import crypto, project_names
 
 
 class Activity(models.TextChoices):
@@ -11,6 +13,47 @@ class Activity(models.TextChoices):
     ACTIVE = "active"
     STALLED = "stalled"
     FINISHED = "finished"
+
+
+class ProjectQuerySet(models.QuerySet["Project"]):
+    def named(self, name: str) -> "Project":
+        """The project of this name in any letter case. It is made if there is none."""
+        name = project_names.checked(name)
+        return self.get_or_create(name__iexact=name, defaults={"name": name})[0]
+
+    def of_repo(self, repo_name: str) -> "Project":
+        """The project that a repo's runs come to. The empty name stands for no repo."""
+        if project := self.filter(repo_name=repo_name.lower()).first():
+            return project
+        project = self.named(repo_name or project_names.DEFAULT)
+        self.filter(pk=project.pk, repo_name=None).update(repo_name=repo_name.lower())
+        return project
+
+
+class Project(models.Model):
+    """Runs that belong together, with their own overview, saved views and channels."""
+
+    name = models.CharField(max_length=project_names.MAX_CHARACTERS)
+    # In lower case, the name of the repo whose runs come here by default, so that they still do
+    # after a rename. It is empty for the runs that have no repo.
+    repo_name = models.TextField(null=True, unique=True)  # noqa: DJ001
+
+    objects = ProjectQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Upper("name"), name="one_project_a_name")]
+
+    def get_absolute_url(self) -> str:
+        return reverse("overview", query={"project": self.name})
+
+
+class ProjectField(models.ForeignKey):  # type: ignore[type-arg]
+    """Its default is looked up when the run is saved, so that an unsaved run needs no database."""
+
+    def pre_save(self, model_instance: Any, add: bool) -> Any:
+        if model_instance.project_id is None:
+            model_instance.project = Project.objects.of_repo("")
+        return super().pre_save(model_instance, add)
 
 
 class Group(models.Model):
@@ -38,6 +81,7 @@ class Run(models.Model):
 
     name = models.CharField(max_length=200, unique=True)
     host = models.ForeignKey("hosts.Host", models.PROTECT, related_name="runs")
+    project = ProjectField(Project, models.PROTECT, related_name="runs")
     group = models.ForeignKey(Group, models.SET_NULL, null=True, related_name="runs")
     owner = models.ForeignKey("accounts.User", models.SET_NULL, null=True, related_name="runs")
     created_at = models.DateTimeField(auto_now_add=True)

@@ -47,6 +47,9 @@ class WatchSpec:
     # A trainer's output folder on the host, or a folder of them. Its layout supplies the logs, and
     # whichever of the config and the output is left empty.
     folder: str = ""
+    # Empty means the project of the run's repo.
+    project: str = ""
+    tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

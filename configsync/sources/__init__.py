@@ -11,6 +11,7 @@ from configsync.repos.copies import RepoCopy
 from configsync.repos.locations import Location, locate
 from configsync.snapshots.repo import describe_ref
 from configsync.sources import setup
+from runs import projects
 from runs.accounts.models import User
 from runs.audit import events
 from runs.errors import Conflict, NotFound, TailboardError
@@ -105,6 +106,8 @@ def _change(
             watch = _lock_for_change(run, actor)
             if (source_of(watch), list(watch.run.configs.all())) != before:
                 continue
+            if draft.repo and not watch.repo_id:
+                projects.follow_repo(run, draft.repo.location)
             for field in ("repo", "ref", "worktree", "pinned", "rules_path"):
                 setattr(watch, field, getattr(draft, field))
             setup.store(watch, seen, added=added)

@@ -25,7 +25,7 @@ from configsync.repos.reader import RepoReader
 from configsync.snapshots import repo
 from configsync.snapshots.load import repo_reading
 from configsync.snapshots.repo import apply_repo_snapshot
-from runs import crypto
+from runs import crypto, projects
 from runs.accounts.models import User
 from runs.alerts import incidents
 from runs.alerts.models import Kind
@@ -64,6 +64,8 @@ def prepare(run: Run, spec: WatchSpec, actor: User | None) -> Callable[[], None]
         # The group's rules may have been edited while git ran.
         _inherit_rules(watch, actor)
         store(watch, seen, added=config if config.path or config.layers else None)
+        if watch.repo and not spec.project:
+            projects.follow_repo(run, watch.repo.folder or watch.repo.location)
 
     return save
 

@@ -116,6 +116,8 @@ class Channel(models.Model):
     """A place other than email that gets alerts, through Apprise."""
 
     name = models.CharField(max_length=100, unique=True)
+    # Without a project, it gets the alerts of all.
+    project = models.ForeignKey("runs.Project", models.CASCADE, null=True, related_name="channels")
     sealed_url = models.BinaryField()
     masked_url = models.TextField()
     muted_kinds = models.JSONField(default=list)

@@ -64,7 +64,11 @@ def audience(incidents: Collection[Incident]) -> dict[User | Channel, list[Incid
             if _wants(user, concerns[incident.pk], choices[user.pk])
         ]
     for channel in Channel.objects.order_by("pk"):
-        wanted[channel] = _unmuted(incidents, channel.muted_kinds)
+        wanted[channel] = [
+            incident
+            for incident in _unmuted(incidents, channel.muted_kinds)
+            if channel.project_id in (None, *(run.project_id for run in concerns[incident.pk]))
+        ]
     return {recipient: found for recipient, found in wanted.items() if found}
 
 

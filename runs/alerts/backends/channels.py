@@ -20,6 +20,7 @@ from runs.alerts.models import Channel, Message, Section
 from runs.alerts.subscriptions import muted_kinds, wanted_kinds
 from runs.audit.events import record
 from runs.errors import Conflict, NotFound, TailboardError
+from runs.models import Project
 from runs.text import one_line
 
 if TYPE_CHECKING:
@@ -48,8 +49,15 @@ def any_works() -> bool:
 
 
 @transaction.atomic
-def add(name: str, url: str, kinds: Collection[str] | None = None, *, actor: User) -> Channel:
-    """`kinds` are the kinds of incident that it gets: by default, all."""
+def add(
+    name: str,
+    url: str,
+    kinds: Collection[str] | None = None,
+    *,
+    actor: User,
+    project: Project | None = None,
+) -> Channel:
+    """By default, it gets all kinds of incident, of all projects."""
     name, url = name.strip(), url.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise TailboardError("Give the channel a name: one line of up to 100 characters.")
@@ -63,6 +71,7 @@ def add(name: str, url: str, kinds: Collection[str] | None = None, *, actor: Use
     channel, created = Channel.objects.get_or_create(
         name=name,
         defaults={
+            "project": project,
             "sealed_url": crypto.encrypt(url.encode()),
             # Apprise's own masking leaves in the path, which is the secret of many webhooks.
             "masked_url": f"{notifier[0].service_name} ({url.partition('://')[0][:20]}://…)",
@@ -71,7 +80,8 @@ def add(name: str, url: str, kinds: Collection[str] | None = None, *, actor: Use
     )
     if not created:
         raise Conflict(f"There is already a channel named {name!r}.")
-    record("channel.added", actor=actor, subject=f"channel {name}", detail=channel.masked_url)
+    detail = channel.masked_url + (f" for the project {project.name}" if project else "")
+    record("channel.added", actor=actor, subject=f"channel {name}", detail=detail)
     return channel
 
 

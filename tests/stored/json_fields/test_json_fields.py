@@ -112,3 +112,9 @@ def test_cursors_and_the_specs_of_groups_keep_every_value(client):
 
     assert without_additions(loaded, cursors) == cursors
     assert WatchSpec(**Group.objects.get().spec).repo_configs == ["run.yaml"]
+
+
+def test_each_stored_run_is_in_the_project_of_its_repo(client):
+    projects = dict(Run.objects.values_list("name", "project__name"))
+
+    assert projects == {"live": "repo", "a": "repo", "b": "repo"}
