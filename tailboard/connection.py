@@ -33,8 +33,9 @@ def _find_server(url: str | None, token: str | None) -> tuple[str, str]:
 def _cause(response: httpx.Response) -> str:
     if response.status_code == 401:
         return (
-            "The token was refused. Make a new one with `tailboard token NAME` on the computer "
-            "that runs Tailboard, and set TAILBOARD_TOKEN to it."
+            "The token was refused: it is unknown, expired or revoked. Make a new one with "
+            "`tailboard token NAME` on the computer that runs Tailboard, and set TAILBOARD_TOKEN "
+            "to it."
         )
     try:
         return str(response.json()["detail"])

@@ -77,7 +77,12 @@ def ask_for_approval(push: Push) -> None:
     asks = f"{requester} asks for this push" + (f": “{push.reason}”." if push.reason else ".")
     lines = [asks, push.note, *push.warnings]
     admins = User.objects.filter(role=Role.ADMIN, is_active=True)
-    notify_users(admins.exclude(pk=push.requested_by_id or 0), push, _ASKS_USER, lines)
+    if push.requested_by and (token := push.requested_by.request_only_token):
+        # An agent has asked, so the token's own user does not know of the request yet.
+        lines.insert(1, f"The request was made with the request-only token “{token}”.")
+    else:
+        admins = admins.exclude(pk=push.requested_by_id or 0)
+    notify_users(admins, push, _ASKS_USER, lines)
     channels = Channel.objects.exclude(muted_kinds__contains=[AlertKind.PUSH.value])
     notify_users(channels, push, _ASKS_CHANNEL, lines)
 

@@ -1,4 +1,4 @@
-"""Users, their API tokens, and the folders that they are granted."""
+"""Users, and the folders that they are granted."""
 
 from datetime import datetime
 
@@ -10,8 +10,8 @@ from ninja.pagination import paginate
 
 from dashboard.access import role_required, user_of
 from runs import invitations
-from runs.accounts import passwords, tokens, users
-from runs.accounts.models import Grant, Role, Token, User
+from runs.accounts import passwords, users
+from runs.accounts.models import Grant, Role, User
 from runs.hosts import grants, registry
 
 router = Router(tags=["accounts"])
@@ -49,22 +49,6 @@ class SignInLinkOut(Schema):
     link: str
 
 
-class TokenIn(Schema):
-    label: str
-
-
-class TokenOut(Schema):
-    id: int
-    label: str
-    hint: str
-    created_at: datetime
-    used_at: datetime | None
-
-
-class NewTokenOut(Schema):
-    token: str
-
-
 class GrantIn(Schema):
     host: str
     folder: str
@@ -97,25 +81,6 @@ def change_me(request: HttpRequest, change: OwnChange) -> User:
 @paginate
 def my_grants(request: HttpRequest) -> QuerySet[Grant]:
     return grants.held_by(user_of(request))
-
-
-@router.get("/me/tokens", response=list[TokenOut])
-@paginate
-def my_tokens(request: HttpRequest) -> QuerySet[Token]:
-    return user_of(request).tokens.order_by("-pk")
-
-
-@router.post("/me/tokens", response={201: NewTokenOut})
-def create_token(request: HttpRequest, body: TokenIn) -> Status[NewTokenOut]:
-    """The token is returned only this once."""
-    user = user_of(request)
-    return Status(201, NewTokenOut(token=tokens.create(user, body.label, actor=user)))
-
-
-@router.delete("/tokens/{int:token_id}", response={204: None})
-def revoke_token(request: HttpRequest, token_id: int) -> None:
-    """Revoke one of your own tokens. An admin can revoke anyone's."""
-    tokens.revoke(token_id, actor=user_of(request))
 
 
 @router.get("/users", response=list[UserOut])
@@ -163,13 +128,6 @@ def invite_user(request: HttpRequest, name: str) -> None:
 def make_sign_in_link(request: HttpRequest, name: str) -> SignInLinkOut:
     link = passwords.issue_sign_in_link(users.get_user(name), actor=user_of(request))
     return SignInLinkOut(link=link)
-
-
-@router.get("/users/{name}/tokens", response=list[TokenOut])
-@role_required(Role.ADMIN)
-@paginate
-def user_tokens(request: HttpRequest, name: str) -> QuerySet[Token]:
-    return users.get_user(name).tokens.order_by("-pk")
 
 
 @router.get("/users/{name}/grants", response=list[GrantOut])

@@ -12,9 +12,10 @@ from ninja.responses import NinjaJSONEncoder
 from ninja.security import HttpBearer, SessionAuth
 
 from dashboard.access import REQUIRED_ROLE, require_role
+from dashboard.api import token_scopes
 from dashboard.responses import http_status
 from runs.accounts import tokens
-from runs.accounts.models import Role, User
+from runs.accounts.models import Role
 from runs.errors import Forbidden, TailboardError
 
 _AREAS = [
@@ -32,15 +33,17 @@ _AREAS = [
     "scanning",
     "vitals",
     "accounts",
+    "tokens",
     "system",
 ]
 
 
 class BearerToken(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> User | None:
-        if user := tokens.user_for(token.strip()):
-            request.user = user
-        return user
+    def authenticate(self, request: HttpRequest, token: str) -> tokens.Bearer | None:
+        if bearer := tokens.bearer_of(token.strip()):
+            token_scopes.enforce(request, bearer)
+            request.user = bearer.user
+        return bearer
 
 
 class Session(SessionAuth):
@@ -112,7 +115,7 @@ def _bad_input(request: HttpRequest, error: Any) -> HttpResponse:
 
 @api.exception_handler(AuthenticationError)
 def _not_signed_in(request: HttpRequest, error: Any) -> HttpResponse:
-    detail = "The token is missing, unknown or revoked. Make a new one on your account's page."
+    detail = "The token is missing, unknown, expired or revoked. Make one on your account's page."
     return api.create_response(request, {"detail": detail}, status=401)
 
 

@@ -1,11 +1,13 @@
 """`tailboard user` and `tailboard token`. A link or token is printed alone, for scripts."""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import click
 
+from dashboard.cli.durations import duration
 from dashboard.local.bootstrap import database
-from runs.errors import NotFound
+from runs.errors import NotFound, TailboardError
 
 # Models can be imported only once `database()` has set Django up.
 if TYPE_CHECKING:
@@ -96,21 +98,44 @@ def list_users() -> None:
     default="Command line",
     help="A name for the token, shown in the user's list of tokens.",
 )
-def token(name: str, label: str) -> None:
+@click.option("--read-only", is_flag=True, help="The token can only read.")
+@click.option(
+    "--request-only",
+    is_flag=True,
+    help="The token can read, add notes, and make requests that wait for a person.",
+)
+@click.option(
+    "--expires",
+    type=duration,
+    metavar="DURATION",
+    help="How long the token works, such as 12h or 30d.  [default: for ever]",
+)
+def token(
+    name: str,
+    label: str,
+    read_only: bool = False,
+    request_only: bool = False,
+    expires: timedelta | None = None,
+) -> None:
     """Print a new API token for a user.
 
-    Run this on the computer that runs Tailboard. The token can do all that the user NAME can. The
-    first user is named `owner`.
+    Run this on the computer that runs Tailboard. Unless you limit it, the token can do all that the
+    user NAME can. The first user is named `owner`.
 
     \b
     Examples:
       export TAILBOARD_TOKEN=$(tailboard token owner)
-      tailboard token ci --label 'Launch script'
+      tailboard token ci --label 'Launch script' --read-only
+      tailboard token owner --label Agent --request-only --expires 7d
     """
+    if read_only and request_only:
+        raise TailboardError("Give either --read-only or --request-only, not both.")
+    scope = "read_only" if read_only else "request_only" if request_only else "full"
     with database():
         from runs.accounts import tokens
 
-        click.echo(tokens.create(_existing(name), label))
+        expires_at = tokens.expiry_after(None if expires is None else expires / timedelta(days=1))
+        click.echo(tokens.create(_existing(name), label, scope=scope, expires_at=expires_at))
 
 
 def _existing(name: str) -> "User":

@@ -1,5 +1,6 @@
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 
@@ -24,6 +25,9 @@ class User(AbstractBaseUser):
     objects = BaseUserManager["User"]()
 
     USERNAME_FIELD = "name"
+
+    # Not stored: the label of the request-only token through which the user acts just now.
+    request_only_token = ""
 
     def get_session_auth_hash(self) -> str:
         """Django ends a session once this differs from its value at sign-in."""
@@ -66,6 +70,14 @@ class Link(models.Model):
     expires_at = models.DateTimeField()
 
 
+class TokenScope(models.TextChoices):
+    """How much of its user's role a token has."""
+
+    FULL = "full", "Full"
+    REQUEST_ONLY = "request_only", "Request-only"
+    READ_ONLY = "read_only", "Read-only"
+
+
 class Token(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     label = models.CharField(max_length=100)
@@ -74,6 +86,16 @@ class Token(models.Model):
     hint = models.CharField(max_length=10)
     created_at = models.DateTimeField(auto_now_add=True)
     used_at = models.DateTimeField(null=True)
+    scope = models.CharField(
+        max_length=20, choices=TokenScope, default=TokenScope.FULL, db_default=TokenScope.FULL
+    )
+    expires_at = models.DateTimeField(null=True)
+    # The token that made this one, where revoking that one must revoke this one too.
+    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="+")
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class Grant(models.Model):

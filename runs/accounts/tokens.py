@@ -1,48 +1,102 @@
 """API tokens. Only their digests are stored, so each is shown once."""
 
 import secrets
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
 from runs import crypto
-from runs.accounts.models import Token, User
+from runs.accounts.models import Token, TokenScope, User
 from runs.audit.events import record
 from runs.errors import Forbidden, NotFound, TailboardError
 
+_MAX_DAYS = 3650
 # Recording every use would make each read a write.
 _RECORD_USE_EVERY = timedelta(minutes=10)
 
 # Every API request asks this, and compiling it in the ORM costs more than running it.
 _USER_OF_TOKEN = """
-    SELECT person.*, token.used_at
+    SELECT person.*, token.used_at, token.id AS token_id, token.label, token.scope
     FROM accounts_token token JOIN accounts_user person ON person.id = token.user_id
     WHERE token.digest = %s AND person.is_active
+        AND (token.expires_at IS NULL OR token.expires_at > %s)
 """
 
 
+@dataclass(frozen=True, slots=True)
+class Bearer:
+    """A valid token, with its user."""
+
+    user: User
+    id: int
+    label: str
+    scope: str
+
+
+def expiry_after(days: float | None) -> datetime | None:
+    if days is None:
+        return None
+    if not 0 < days <= _MAX_DAYS:
+        raise TailboardError(
+            f"A token's lifetime must be more than 0 and at most {_MAX_DAYS:,} days. "
+            "For a token that never expires, give none."
+        )
+    return timezone.now() + timedelta(days=days)
+
+
 @transaction.atomic
-def create(user: User, label: str, *, actor: User | None = None) -> str:
+def create(
+    user: User,
+    label: str,
+    *,
+    actor: User | None = None,
+    scope: str = TokenScope.FULL,
+    expires_at: datetime | None = None,
+    parent: Token | None = None,
+) -> str:
+    if scope not in TokenScope.values:
+        raise TailboardError(f"A token's scope is one of {', '.join(TokenScope.values)}.")
     label = label.strip()
     if not 0 < len(label) <= 100 or not label.isprintable():
         raise TailboardError("Give the token a label: one line of up to 100 characters.")
     if not user.is_active:
         raise Forbidden(f"The user {user.name!r} is disabled, so a token would not work.")
     secret = f"tb_{secrets.token_hex(24)}"
-    Token.objects.create(user=user, label=label, digest=_digest(secret), hint=secret[:7])
-    record("token.created", actor=actor, subject=f"user {user.name}", detail=label)
+    if parent:
+        # A program that is killed cannot revoke the token that it made for itself.
+        Token.objects.filter(parent=parent, expires_at__lte=timezone.now()).delete()
+    Token.objects.create(
+        user=user,
+        label=label,
+        digest=_digest(secret),
+        hint=secret[:7],
+        scope=scope,
+        expires_at=expires_at,
+        parent=parent,
+    )
+    limits = [TokenScope(scope).label.lower()] if scope != TokenScope.FULL else []
+    limits += [f"until {expires_at:%Y-%m-%d %H:%M} UTC"] if expires_at else []
+    detail = f"{label} ({', '.join(limits)})" if limits else label
+    record("token.created", actor=actor, subject=f"user {user.name}", detail=detail)
     return secret
 
 
-def user_for(token: str) -> User | None:
+def bearer_of(token: str) -> Bearer | None:
     digest, now = _digest(token), timezone.now()
-    for user in User.objects.raw(_USER_OF_TOKEN, [digest]):
-        used_at = vars(user)["used_at"]
-        if used_at is None or now - used_at > _RECORD_USE_EVERY:
+    for user in User.objects.raw(_USER_OF_TOKEN, [digest, now]):
+        row = vars(user)
+        if row["used_at"] is None or now - row["used_at"] > _RECORD_USE_EVERY:
             Token.objects.filter(digest=digest).update(used_at=now)
-        return user
+        return Bearer(user, row["token_id"], row["label"], row["scope"])
     return None
+
+
+def user_for(token: str) -> User | None:
+    """Whatever the token's scope, so use this only to allow a read."""
+    bearer = bearer_of(token)
+    return bearer.user if bearer else None
 
 
 @transaction.atomic

@@ -20,6 +20,8 @@ def record(
 
     Call it in the transaction that makes the change. No actor means Tailboard itself.
     """
+    if token := getattr(actor, "request_only_token", ""):
+        detail = f"{detail}\nMade with the request-only token “{token}”.".lstrip()
     return AuditEvent.objects.create(
         action=action,
         actor=actor.name if actor else "",

@@ -12,6 +12,7 @@ from configsync import tasks
 from configsync.pipeline import review_run
 from configsync.pushes import approvals
 from configsync.pushes.proposals import Intent
+from dashboard.api import token_scopes
 from runs.accounts import tokens
 from runs.alerts.models import Incident, Message
 from runs.hosts import grants
@@ -168,6 +169,26 @@ def test_an_operator_does_nothing_that_is_an_admins(world):
 
     assert "api/v1/runs/<name>/pushes" in allowed
     assert {route for route in allowed if matches(ADMINS_ONLY, route)} == set()
+
+
+@pytest.mark.parametrize("scope", ["read_only", "request_only"])
+def test_an_admins_limited_token_changes_only_what_its_scope_lists(world, scope):
+    token = tokens.create(world.users["admin"], "limited", scope=scope)
+    client = Client(headers={"Authorization": f"Bearer {token}"})
+    allowed = set()
+    for route in (route for route in routes() if route.startswith("api/v1/")):
+        for method in METHODS[1:]:
+            with transaction.atomic():
+                response = client.generic(method, world.url(route), "{}", "application/json")
+                transaction.set_rollback(True)
+            if response.status_code != 405 and "-only" not in response.getvalue().decode()[:50]:
+                allowed.add(f"{method} {route.removeprefix('api/v1/')}")
+
+    listed = token_scopes.READS | (token_scopes.REQUESTS if scope == "request_only" else set())
+    assert allowed == {re.sub(r"<\w+:", "<", call) for call in listed}
+    assert [call for call in allowed if matches(ADMINS_ONLY, call.split()[1])] == []
+    assert client.get("/api/v1/runs/run").status_code == 200
+    assert client.get("/account/").url.startswith("/sign-in/")
 
 
 def test_an_admin_is_refused_nothing(world):

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from dashboard.access import user_of
 from dashboard.pages.accounts.sign_in import came_by_link, new_password_field
 from dashboard.pages.alerts.delivery import MailServerForm
-from runs.accounts import passwords, tokens, users
+from runs.accounts import passwords, users
 from runs.alerts.backends import mail
 from runs.errors import TailboardError
 from runs.hosts import grants
@@ -88,21 +88,6 @@ def set_password(request: HttpRequest) -> HttpResponse:
     update_session_auth_hash(request, user)
     request.session.pop("link_used_at", None)
     messages.success(request, "Your password is changed, and you are signed out everywhere else.")
-    return redirect("account")
-
-
-@require_POST
-@never_cache
-def create_token(request: HttpRequest) -> HttpResponse:
-    user = user_of(request)
-    # Render the page directly, because a redirect would have to store the token somewhere.
-    return account(request, tokens.create(user, request.POST.get("label", ""), actor=user))
-
-
-@require_POST
-def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
-    tokens.revoke(token_id, actor=user_of(request))
-    messages.success(request, "The token is revoked.")
     return redirect("account")
 
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from dashboard.pages.accounts import account, sign_in, users
+from dashboard.pages.accounts import account, sign_in, tokens, users
 
 urlpatterns = [
     path("sign-in/", sign_in.sign_in, name="sign_in"),
@@ -12,8 +12,8 @@ urlpatterns = [
     path("account/", account.account, name="account"),
     path("account/address/", account.set_address, name="set_address"),
     path("account/password/", account.set_password, name="set_password"),
-    path("account/tokens/", account.create_token, name="create_token"),
-    path("account/tokens/<int:token_id>/revoke/", account.revoke_token, name="revoke_token"),
+    path("account/tokens/", tokens.create_token, name="create_token"),
+    path("account/tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke_token"),
     path("users/", users.listing, name="users"),
     path("users/<name>/", users.user, name="user"),
     path("users/<name>/invite/", users.invite, name="invite_user"),
