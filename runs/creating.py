@@ -27,7 +27,7 @@ from runs.models import Group, Project, Run
 from runs.remote.files import FileError, FileMissing, Files, HostError
 from runs.spec import Option, OptionError, WatchSpec
 from runs.tailing.manage_logs import add_log
-from runs.text import did_you_mean
+from runs.text import did_you_mean, sanitize
 
 MAX_NAME_CHARACTERS = 120
 
@@ -240,7 +240,7 @@ def check_name(name: str) -> str:
 
 
 def tidy_tags(tags: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, tags))))
+    return list(dict.fromkeys(filter(None, (sanitize(tag).strip() for tag in tags))))
 
 
 def name_from(text: str) -> str:

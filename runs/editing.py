@@ -50,7 +50,8 @@ def _checked(run: Run, changes: dict[str, Any], actor: User) -> dict[str, Any]:
     return changes
 
 
-def edit(run: Run, *, actor: User, **wanted: Any) -> None:
+def edit(run: Run, *, actor: User, project: str = "", **wanted: Any) -> None:
+    """`project` is the name of a project to move the run to."""
     grants.require_manager(actor, run)
     changes = {field: value for field, value in wanted.items() if getattr(run, field) != value}
     changes = _checked(run, changes, actor)
@@ -59,6 +60,8 @@ def edit(run: Run, *, actor: User, **wanted: Any) -> None:
     try:
         with transaction.atomic():
             restrict(run, granted)
+            if project:
+                move([run], project, actor=actor)
             Run.objects.filter(pk=run.pk).update(**changes)
             if "heartbeat_path" in changes:
                 Run.objects.filter(pk=run.pk).update(heartbeat_error="")

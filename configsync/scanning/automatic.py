@@ -14,6 +14,7 @@ from configsync.scanning.scan import ScannedTrainer
 from configsync.scanning.watching import watch_scanned
 from runs.accounts.models import User
 from runs.audit.events import record
+from runs.creating import tidy_tags
 from runs.discovery import families
 from runs.discovery.procfs import NoProcessTable, Process, ProcessTable
 from runs.discovery.trainers import FoundTrainer, find_trainers
@@ -23,7 +24,7 @@ from runs.hosts.connections import connect
 from runs.hosts.models import Host
 from runs.hosts.restrictions import restrict
 from runs.hosts.watchers import Fence
-from runs.models import Run
+from runs.models import Project, Run
 from runs.remote.files import FileError, Files
 from runs.remote.restricted import folder_holding
 from runs.spec import WatchSpec, page_text
@@ -40,8 +41,12 @@ _RETRY_SECONDS = 300
 _MAX_PATH_BYTES = 1000
 
 
-def add_folder(host: Host, path: str, *, actor: User) -> WatchedFolder:
+def add_folder(
+    host: Host, path: str, *, actor: User, project: str = "", tags: Sequence[str] = ()
+) -> WatchedFolder:
+    """Its runs get the project and the tags."""
     _require_admin(actor)
+    tags = tidy_tags(tags)
     path = path.strip()
     if (
         not (path.startswith(("/", "~")) and path.isprintable())
@@ -55,7 +60,12 @@ def add_folder(host: Host, path: str, *, actor: User) -> WatchedFolder:
         if not files.stat(real).is_dir:
             raise TailboardError(f"{path} is a file, not a folder.")
     with transaction.atomic():
-        defaults = {"owner": actor, "error": ""}
+        defaults = {
+            "owner": actor,
+            "error": "",
+            "tags": tags,
+            "project": Project.objects.named(project) if project else None,
+        }
         folder, _ = WatchedFolder.objects.update_or_create(host=host, path=real, defaults=defaults)
         record("host.folder_watched", actor=actor, subject=f"host {host.name}", detail=real)
         follower.refresh_host(host.pk)
@@ -179,7 +189,9 @@ def _watch(host: Host, trainer: ScannedTrainer, folder: WatchedFolder, paths: li
         restrict(run, {path: folder_holding(path, paths) or folder.path for path in own})
 
     try:
-        spec = WatchSpec(logs=[])
+        spec = WatchSpec(
+            [], project=folder.project.name if folder.project else "", tags=folder.tags
+        )
         watch_scanned(
             trainer.name, host, trainer, spec, actor=owner, on_created=keep_within_folders
         )

@@ -8,6 +8,9 @@ class WatchedFolder(models.Model):
     # With links resolved.
     path = models.TextField()
     owner = models.ForeignKey("accounts.User", models.SET_NULL, null=True, related_name="+")
+    # What its runs are given. Without a project, each joins that of its repo.
+    project = models.ForeignKey("runs.Project", models.SET_NULL, null=True, related_name="+")
+    tags = models.JSONField(default=list)
     # Why the latest trainer in it could not be watched.
     error = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)

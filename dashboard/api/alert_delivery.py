@@ -10,6 +10,7 @@ from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
 from dashboard.access import role_required, user_of
+from runs import projects
 from runs.accounts.models import Role
 from runs.alerts import delivery, incident_actions
 from runs.alerts.backends import channels, mail
@@ -59,11 +60,13 @@ class ChannelIn(Schema):
     name: str
     url: str
     kinds: list[Kind] | None = None
+    project: str | None = Field(None, description="Limits it to the alerts of this project")
 
 
 class ChannelOut(Schema):
     id: int
     name: str
+    project: str | None = Field(None, alias="project.name")
     masked_url: str
     muted_kinds: list[Kind]
     sent_at: datetime | None
@@ -127,13 +130,15 @@ def set_reminders(request: HttpRequest, body: RemindersIn) -> None:
 @role_required(Role.ADMIN)
 @paginate
 def list_channels(request: HttpRequest) -> QuerySet[Channel]:
-    return Channel.objects.order_by("name")
+    return Channel.objects.select_related("project").order_by("name")
 
 
 @router.post("/channels", response={201: ChannelOut})
 @role_required(Role.ADMIN)
 def add_channel(request: HttpRequest, body: ChannelIn) -> Status[Channel]:
-    return Status(201, channels.add(body.name, body.url, body.kinds, actor=user_of(request)))
+    project = projects.get_project(body.project) if body.project else None
+    added = channels.add(body.name, body.url, body.kinds, actor=user_of(request), project=project)
+    return Status(201, added)
 
 
 @router.post("/channels/{int:channel_id}/test", response={204: None})

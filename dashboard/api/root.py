@@ -20,6 +20,7 @@ from runs.errors import Forbidden, TailboardError
 
 _AREAS = [
     "runs",
+    "projects",
     "code",
     "comparisons",
     "series",

@@ -36,6 +36,7 @@ class Listed(Schema):
     name: str
     url: str
     host: str
+    project: str = ""
     group: str | None
     owner: str | None
     tags: list[str]
@@ -151,6 +152,8 @@ class NewRun(Schema, extra="forbid"):
     worktree: bool = False
     pin: bool = False
     rules: str = ""
+    project: str = Field("", description="It is made if need be. By default, that of the repo")
+    tags: list[str] = []
 
 
 class Attached(Schema):
@@ -163,6 +166,7 @@ class Changes(Schema, extra="forbid"):
     """Only the fields that are sent change."""
 
     name: str = ""
+    project: str = Field("", description="The project to move it to, which is made if need be")
     tags: list[str] = []
     notes: str = ""
     archived: bool = False
@@ -193,6 +197,8 @@ class GroupChanges(Schema, extra="forbid"):
     ref: str = ""
     worktree: bool = False
     rules: str = ""
+    project: str = ""
+    tags: list[str] = []
 
 
 class ListedGroup(Schema):
@@ -224,6 +230,7 @@ def _listed(one: run_status.RunStatus) -> dict[str, Any]:
         **{name: getattr(one, name) for name in derived},
         "url": settings.PUBLIC_URL + run.get_absolute_url(),
         "host": run.host.name,
+        "project": run.project.name,
         "group": run.group and run.group.name,
         "owner": run.owner and run.owner.name,
         "drift_state": one.drift,

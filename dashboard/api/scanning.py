@@ -44,9 +44,14 @@ class ScanOut(Schema):
 
 class WatchedFolderIn(Schema):
     path: str
+    project: str = Field("", description="Of its runs. By default, that of each run's repo")
+    tags: list[str] = Field([], description="For its runs")
 
 
-class WatchedFolderOut(WatchedFolderIn):
+class WatchedFolderOut(Schema):
+    path: str
+    project: str | None = Field(None, alias="project.name")
+    tags: list[str]
     error: str = Field(description="Why the latest trainer in it could not be watched")
 
 
@@ -88,9 +93,8 @@ def list_watched_folders(request: HttpRequest, name: str) -> list[WatchedFolder]
 @role_required(Role.ADMIN)
 def add_watched_folder(request: HttpRequest, name: str, body: WatchedFolderIn) -> Status:
     """Watch every trainer that writes its log in this folder, now or later."""
-    return Status(
-        201, automatic.add_folder(registry.named(name), body.path, actor=user_of(request))
-    )
+    host = registry.named(name)
+    return Status(201, automatic.add_folder(host, **body.dict(), actor=user_of(request)))
 
 
 @router.delete("/hosts/{name}/watched-folders", response={204: None})

@@ -21,6 +21,7 @@ _COMMANDS = {
     "doctor": "hosts:doctor",
     "scan": "scan:scan",
     "watch": "runs:watch",
+    "project": "projects:project",
     "status": "status:status",
     "push": "push:push",
     "export": "runs:export",

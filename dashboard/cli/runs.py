@@ -99,6 +99,11 @@ def _with_absolute_paths(host: str, spec: dict[str, Any]) -> dict[str, Any]:
     "--line-pattern", default="", metavar="REGEX",
     help="For a text log: a regular expression with a named group for each metric.",
 )  # fmt: skip
+@click.option(
+    "--project", default="", metavar="NAME",
+    help="The run's project, which is made if need be.  [default: that of its repo]",
+)  # fmt: skip
+@click.option("--tag", "tags", multiple=True, help="A tag for the run. Repeat it for more tags.")
 def watch(run: str, host: str, **spec: Any) -> None:
     """Start watching a training run.
 

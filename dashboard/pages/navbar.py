@@ -21,6 +21,7 @@ register = template.Library()
 # A section's URL name, and the prefixes of the other paths that belong to it.
 _SECTIONS = {
     "overview": ("/runs/", "/compare/", "/watch/"),
+    "projects": (),
     "pushes": (),
     "incidents": ("/alerts/",),
     "hosts": (),

@@ -10,6 +10,7 @@ _AREAS = [
     "evidence",
     "hosts.urls",
     "logs.urls",
+    "projects",
     "pushes.urls",
     "runs.urls",
     "system",

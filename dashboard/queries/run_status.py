@@ -177,7 +177,7 @@ class RunStatus:
 
 
 def _search(*, text: str, tag: str, group: str, archived: bool) -> QuerySet[Run]:
-    runs = Run.objects.select_related("host", "group", "owner").filter(archived=archived)
+    runs = Run.objects.select_related("host", "project", "group", "owner").filter(archived=archived)
     for word in sanitize(text).split():
         fields = ("name", "notes", "tags", "host__name", "group__name")
         runs = runs.filter(Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR))

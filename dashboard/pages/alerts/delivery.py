@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 
 from dashboard.access import role_required, user_of
 from dashboard.pages.alerts.incidents import hours_in
+from runs import projects
 from runs.accounts.models import Role
 from runs.alerts import delivery, incident_actions
 from runs.alerts.backends import channels, mail
@@ -105,7 +106,7 @@ def delivery_page(request: HttpRequest) -> HttpResponse:
         "error": error,
         "from_environment": bool(settings.EMAIL_URL),
         "setup": setup,
-        "channels": Channel.objects.order_by("name"),
+        "channels": Channel.objects.select_related("project").order_by("name"),
         "kinds": Kind.choices,
     }
     return render(request, "alerts/delivery.html", context)
@@ -139,9 +140,16 @@ def set_reminders(request: HttpRequest) -> HttpResponse:
 @role_required(Role.ADMIN)
 def add_channel(request: HttpRequest) -> HttpResponse:
     name, url = request.POST.get("name", ""), request.POST.get("url", "")
-    channel = channels.add(name, url, request.POST.getlist("kinds"), actor=user_of(request))
+    kinds, project = request.POST.getlist("kinds"), request.POST.get("project")
+    channel = channels.add(
+        name,
+        url,
+        kinds,
+        actor=user_of(request),
+        project=projects.get_project(project) if project else None,
+    )
     messages.success(request, f"{channel.name} is added. Test it to be sure that it works.")
-    return redirect("alert_delivery")
+    return _back_to_channels(request)
 
 
 @require_POST
@@ -150,11 +158,17 @@ def test_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
     channel = channels.get_channel(channel_id)
     channels.send_test(channel)
     messages.success(request, f"A test message was sent to {channel.name}.")
-    return redirect("alert_delivery")
+    return _back_to_channels(request)
 
 
 @require_POST
 @role_required(Role.ADMIN)
 def remove_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
     channels.remove(channels.get_channel(channel_id), actor=user_of(request))
+    return _back_to_channels(request)
+
+
+def _back_to_channels(request: HttpRequest) -> HttpResponse:
+    if project := request.POST.get("project"):
+        return redirect("project_settings", projects.get_project(project).name)
     return redirect("alert_delivery")

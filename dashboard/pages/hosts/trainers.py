@@ -69,7 +69,10 @@ def folders(request: HttpRequest, name: str) -> HttpResponse:
             automatic.remove_folder(host, path, actor=actor)
             messages.success(request, f"New trainers in {path} are no longer watched.")
         else:
-            folder = automatic.add_folder(host, request.POST.get("path", ""), actor=actor)
+            path, project, tags = (request.POST.get(key, "") for key in ("path", "project", "tags"))
+            folder = automatic.add_folder(
+                host, path, actor=actor, project=project.strip(), tags=tags.split(",")
+            )
             messages.success(request, f"Trainers in {folder.path} are now watched automatically.")
     except TailboardError as error:
         messages.error(request, str(error))

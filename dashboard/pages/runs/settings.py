@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from dashboard.access import get_run, role_required, user_of
-from dashboard.pages.watch.forms import HEARTBEAT_HELP, OUTPUT_HELP, path_field
+from dashboard.pages.watch.forms import HEARTBEAT_HELP, OUTPUT_HELP, ProjectInput, path_field
 from runs import editing
 from runs.accounts.models import Role, User
 from runs.errors import TailboardError
@@ -19,6 +19,11 @@ from runs.status import activity
 
 class RunForm(forms.Form):
     name = forms.CharField(help_text="If you rename the run, links to its old name stop working.")
+    project = forms.CharField(
+        required=False,
+        widget=ProjectInput,
+        help_text="To move the run, choose another project, or type the name of a new one.",
+    )
     tags = forms.CharField(required=False, help_text="Separate tags with commas.")
     notes = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
     main_metric = path_field(
@@ -41,6 +46,7 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
     grants.require_manager(user, run)
     initial = {field: getattr(run, field) for field in RunForm.base_fields}
     initial |= {
+        "project": run.project.name,
         "tags": ", ".join(run.tags),
         "step_budget": run.step_budget and whole(run.step_budget),
     }

@@ -3,7 +3,8 @@ from typing import Any
 
 from django import forms
 
-from runs import records
+from runs import projects, records
+from runs.creating import tidy_tags
 from runs.hosts.models import Host
 from runs.models import Group
 from runs.spec import WatchSpec
@@ -31,11 +32,27 @@ def _paths_field(label: str, example: str, help_text: str) -> forms.CharField:
     return forms.CharField(label=label, required=False, help_text=help_text, widget=widget)
 
 
+class ProjectInput(forms.TextInput):
+    """Offers the existing projects, and takes a new name too."""
+
+    template_name = "projects/input.html"
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        context = super().get_context(name, value, {**(attrs or {}), "list": "project-names"})
+        return context | {"projects": projects.listed()}
+
+
 class WatchForm(forms.Form):
     name = forms.CharField(
         label="Run name",
         help_text="For a folder of several runs, or a pattern with *, this names their group.",
     )
+    project = forms.CharField(
+        required=False,
+        widget=ProjectInput({"placeholder": "that of its repo"}),
+        help_text="Choose a project, or type the name of a new one.",
+    )
+    tags = forms.CharField(required=False, help_text="Separate tags with commas.")
     host = forms.ChoiceField()
     folder = path_field(
         "Folder",
@@ -106,6 +123,7 @@ class WatchForm(forms.Form):
         }
         for key in ("logs", "repo_configs"):
             values[key] = [line.strip() for line in values[key].splitlines() if line.strip()]
+        values["tags"] = tidy_tags(values["tags"].split(","))
         return WatchSpec(**values)
 
 
@@ -116,7 +134,7 @@ class GroupForm(WatchForm):
         self._stored = records.load(WatchSpec, group.spec)
         lines = {key: "\n".join(getattr(self._stored, key)) for key in ("logs", "repo_configs")}
         initial = {**group.spec, **lines, "name": group.name, "host": group.host.name}
-        super().__init__(data, initial=initial)
+        super().__init__(data, initial=initial | {"tags": ", ".join(self._stored.tags)})
         self.fields["name"] = forms.CharField(
             label="Group name", disabled=True, help_text="The name cannot be changed."
         )

@@ -20,7 +20,8 @@ from runs.spec import page_text
 @role_required(Role.OPERATOR)
 def watch(request: HttpRequest) -> HttpResponse:
     initial_host = request.GET.get("host") or _newest_granted_host(user_of(request))
-    form = WatchForm(request.POST or None, initial={"host": initial_host})
+    initial = {"host": initial_host, "project": request.GET.get("project")}
+    form = WatchForm(request.POST or None, initial=initial)
     if form.is_valid():
         try:
             host = registry.named(form.cleaned_data["host"])
