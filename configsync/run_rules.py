@@ -45,9 +45,11 @@ def version(watch: Watch) -> str:
 
 
 def version_without_alerts(watch: Watch) -> str:
-    """Like `version`, but alert rules, comments and layout do not count."""
+    """Like `version`, but alert rules, gates, comments and layout do not count."""
     texts = [repo_text(watch) if watch.use_repo_rules else "", browser_text(watch)]
     tables = [tomllib.loads(text) | {"alert": None} for text in texts]
+    for table in tables:
+        table.pop("gate", None)
     parts = json.dumps([tables, watch.kept_secrets], sort_keys=True, default=str)
     return crypto.digest(parts.encode())
 

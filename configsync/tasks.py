@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from configsync import due_reviews, pipeline, repo_sync
+from configsync.arming import service as arming
 from configsync.models import Repo, Watch
 from configsync.pipeline import advance_push, store_large_configs
 from configsync.pushes import preconditions, queries, reloading, writer
@@ -75,6 +76,7 @@ def write_push(push_id: int) -> None:
 @shared_task(name="configsync.pushes.tasks.sweep")
 def check_pushes() -> None:
     """Expire what has waited too long, and queue again what was lost."""
+    arming.end_expired()
     now = timezone.now()
     busy = Q(state__in=UNDER_WAY) | Q(reload__in=[Reload.DUE, Reload.RUNNING])
     pushes: QuerySet[Any] = queries.detailed().filter(busy).annotate(is_free=BUSY.is_free)

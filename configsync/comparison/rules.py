@@ -4,6 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn, Self, TypeVar
 
+from configsync.comparison.gates import (
+    MAX_GATES,
+    BadSetting,
+    Gate,
+    read_expression,
+    read_gate,
+    read_rows,
+)
 from configsync.comparison.overrides import Override, read_overrides
 from configsync.comparison.patterns import ReloadPattern, matches, specificity
 from configsync.formats import Document, InvalidConfig, Value, key_of
@@ -16,9 +24,9 @@ from runs.text import did_you_mean, nearest
 
 Reload = Literal["hot", "restart", "unknown"]
 T = TypeVar("T")
+Named = TypeVar("Named", "Check", Gate)
 
 MAX_ENTRIES = 1000
-_MAX_ROWS = 10_000
 
 
 class InvalidRules(TailboardError):
@@ -60,6 +68,7 @@ class Rules:
     # Exact keys, from what Tailboard has seen and not from the file.
     once_secret: frozenset[str] = frozenset()
     seen_hot: frozenset[str] = frozenset()
+    gates: tuple[Gate, ...] = ()
 
     def with_secrets(self, keys: Iterable[str]) -> Self:
         return replace(self, once_secret=self.once_secret.union(keys))
@@ -123,10 +132,11 @@ class _Reader:
             "validate": lambda member: self.checks(member, "require", rows=None),
             "evidence": lambda member: self.checks(member, "expect", rows=3),
             "alert": lambda member: self.checks(member, "when", rows=1),
+            "gate": self.gates,
         }
         settings = self.known(self.document.root.member, readers, "")
         found = {name: readers[name](member) for name, member in settings.items()}
-        return Rules(alerts=found.pop("alert", ()), **found)
+        return Rules(alerts=found.pop("alert", ()), gates=found.pop("gate", ()), **found)
 
     def fail(self, member: Member, problem: str) -> NoReturn:
         raise InvalidRules(self.filename, problem, self.document.line_at(member.start))
@@ -209,32 +219,53 @@ class _Reader:
             newest[old] = new
         return newest
 
-    def checks(self, member: Member, setting: str, rows: int | None) -> tuple[Check, ...]:
+    def named(self, member: Member, reader: Callable[[Member], Named]) -> tuple[Named, ...]:
         header = f"[[{member.name}]]"
         if member.node.style is Style.BLOCK and member.node.kind is Kind.TABLE:
             self.fail(member, f"Write {header}, with two brackets.")
-        checks: dict[str, Check] = {}
+        found: dict[str, Named] = {}
         for item in self.items(member, header):
-            check = self.check(item, header, setting, rows)
-            if checks.setdefault(check.name, check) is not check:
+            try:
+                rule = reader(item)
+            except BadSetting as error:
+                self.fail(_deepest(item, error.path), str(error))
+            if found.setdefault(rule.name, rule) is not rule:
                 self.fail(item, f"Another {header} has this name. Give each its own name.")
-        return tuple(checks.values())
+        return tuple(found.values())
+
+    def gates(self, member: Member) -> tuple[Gate, ...]:
+        found = self.named(member, lambda item: read_gate(self.value(item).data))
+        if len(found) > MAX_GATES:
+            self.fail(member, f"The rules can have at most {MAX_GATES} gates.")
+        return found
+
+    def checks(self, member: Member, setting: str, rows: int | None) -> tuple[Check, ...]:
+        header = f"[[{member.name}]]"
+        return self.named(member, lambda item: self.check(item, header, setting, rows))
 
     def check(self, table: Member, header: str, setting: str, rows: int | None) -> Check:
         names = ["name", setting, *(["rows"] if rows else [])]
         fields = self.known(table, names, f" in {header}") if table.node.kind is Kind.TABLE else {}
         if setting not in fields:
             self.fail(table, f"Each {header} needs `{setting} = '…'`.")
-        expression = self.read(fields[setting], Expression.parse)
+        expression = read_expression(self.string(fields[setting]), (setting,))
         if bool(expression.metrics) != bool(rows):
             problem = "must name a metric" if rows else "checks only configs, and has no metrics"
             self.fail(fields[setting], f"{header} {problem}.")
         if "rows" in fields:
-            rows = self.value(fields["rows"]).data
-            if type(rows) is not int or not 1 <= rows <= _MAX_ROWS:
-                self.fail(fields["rows"], f"rows must be a whole number from 1 to {_MAX_ROWS:,}.")
+            rows = read_rows(self.value(fields["rows"]).data, ("rows",))
         name = self.string(fields["name"]) if "name" in fields else expression.text
         return Check(" ".join(name.split()), expression, rows or 1)
+
+
+def _deepest(member: Member, path: Iterable[str | int]) -> Member:
+    """The member at this path, or the last one on the way there."""
+    for part in path:
+        if isinstance(part, int) and part < len(member.node.members):
+            member = member.node.members[part]
+        elif member.node.kind is Kind.TABLE and part in member.node.by_name:
+            member = member.node.by_name[str(part)]
+    return member
 
 
 def _pattern(text: str) -> str:

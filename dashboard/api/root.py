@@ -28,6 +28,7 @@ _AREAS = [
     "drift",
     "evidence",
     "pushes",
+    "arming",
     "alerts",
     "journal",
     "hosts",

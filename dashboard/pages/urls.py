@@ -5,6 +5,7 @@ from dashboard.pages import navbar
 _AREAS = [
     "accounts.urls",
     "alerts.urls",
+    "arming",
     "code",
     "drift.urls",
     "evidence",

@@ -1,4 +1,4 @@
-"""The language of `[[validate]]`, `[[evidence]]` and `[[alert]]` rules."""
+"""The language of rules: validation, evidence, alerts, gates and trials."""
 
 from runs.expressions.errors import ExpressionError, NotEnoughRows, UnknownName
 from runs.expressions.expression import Expression

@@ -11,7 +11,7 @@ from simpleeval import EvalWithCompoundTypes, InvalidExpression
 
 from runs.expressions.errors import ExpressionError, NotEnoughRows, UnknownName
 from runs.expressions.functions import FUNCTIONS, OPERATORS, WINDOWS
-from runs.expressions.syntax import Bound, Checker, conditions, parse_tree
+from runs.expressions.syntax import Bound, Checker, conditions, inputs, joined_by_and, parse_tree
 
 History = Mapping[str, Sequence[float]]
 
@@ -28,6 +28,8 @@ class Expression:
     # Set when it says that one thing and no more.
     bound: Bound | None
     _tree: ast.expr = field(repr=False, compare=False)
+    # How many of a metric's values from before a change it reads, through `before(…)`.
+    before_rows: int = 0
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -42,7 +44,18 @@ class Expression:
             bounds=tuple(part for part in parts if part),
             bound=parts[0] if len(parts) == 1 else None,
             _tree=tree,
+            before_rows=checker.before_rows,
         )
+
+    @property
+    def parts(self) -> list[Self]:
+        """The conditions that `and` joins, or else the whole expression."""
+        return [self.parse(text) for text in joined_by_and(self.text)]
+
+    @property
+    def inputs(self) -> list[Self]:
+        """Each metric, config key and window that it reads, as an expression of its own."""
+        return [self.parse(text) for text in inputs(self.text)]
 
     def evaluate(
         self,
@@ -50,11 +63,26 @@ class Expression:
         metric: Mapping[str, float] | None = None,
         config: Mapping[str, Any] | None = None,
         history: History | None = None,
+        before: History | None = None,
     ) -> bool:
-        """`history` has each metric's latest values, oldest first, ending with the current row."""
+        return bool(self.value(metric=metric, config=config, history=history, before=before))
+
+    def value(
+        self,
+        *,
+        metric: Mapping[str, float] | None = None,
+        config: Mapping[str, Any] | None = None,
+        history: History | None = None,
+        before: History | None = None,
+    ) -> Any:
+        """`history` has each metric's latest values, oldest first, ending with the current row.
+
+        `before` is the same for the last row before the change that a trial is about.
+        """
+        windows = {"window": history or {}, "before": before or {}}
         evaluator = EvalWithCompoundTypes(
             operators=OPERATORS,
-            functions={**FUNCTIONS, "window": partial(_window, history or {})},
+            functions=FUNCTIONS | {name: partial(_window, each) for name, each in windows.items()},
             names={
                 "metric": _Names("metric", metric or {}),
                 "config": _Names("config", config or {}),
@@ -62,7 +90,7 @@ class Expression:
         )
         # Python's own messages can quote a value, so none is passed on.
         try:
-            return bool(evaluator.eval(self.text, self._tree))
+            return evaluator.eval(self.text, self._tree)
         except ZeroDivisionError:
             raise ExpressionError("The expression divides by zero.") from None
         except (OverflowError, ValueError, InvalidExpression):

@@ -14,6 +14,7 @@ MAX_TERMS = 200
 MAX_WINDOW_ROWS = 10_000
 
 _SOURCES = ("metric", "config")
+_OVER_ROWS = (*WINDOWS, "ago")
 _ALLOWED = (
     *OPERATORS,
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.IfExp),
@@ -39,8 +40,7 @@ def parse_tree(text: str) -> ast.expr:
         raise ExpressionError("The expression is empty.")
     too_many = f"An expression can have at most {MAX_TERMS} terms."
     try:
-        # The brackets let it span lines.
-        tree = ast.parse(f"({text}\n)", mode="eval").body
+        tree = ast.parse(_bracketed(text), mode="eval").body
     except (SyntaxError, ValueError) as error:
         problem = str(getattr(error, "msg", error)).rstrip(".?")
         raise ExpressionError(f"The expression does not parse: {problem}.") from None
@@ -53,12 +53,18 @@ def parse_tree(text: str) -> ast.expr:
     return tree
 
 
+def _bracketed(text: str) -> str:
+    """The brackets let an expression span lines."""
+    return f"({text}\n)"
+
+
 class Checker(ast.NodeTransformer):
     """Refuses all but a few forms, and rewrites each window as `window(function, metric, …)`."""
 
     def __init__(self) -> None:
         self.names: dict[str, dict[str, None]] = {source: {} for source in _SOURCES}
         self.window_rows = 1
+        self.before_rows = 0
         self._rows_read = 0
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
@@ -93,16 +99,26 @@ class Checker(ast.NodeTransformer):
         if not isinstance(node.func, ast.Name) or node.keywords:
             raise ExpressionError("Call a function by its name, and with no keyword arguments.")
         name = node.func.id
-        if name in WINDOWS or name == "ago":
+        if name in _OVER_ROWS:
             return self._window(name, node.args)
+        if name == "before":
+            return self._before(node.args)
         if name not in FUNCTIONS:
-            hint = did_you_mean(nearest(name, [*FUNCTIONS, *WINDOWS, "ago"]))
+            hint = did_you_mean(nearest(name, [*FUNCTIONS, *_OVER_ROWS, "before"]))
             raise ExpressionError(f"There is no function named {name}.{hint}")
         _check_argument_count(name, len(node.args))
         node.args = [self.visit(argument) for argument in node.args]
         return node
 
-    def _window(self, name: str, arguments: list[ast.expr]) -> ast.AST:
+    def _before(self, arguments: list[ast.expr]) -> ast.AST:
+        match arguments:
+            case [ast.Call(ast.Name(name), inner, [])] if name in _OVER_ROWS:
+                return self._window(name, inner, is_before=True)
+        raise ExpressionError(
+            'before takes one function over rows, as in before(mean(metric["loss"], 20)).'
+        )
+
+    def _window(self, name: str, arguments: list[ast.expr], is_before: bool = False) -> ast.AST:
         found = reference(arguments[0]) if arguments else None
         counts = [getattr(argument, "value", None) for argument in arguments[1:]]
         numbers = [count for count in counts if type(count) is int]
@@ -113,14 +129,18 @@ class Checker(ast.NodeTransformer):
             )
         rows, skipped = (1, numbers[0]) if name == "ago" else (numbers[0], sum(numbers[1:]))
         self.names["metric"][found[1]] = None
-        self.window_rows = max(self.window_rows, rows + skipped)
+        if is_before:
+            self.before_rows = max(self.before_rows, rows + skipped)
+        else:
+            self.window_rows = max(self.window_rows, rows + skipped)
         self._rows_read += rows
-        if max(self.window_rows, self._rows_read) > MAX_WINDOW_ROWS:
+        if max(rows + skipped, self._rows_read) > MAX_WINDOW_ROWS:
             raise ExpressionError(
                 f"The functions in one expression can read at most {MAX_WINDOW_ROWS:,} rows in all."
             )
         parts = ("mean" if name == "ago" else name, found[1], rows, skipped)
-        return ast.Call(ast.Name("window"), [ast.Constant(part) for part in parts], [])
+        function = ast.Name("before" if is_before else "window")
+        return ast.Call(function, [ast.Constant(part) for part in parts], [])
 
 
 def reference(node: ast.AST) -> tuple[str, str] | None:
@@ -129,6 +149,30 @@ def reference(node: ast.AST) -> tuple[str, str] | None:
         case ast.Subscript(ast.Name(source), ast.Constant(str(name))) if source in _SOURCES:
             return source, name
     return None
+
+
+def joined_by_and(text: str) -> list[str]:
+    """The texts of the parts that must all hold."""
+    match parse_tree(text):
+        case ast.BoolOp(ast.And(), parts):
+            return [inner for part in parts for inner in joined_by_and(_source(text, part))]
+    return [text.strip()]
+
+
+def inputs(text: str) -> list[str]:
+    """The texts of the metrics, config keys and windows that an expression reads, once each."""
+
+    def found(node: ast.AST) -> list[ast.AST]:
+        called = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
+        if reference(node) or called in (*_OVER_ROWS, "before"):
+            return [node]
+        return [inner for child in ast.iter_child_nodes(node) for inner in found(child)]
+
+    return list(dict.fromkeys(_source(text, node) for node in found(parse_tree(text))))
+
+
+def _source(text: str, node: ast.AST) -> str:
+    return ast.get_source_segment(_bracketed(text), node) or ""
 
 
 def conditions(node: ast.expr) -> list[Bound | None]:

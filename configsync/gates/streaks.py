@@ -1,0 +1,56 @@
+"""Finds the rows on which a condition holds, and says what each of its parts gives."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from configsync.evidence.checks import Config, ConfigChange, Sample, is_after, samples_of
+from runs.expressions import Expression
+from runs.series.rows import Row
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Rows in a row on which a condition held, by their steps."""
+
+    first_step: float
+    last_step: float
+    rows: int
+    # The step at which it had held for enough rows, or None if it never did.
+    met_at: float | None
+
+
+def holds(expression: Expression, sample: Sample, config: Config, *, is_gate: bool) -> bool:
+    """A row with NaN or ∞ fails a gate, although a function over rows would skip that value."""
+    if is_gate and not all(map(math.isfinite, sample.metric.values())):
+        return False
+    return bool(sample.fits(expression, config))
+
+
+def where_held(
+    expression: Expression,
+    rows: Sequence[Row],
+    config: Config,
+    *,
+    needed: int = 1,
+    changes: Sequence[ConfigChange] = (),
+    is_gate: bool = False,
+) -> list[Stretch]:
+    """`config` is the present one, and `changes`, oldest first, say what it was before each.
+
+    A gate counts afresh after each of those changes.
+    """
+
+    def outcome(sample: Sample) -> tuple[bool, int]:
+        later = [change for change in changes if not is_after(sample.row, change.position)]
+        then = later[0].before if later else config
+        return holds(expression, sample, then, is_gate=is_gate), len(later) if is_gate else 0
+
+    stretches = []
+    for (held, _), group in groupby(samples_of(rows, expression), outcome):
+        if held:
+            steps = [sample.row.step for sample in group]
+            met_at = steps[needed - 1] if len(steps) >= needed else None
+            stretches.append(Stretch(steps[0], steps[-1], len(steps), met_at))
+    return stretches
