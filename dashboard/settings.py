@@ -61,6 +61,7 @@ INSTALLED_APPS = [
     "runs.vitals",
     "runs.notes",
     "configsync",
+    "configsync.actions",
     "configsync.arming",
     "configsync.code",
     "configsync.evidence",

@@ -27,10 +27,16 @@ _YOUNG_SECONDS = 30
 _FORKED_WITHOUT_EXEC = 0x40
 _GPU_DEVICE = re.compile(r"/dev/(nvidia\d+|nvidia-uvm|kfd|dxg|accel\d+|accel/.+|neuron\d+)")
 _ACCOUNT = re.compile(r"^Uid:\s+\d+\s+(\d+)", re.MULTILINE)
+# These choose a trainer's Python and its GPUs, so a restart sets them again.
+LAUNCH_VARIABLES = (
+    *("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONHOME", "PYTHONPATH", "PYTHONUNBUFFERED"),
+    *("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
+    *("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+)
 # The environment holds secrets, so all but these variables are dropped as it is read.
 _VARIABLES = frozenset(
     {
-        *("PWD", "HOME", "TMUX", "TMUX_PANE", "STY", "CUDA_VISIBLE_DEVICES", "PYTHONUNBUFFERED"),
+        *("PWD", "HOME", "TMUX", "TMUX_PANE", "STY", *LAUNCH_VARIABLES),
         *("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"),
         *("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS"),
     }

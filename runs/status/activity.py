@@ -44,6 +44,18 @@ def reopen(run: Run, actor: User) -> None:
     _lock_for(actor, run)
     if run.activity != Activity.FINISHED:
         raise Conflict(f"{run.name} is not finished.")
+    _reopen(run, actor)
+
+
+@transaction.atomic
+def reopen_for_restart(run: Run) -> None:
+    """Nobody looks for the new trainer of a finished run."""
+    run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+    if run.activity == Activity.FINISHED:
+        _reopen(run, None)
+
+
+def _reopen(run: Run, actor: User | None) -> None:
     Pulse.objects.update_or_create(run=run, defaults={"reopened_at": timezone.now()})
     has_rows = run.logs.filter(rows__gt=0).exists()
     _transition(run, ActivityState(Activity.ACTIVE if has_rows else Activity.WAITING))
@@ -161,6 +173,8 @@ def _liveness_inputs(
         trainer_state=State(trainer.state) if trainer else None,
         trainer_started_at=trainer.started_at if trainer and not trainer.is_over else None,
         trainer_ending=_ending_sentence(trainer, pulse) if trainer else "",
+        stop_purpose=trainer.stop_purpose if trainer else "",
+        trainer_ended_at=trainer.ended_at if trainer else None,
     )
 
 
@@ -246,7 +260,9 @@ def _transition(run: Run, state: ActivityState) -> bool:
         Pulse.objects.update_or_create(run=run, defaults=marks)
         incidents.close_quietly(run.incidents.all(), "The run finished.")
     elif was == Activity.STALLED != state.activity:
-        incidents.sync(Kind.STALLED, run, [], Ending(state.reason or "It is writing again."))
+        is_fixed = state.activity == Activity.ACTIVE
+        ending = Ending(state.reason or "It is writing again.", fixed=is_fixed)
+        incidents.sync(Kind.STALLED, run, [], ending)
     if finishing or was == Activity.FINISHED:
         follower.refresh(run.host_id, run.pk)
     return True

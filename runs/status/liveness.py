@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from runs.hosts import slurm
 from runs.models import Activity
 from runs.text import duration, figure
-from runs.trainers.models import State
+from runs.trainers.models import State, StopPurpose
 
 LEAST_SILENCE = timedelta(minutes=5)
 SILENCE_AT_UNKNOWN_PACE = timedelta(minutes=30)
@@ -71,6 +71,9 @@ class LivenessInputs:
     trainer_state: State | None = None
     trainer_started_at: datetime | None = None
     trainer_ending: str = ""
+    # Empty unless Tailboard told the trainer to stop.
+    stop_purpose: str = ""
+    trainer_ended_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,9 +88,7 @@ def decide_activity(inputs: LivenessInputs, now: datetime) -> ActivityState | No
         state = slurm.describe_state(inputs.slurm_state)
         return ActivityState(Activity.WAITING, f"Its Slurm job is {state}.")
     if inputs.trainer_ending:
-        has_failed = inputs.trainer_state in (State.CRASHED, State.ENDED)
-        activity = Activity.STALLED if has_failed else Activity.FINISHED
-        return ActivityState(activity, inputs.trainer_ending)
+        return ActivityState(_activity_after_ending(inputs), inputs.trainer_ending)
     if _was_old_at_attach(inputs):
         return ActivityState(
             Activity.FINISHED, "Its log was more than a day old when the run was added."
@@ -114,6 +115,16 @@ def decide_activity(inputs: LivenessInputs, now: datetime) -> ActivityState | No
         length = duration(inputs.pace.patience.total_seconds())
         return ActivityState(Activity.STALLED, f"It has written no {sign} for over {length}.")
     return ActivityState(Activity.ACTIVE)
+
+
+def _activity_after_ending(inputs: LivenessInputs) -> Activity:
+    if not inputs.stop_purpose:
+        has_failed = inputs.trainer_state in (State.CRASHED, State.ENDED)
+        return Activity.STALLED if has_failed else Activity.FINISHED
+    reopened_at, ended_at = inputs.reopened_at, inputs.trainer_ended_at
+    is_reopened = reopened_at and ended_at and reopened_at > ended_at
+    awaits_trainer = is_reopened or inputs.stop_purpose == StopPurpose.RESTART
+    return Activity.WAITING if awaits_trainer else Activity.FINISHED
 
 
 def silence_of(inputs: LivenessInputs, now: datetime) -> timedelta:

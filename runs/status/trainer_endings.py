@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from runs.alerts import incidents
@@ -21,7 +21,7 @@ from runs.tailing.models import RunFolder
 from runs.text import counted, duration, figure
 from runs.trainers import endings, last_lines, queries, stored_output
 from runs.trainers.endings import HostEvidence, Outcome, Steps
-from runs.trainers.models import Link, Search, State, Trainer, seal
+from runs.trainers.models import Link, Search, State, StopPurpose, Trainer, seal
 
 _KINDS = {State.CRASHED: Kind.CRASHED, State.ENDED: Kind.ENDED}
 _KEPT_LINES = 200
@@ -56,7 +56,10 @@ def conclude_gone() -> None:
         folder = RunFolder.objects.filter(run=run).first()
         finished_by = folder.layout.finished_by if folder else ""
         outcome = endings.decide(evidence, last_lines.read(lines), steps, finished_by)
-        if folder and outcome.state == State.ENDED and _awaits_listing(trainer):
+        if trainer.stop_purpose:
+            # A trainer may answer SIGTERM with a traceback, or with its usual closing line.
+            outcome = Outcome(State.ENDED, trainer.stop_cause, trainer.get_stop_purpose_display())
+        elif folder and outcome.state == State.ENDED and _awaits_listing(trainer):
             continue
         is_unexplained = outcome.state == State.ENDED and not outcome.summary
         if is_unexplained and trainer.link == Link.FOLDER and not run.frozen:
@@ -118,6 +121,19 @@ def _record_unseen(
     return trainer
 
 
+def expect_stop(trainers: QuerySet[Trainer], purpose: StopPurpose, cause: str) -> None:
+    """Call it before the trainers are told to stop, so that their ending is no incident."""
+    trainers.living().update(stop_purpose=purpose, stop_cause=cause)
+
+
+def stop_expecting(trainers: QuerySet[Trainer]) -> None:
+    """The stop or the restart was given up, so an ending is a loss after all."""
+    for trainer in trainers.exclude(stop_purpose="").select_for_update(no_key=True):
+        Trainer.objects.filter(pk=trainer.pk).update(stop_purpose="", stop_cause="")
+        if trainer.is_over and queries.latest(trainer.run) == trainer:
+            incidents.sync(Kind.ENDED, trainer.run, [_problem(trainer)])
+
+
 def check_recoveries(runs: Sequence[Run], latest: dict[int, Trainer]) -> None:
     """Notice the runs that are training again after an ending, and resolve their incidents."""
     still_open = Incident.objects.filter(kind__in=_KINDS.values(), resolved_at=None)
@@ -142,7 +158,8 @@ def _conclude(trainer: Trainer, outcome: Outcome, lines: Sequence[str], steps: S
         "sealed_cause": seal([outcome.cause]),
         "sealed_last_lines": seal(_kept(lines, outcome.cause)),
     }
-    if not Trainer.objects.filter(pk=trainer.pk, state=State.RUNNING).update(**fields):
+    undecided = Trainer.objects.filter(pk=trainer.pk, state=State.RUNNING)
+    if not undecided.filter(stop_purpose=trainer.stop_purpose).update(**fields):
         return
     for name, value in fields.items():
         setattr(trainer, name, value)
@@ -151,6 +168,8 @@ def _conclude(trainer: Trainer, outcome: Outcome, lines: Sequence[str], steps: S
     # When one of two trainers goes, or a trainer is simply restarted, the run has lost nothing.
     had_twin = any(trainer.seen_at and each.started_at < trainer.seen_at for each in living)
     if outcome.state not in _KINDS or had_twin or (living and outcome.state == State.ENDED):
+        return
+    if trainer.stop_purpose:
         return
     if outcome.state == State.ENDED and incidents.open_of(Kind.CRASHED, run).exists():
         return

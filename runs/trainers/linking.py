@@ -46,6 +46,8 @@ class Candidate:
     is_fork: bool = False
     is_stopped: bool = False
     pids: tuple[int, ...] = ()
+    # As `NAME=value`. See `Trainer.sealed_variables`.
+    variables: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

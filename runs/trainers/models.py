@@ -30,6 +30,13 @@ class Link(models.TextChoices):
     UNSEEN = "unseen", "the run's own files show its ending, although it was never seen running"
 
 
+class StopPurpose(models.TextChoices):
+    """Why Tailboard told a trainer to stop. Each label is the summary of its ending."""
+
+    STOP = "stop", "it was stopped on request"
+    RESTART = "restart", "it was stopped for a restart"
+
+
 class TrainerQuerySet(models.QuerySet["Trainer"]):
     def living(self) -> "TrainerQuerySet":
         """Those that were running at the latest look, oldest first."""
@@ -65,6 +72,8 @@ class Trainer(models.Model):
     sealed_arguments = models.BinaryField(null=True)
     sealed_script_arguments = models.BinaryField(null=True)
     folder = models.TextField(blank=True)
+    # The `procfs.LAUNCH_VARIABLES` that it has, and as `PWD` the folder where it may have started.
+    sealed_variables = models.BinaryField(null=True)
     # The files that its standard output and standard error go to, if they go to files.
     output_path = models.TextField(blank=True)
     error_path = models.TextField(blank=True)
@@ -73,6 +82,10 @@ class Trainer(models.Model):
 
     # It has been stopped by a signal such as Ctrl-Z, or Slurm has suspended it.
     is_stopped = models.BooleanField(default=False)
+    # Both are set just before Tailboard tells it to stop. Its ending is then no incident, and has
+    # this sentence as its cause.
+    stop_purpose = models.CharField(max_length=7, choices=StopPurpose, blank=True)
+    stop_cause = models.TextField(blank=True)
 
     # It stays `running` for a few seconds after `ended_at`, while its last output is read.
     state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
@@ -101,6 +114,10 @@ class Trainer(models.Model):
     @cached_property
     def script_arguments(self) -> list[str]:
         return _unseal(self.sealed_script_arguments)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(each.split("=", 1) for each in _unseal(self.sealed_variables))
 
     @property
     def cause(self) -> str:

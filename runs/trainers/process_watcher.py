@@ -19,7 +19,7 @@ from runs.remote.files import Files, HostError
 from runs.tailing.models import Log
 from runs.trainers.endings import HostEvidence
 from runs.trainers.linking import Candidate
-from runs.trainers.models import Link, Trainer
+from runs.trainers.models import Link, Trainer, seal
 from runs.trainers.tracking import Tracker, candidate_of
 
 # Checking that the linked processes are still there costs one small read each.
@@ -104,7 +104,7 @@ class ProcessWatcher:
         self._checked_at = now
 
     def _end(self, files: Files, trainers: Sequence[Trainer]) -> None:
-        boot = _read_boot(files)
+        boot = read_boot(files)
         for trainer in trainers:
             has_restarted = bool(boot and trainer.boot and boot != trainer.boot)
             was_oom_kill = not has_restarted and self._has_new_oom_kill(files, trainer)
@@ -114,7 +114,7 @@ class ProcessWatcher:
         self._hurry()
 
     def _search(self, files: Files, runs: Sequence[Run]) -> None:
-        self._boot = _read_boot(files)
+        self._boot = read_boot(files)
         # After a restart, another process can have the same pid and start time.
         if old := [
             each for each in self._living if self._boot and each.boot not in ("", self._boot)
@@ -129,6 +129,8 @@ class ProcessWatcher:
             if (candidate := candidate_of(trainer, candidates)) and not run.frozen:
                 others = self._tracker.other_configs(files, run, candidate)
                 seen = {"is_stopped": candidate.is_stopped, "pids": list(candidate.pids)}
+                if trainer.sealed_variables is None:
+                    seen["sealed_variables"] = seal(candidate.variables if trainer.folder else ())
                 self._tracker.update(trainer, other_configs=others, **seen, **fields)
             else:
                 self._tracker.update(trainer, **fields)
@@ -226,7 +228,7 @@ def _written_at(run: Run) -> datetime | None:
     return max(filter(None, times), default=None)
 
 
-def _read_boot(files: Files) -> str:
+def read_boot(files: Files) -> str:
     """A container that restarts keeps its kernel's boot id, but gets a new first process."""
     (boot_id,) = cgroups.read_texts(files, ["/proc/sys/kernel/random/boot_id"])
     first = procfs.read_states(files, [1], 0).get(1)
@@ -250,7 +252,16 @@ def _candidate(family: Family) -> Candidate:
         is_fork=leader.is_fork,
         is_stopped=main.state in "Tt",
         pids=tuple(family.pids),
+        variables=_launch_variables(family),
     )
+
+
+def _launch_variables(family: Family) -> tuple[str, ...]:
+    # A launcher stays in the folder where it was started, even if its ranks move.
+    folder = {} if family.leader is family.main else {"PWD": family.leader.folder}
+    found = {**family.leader.variables, **folder}
+    names = (*procfs.LAUNCH_VARIABLES, "PWD")
+    return tuple(f"{name}={found[name]}" for name in names if name in found)
 
 
 def _matched_candidate(processes: Sequence[Process]) -> Candidate:
