@@ -62,10 +62,10 @@ class Connection:
         self._token = token.strip()
         self._tls = _tls_context(self.url)
 
-    def get(self, path: str, **params: Any) -> Any:
+    def get(self, path: str, /, **params: Any) -> Any:
         return self.send("GET", path, params=params)
 
-    def items(self, path: str, **params: Any) -> Iterator[Any]:
+    def items(self, path: str, /, **params: Any) -> Iterator[Any]:
         """Every item of a list that the API gives in pages."""
         offset = 0
         while True:
@@ -87,7 +87,7 @@ class Connection:
                     f"{self.url} does not answer as Tailboard does. Check TAILBOARD_URL."
                 ) from None
 
-    def stream(self, path: str, **params: Any) -> Iterator[bytes]:
+    def stream(self, path: str, /, **params: Any) -> Iterator[bytes]:
         with self._request("GET", path, params=params) as response:
             yield from response.iter_bytes()
 

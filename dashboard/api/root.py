@@ -24,6 +24,7 @@ _AREAS = [
     "code",
     "comparisons",
     "series",
+    "history",
     "logs",
     "drift",
     "evidence",

@@ -1,4 +1,4 @@
-"""The history of a run's configs."""
+"""The values of a run's live config, and the history of its configs."""
 
 from datetime import datetime
 from typing import Any
@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from ninja import Field, Router, Schema
 from ninja.pagination import paginate
 
+from configsync.reporting import live_values
 from configsync.snapshots import history
 from dashboard.access import get_run
 
@@ -55,6 +56,16 @@ class DifferenceOut(Schema):
     new: SnapshotOut
     changes: list[ValueChangeOut]
     files: list[FileDiffOut]
+
+
+@router.get("/runs/{name}/config", response=live_values.LiveValues)
+def get_config_values(request: HttpRequest, name: str, path: str = "") -> live_values.LiveValues:
+    """The live config's values: nested, typed, and with secrets masked.
+
+    `path` chooses among several configs. JSON cannot hold NaN, infinities or integers beyond 64
+    bits, so those are given as text, and `numbers_as_text` lists their places.
+    """
+    return live_values.of_run(get_run(name), path)
 
 
 @router.get("/runs/{name}/snapshots", response=list[SnapshotOut])

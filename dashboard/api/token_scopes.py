@@ -8,6 +8,7 @@ from runs.errors import Forbidden
 
 # Besides every GET. These change nothing, except that any token may revoke itself.
 READS = {
+    "POST history",
     "POST runs/<name>/locate",
     "DELETE me/token",
 }

@@ -124,10 +124,10 @@ def _tables(run: Run, first: SeriesReader, columns: list[int] | None) -> Iterato
                 yield reader.table(start, stop, columns)
                 start = stop
         except Moved:
-            reader = _reopened(run, first)
+            reader = reopened(run, first)
 
 
-def _reopened(run: Run, first: SeriesReader) -> SeriesReader:
+def reopened(run: Run, first: SeriesReader) -> SeriesReader:
     for reader in readers(run):
         has_same_columns = reader.head.names[: len(first.head.names)] == first.head.names
         if reader.log.pk == first.log.pk and reader.rows >= first.rows and has_same_columns:

@@ -32,7 +32,7 @@ OPEN = r"healthz | static/plotly.* | sign-in/.*"
 # What concerns only the user's own account and mail, or changes nothing.
 ANYONE_WRITES = r"""
     sign-out/ | welcome/ | account/.* | alerts/choices/ | runs/<name>/alerts/choice/
-    | api/v1/(me.* | tokens/.* | runs/<name>/(alerts|locate) | docs | openapi.json)
+    | api/v1/(me.* | history | tokens/.* | runs/<name>/(alerts|locate) | docs | openapi.json)
 """
 ADMINS_ONLY = r"""
     (api/v1/)? ( users.* | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
