@@ -63,6 +63,7 @@ INSTALLED_APPS = [
     "configsync",
     "configsync.actions",
     "configsync.arming",
+    "configsync.checkpoints",
     "configsync.code",
     "configsync.evidence",
     "configsync.pushes",

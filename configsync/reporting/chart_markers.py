@@ -44,12 +44,17 @@ class DriftSpan:
 
 def markers(run: Run) -> list[Marker]:
     """The latest changes of the live config, oldest first. A push is not also listed as an edit."""
+    return [marker for marker, _ in markers_with_snapshots(run)]
+
+
+def markers_with_snapshots(run: Run) -> list[tuple[Marker, Snapshot]]:
     landed = run.pushes.filter(state__in=LANDED).select_related("snapshot").order_by("id")
     pushes = list(landed.defer("lines", "snapshot__sealed"))
     written = {push.snapshot_id for push in pushes}
-    found = [_of_edit(run, entry) for entry in _edits(run) if entry.snapshot.pk not in written]
-    found += [_of_push(push, push.snapshot) for push in pushes if push.snapshot]
-    return sorted(found, key=lambda marker: sum(marker.position.rows.values()))[-_MAX_MARKERS:]
+    edits = [entry for entry in _edits(run) if entry.snapshot.pk not in written]
+    found = [(_of_edit(run, entry), entry.snapshot) for entry in edits]
+    found += [(_of_push(push, push.snapshot), push.snapshot) for push in pushes if push.snapshot]
+    return sorted(found, key=lambda pair: sum(pair[0].position.rows.values()))[-_MAX_MARKERS:]
 
 
 def drift_spans(run: Run) -> list[DriftSpan]:

@@ -31,6 +31,7 @@ _AREAS = [
     "pushes",
     "arming",
     "alerts",
+    "checkpoints",
     "journal",
     "hosts",
     "scanning",

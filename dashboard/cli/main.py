@@ -25,6 +25,7 @@ _COMMANDS = {
     "status": "status:status",
     "push": "push:push",
     "export": "runs:export",
+    "checkpoints": "checkpoints:checkpoints",
     "inspect": "inspect:inspect",
     "diff": "configs:diff",
     "plan": "configs:plan",

@@ -6,6 +6,7 @@ _AREAS = [
     "accounts.urls",
     "alerts.urls",
     "arming",
+    "checkpoints",
     "code",
     "drift.urls",
     "evidence",

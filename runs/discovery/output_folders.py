@@ -73,8 +73,13 @@ def _folders_around(candidate: Candidate, log: str, listings: Listings) -> Itera
     yield from filter(
         None, (hydra_folder(each, listings) for each in (folder, *candidate.held_folders))
     )
-    yield _INSIDE_A_RUN.sub("", folder)
+    yield run_folder_of(log)
     yield folder
+
+
+def run_folder_of(log: str) -> str:
+    """The log's folder, or the one above it where a library keeps its logs in a subfolder."""
+    return _INSIDE_A_RUN.sub("", posixpath.dirname(log))
 
 
 def _is_a_librarys(layout: RunLayout) -> bool:

@@ -49,6 +49,23 @@ def read_within(files: Files, reads: Sequence[tuple[Read, Folders]]) -> list[Con
     return [results[index] for index in range(len(reads))]
 
 
+def resolve_within(
+    files: Files, paths: Sequence[str], folders: Folders
+) -> list[str | FileError | None]:
+    """As `resolve_many`, with None for a path that is not known to stay within the folders."""
+    resolved = files.resolve_many(paths)
+    if not folders:
+        return list(resolved)
+    steps = {
+        real: _steps(folder, real)
+        for real in resolved
+        if isinstance(real, str) and (folder := folder_holding(real, folders))
+    }
+    links = files.links_among(sorted({step for own in steps.values() for step in own}))
+    inside = {real for real, own in steps.items() if links.isdisjoint(own)}
+    return [real if isinstance(real, FileError) or real in inside else None for real in resolved]
+
+
 class RestrictedFiles:
     """Restricts the calls that read a file's bytes or change a file, and passes the others on."""
 

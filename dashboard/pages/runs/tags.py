@@ -98,7 +98,8 @@ def launch_summary(run: Run) -> dict[str, Any]:
 
 @register.simple_tag(takes_context=True)
 def run_tabs(context: template.Context, run: Run) -> list[tuple[str, str]]:
-    names = ["drift", "code", "pushes", "incidents", "history", "rules", "output", "vitals", "logs"]
+    names = ["drift", "code", "pushes", "incidents", "history", "rules"]
+    names += ["checkpoints", "output", "vitals", "logs"]
     if grants.may_manage(context["user"], run):
         names.append("settings")
     others = [(name, reverse(f"run_{name}", args=[run.name])) for name in names]
