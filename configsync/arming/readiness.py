@@ -16,6 +16,8 @@ def why_not_now(run: Run) -> str:
         return "The run is finished or archived."
     if not run.host.is_current or run.host.watched_since is None:
         return f"{run.host.name} is not being read, so the run's latest rows are not known."
+    if run.host.why_read_only:
+        return run.host.why_read_only
     logs = run.logs.filter(closed=False)
     if any(log.backfill_path or (log.progress is not None and not log.error) for log in logs):
         return "The run's logs have not been read to their end yet."

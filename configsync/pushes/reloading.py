@@ -12,7 +12,7 @@ from configsync.pushes.transitions import audit, notify_users
 from configsync.snapshots.secret_values import masker
 from runs.discovery import procfs
 from runs.errors import TailboardError
-from runs.hosts.connections import connect
+from runs.hosts.connections import connect_to_change
 from runs.remote.files import CommandResult, Files, HostError
 from runs.text import sanitize
 
@@ -37,7 +37,7 @@ def reload(push: Push) -> None:
         return
     started = False
     try:
-        with connect(push.host) as files:
+        with connect_to_change(push.host) as files:
             due = Push.objects.filter(pk=push.pk, reload=Reload.DUE)
             if not BUSY.extend(due, _LEASE, reload=Reload.RUNNING):
                 return

@@ -30,7 +30,7 @@ from configsync.pushes.transitions import ask_for_approval, audit, transition
 from configsync.snapshots import sides
 from runs import crypto
 from runs.errors import NotFound, TailboardError
-from runs.hosts.connections import connect
+from runs.hosts.connections import connect_to_change
 from runs.hosts.restrictions import restricted
 from runs.models import Run
 from runs.remote.files import Contents, FileError, Files, HostError, Read, Span
@@ -86,7 +86,7 @@ def recover(push: Push, store_config: StoreConfig) -> None:
 @contextmanager
 def _connect(push: Push) -> Iterator[Files]:
     """A file that an operator added is read and written only within their grant."""
-    with connect(push.host) as files:
+    with connect_to_change(push.host) as files:
         yield restricted(files, push.run, like=push.path)
 
 

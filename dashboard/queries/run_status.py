@@ -113,7 +113,7 @@ class RunStatus:
             or self.log_errors
             or self.drift in _DRIFT_TROUBLE
             or self.run.activity == Activity.STALLED
-            or self.connection in DOWN
+            or self.run.host.connection in DOWN
         )
 
     @property

@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import cast
 
 import paramiko
 from cryptography.hazmat.primitives import serialization
@@ -18,6 +19,7 @@ from runs.remote.hostkeys import Pins
 from runs.remote.link import Link
 from runs.remote.local import LocalFiles
 from runs.remote.paramiko_link import ParamikoLink
+from runs.remote.read_only import ReadOnlyFiles
 from runs.remote.signin import Credentials
 from runs.remote.ssh import SshFiles
 from runs.remote.system_link import SystemLink
@@ -32,8 +34,16 @@ def connect(host: Host) -> Iterator[Files]:
         yield files
 
 
+def connect_to_change(host: Host) -> AbstractContextManager[Files]:
+    """As `connect`, but a host that may only be read is refused before any work has begun."""
+    if host.why_read_only:
+        raise HostError(host.why_read_only)
+    return connect(host)
+
+
 def open_files(host: Host) -> Files:
-    return TRANSPORTS[host.kind](host)
+    files = TRANSPORTS[host.kind](host)
+    return cast(Files, ReadOnlyFiles(files, host.why_read_only)) if host.why_read_only else files
 
 
 def _open_local(host: Host) -> Files:

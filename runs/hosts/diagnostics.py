@@ -16,6 +16,7 @@ from runs.hosts.key_confirmation import HostKeyStatus, examine
 from runs.hosts.models import Host
 from runs.remote.faults import REMEDIES, Cause, ConnectError, quoted
 from runs.remote.files import FileError, FileMissing, Files, HostError, SpecialFile
+from runs.remote.read_only import ReadOnlyCommand
 from runs.remote.ssh import SshFiles
 from runs.text import counted
 
@@ -170,7 +171,8 @@ def _writing(files: Files, path: str) -> Check:
     # A push makes a new file beside the target, so it is the folder that must be writable.
     resolved = files.resolve(path)
     folder = resolved if files.stat(resolved).is_dir else posixpath.dirname(resolved)
-    answer = files.run(f"test -w {shlex.quote(folder)} && echo yes || echo no", timeout_seconds=10)
+    command = ReadOnlyCommand(f"test -w {shlex.quote(folder)} && echo yes || echo no")
+    answer = files.run(command, timeout_seconds=10)
     space = files.disk(folder)
     if answer.output.strip() == "no":
         text = f"The folder {folder} is not writable: to push {path}, let this account write there."

@@ -106,6 +106,8 @@ def _key_status(
         authority and f"signed by the authority {hostkeys.fingerprint(authority)} in known_hosts"
     )
     also_signed = signed and f", and {signed}"
+    if key == saved.key and not saved.is_key_confirmed:
+        return HostKeyStatus.CHANGED, "new since the host restarted"
     if key == pinned:
         return HostKeyStatus.PINNED, f"as before{also_signed}"
     if authority and authority == saved.authorities.get(hop.known_as):

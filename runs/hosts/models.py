@@ -1,4 +1,5 @@
 from datetime import timedelta
+from enum import StrEnum
 
 from django.db import models
 from django.urls import reverse
@@ -22,6 +23,28 @@ class Connection(models.TextChoices):
 DOWN = (Connection.UNREACHABLE, Connection.NEW_KEY)
 
 
+class MachineState(StrEnum):
+    """What a provider, such as RunPod, reports of a rented machine."""
+
+    RUNNING = "running"
+    STARTING = "starting"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    UNLISTED = "unlisted"
+    UNKNOWN = "unknown"
+
+
+_PROVIDER_REPORTS: dict[str, str] = {
+    MachineState.STARTING: "Its provider reports that this machine is starting.",
+    MachineState.STOPPED: (
+        "Its provider reports that this machine is stopped. Once it is started there, Tailboard "
+        "finds its new address."
+    ),
+    MachineState.FAILED: "Its provider reports that this machine has failed or is offline.",
+    MachineState.UNLISTED: "Its provider no longer lists this machine, so it may be deleted.",
+}
+
+
 class HostManager(models.Manager["Host"]):
     def local(self) -> "Host":
         """The machine that Tailboard runs on."""
@@ -41,6 +64,11 @@ class Host(models.Model):
     # `user@address:port`, as the line resolved when it was added.
     destination = models.TextField(blank=True)
     key = models.TextField(blank=True)
+    # False while the host is read under a key that it got in a restart, and that no admin has
+    # confirmed. Nothing on the host may be changed then.
+    is_key_confirmed = models.BooleanField(default=True, db_default=True)
+    # Of the key that waits for an admin's confirmation, whether or not the host is read under it.
+    new_fingerprint = models.TextField(blank=True, default="", db_default="")
     jump_keys = models.JSONField(default=dict)
     # By name in known_hosts: the certificate authority that vouched for the key of the host, or of
     # a jump host, when it was added. Other keys that this authority signs are accepted too.
@@ -52,6 +80,8 @@ class Host(models.Model):
     connection = models.CharField(max_length=12, choices=Connection, default=Connection.CONNECTING)
     connection_since = models.DateTimeField(default=timezone.now)
     error = models.TextField(blank=True)
+    # A `MachineState`. It is empty unless a provider's account lists the host.
+    provider_state = models.CharField(max_length=10, blank=True, default="", db_default="")
     # The end of the follower's latest whole poll.
     polled_at = models.DateTimeField(null=True)
     # The follower's latest try, whether or not the host answered.
@@ -94,6 +124,30 @@ class Host(models.Model):
         return self.is_paused or self.connection in DOWN
 
     @property
+    def is_stopped(self) -> bool:
+        return self.connection in DOWN and self.provider_state == MachineState.STOPPED
+
+    @property
+    def provider_report(self) -> str:
+        """Why the host is down, where its provider tells. Its old address then means nothing."""
+        return _PROVIDER_REPORTS.get(self.provider_state, "") if self.connection in DOWN else ""
+
+    @property
+    def fingerprint_to_confirm(self) -> str:
+        is_needed = self.connection == Connection.NEW_KEY or not self.is_key_confirmed
+        is_reachable = not (self.provider_report or self.is_paused)
+        return self.new_fingerprint if is_needed and is_reachable else ""
+
+    @property
+    def why_read_only(self) -> str:
+        if self.is_key_confirmed:
+            return ""
+        return (
+            f"{self.name} has restarted with a host key that no admin has confirmed. Until one "
+            "does, Tailboard only reads it: pushes, gates, trials and actions wait."
+        )
+
+    @property
     def fingerprint(self) -> str:
         return self.key and hostkeys.fingerprint(self.key)
 
@@ -116,14 +170,18 @@ class Host(models.Model):
     @property
     def state(self) -> str:
         """The state to show. The stored `connection` goes out of date if no worker polls."""
+        if self.provider_report:
+            return "stopped" if self.is_stopped else Connection.UNREACHABLE
         if self.is_out_of_reach or self.is_current:
             return self.connection
         return "unknown" if self.trouble else Connection.CONNECTING
 
     @property
     def trouble(self) -> str:
-        """Why the host is not being polled, for users. Empty if it is, or is just starting."""
-        if self.is_current or self.is_paused:
+        """Why the host is not being polled, or not trusted. Empty while polling is starting."""
+        if self.is_current:
+            return self.why_read_only
+        if self.is_paused:
             return ""
         if timezone.now() - self.lease_until > LATENESS:
             return (
@@ -137,7 +195,16 @@ class Host(models.Model):
                 "Tailboard is late in reading this host's files, so what it shows may be out of "
                 "date. If this lasts, an admin can check the System page."
             )
-        return self.error
+        return self.why_down
+
+    @property
+    def why_down(self) -> str:
+        if self.connection == Connection.NEW_KEY and self.fingerprint_to_confirm:
+            return (
+                f"{self.destination} has the new host key {self.new_fingerprint}. Tailboard goes "
+                "on once an admin confirms it."
+            )
+        return self.provider_report or self.error
 
     def runs_revised_since(self, revision: int) -> set[int] | None:
         """The ids of the runs that changed after that revision, or None if any may have."""

@@ -21,6 +21,8 @@ _ROUTE_FIELDS = (
     "line",
     "destination",
     "key",
+    "is_key_confirmed",
+    "new_fingerprint",
     "jump_keys",
     "authorities",
     "sealed_passphrase",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from runs.errors import TailboardError
 from runs.remote.commands import REFUSED, TIMED_OUT
 from runs.remote.files import CommandResult, Files
+from runs.remote.read_only import ReadOnlyCommand
 from runs.text import one_line
 
 # The states are those of the section "Job state codes" in squeue's manual.
@@ -25,6 +26,7 @@ FAILED = frozenset(
 GONE = "GONE"
 ENDED = FAILED | {"COMPLETED", "CANCELLED", "REVOKED", GONE}
 
+_QUERIES = ("squeue ", "sacct ")
 _TIMEOUT_SECONDS = 10
 _NOT_FOUND = 127
 _SEPARATOR = "\x1f"
@@ -164,7 +166,8 @@ def _time(text: str) -> int | None:
 
 def _run(files: Files, command: str) -> CommandResult:
     # The inner limit keeps a slow scheduler from costing the host its connection.
-    return files.run(f"SLURM_TIME_FORMAT=%s timeout {_TIMEOUT_SECONDS} {command}")
+    limited = f"SLURM_TIME_FORMAT=%s timeout {_TIMEOUT_SECONDS} {command}"
+    return files.run(ReadOnlyCommand(limited) if command.startswith(_QUERIES) else limited)
 
 
 def _failure(program: str, result: CommandResult) -> SlurmError:

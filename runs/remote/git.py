@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from runs.errors import TailboardError
 from runs.remote import commands
 from runs.remote.files import Files
+from runs.remote.read_only import ReadOnlyCommand
 from runs.remote.restricted import Folders, folder_holding
 from runs.secrets import mask_secrets
 from runs.text import sanitize
@@ -104,11 +105,11 @@ class HostGit:
             f"cd -- {shlex.quote(self.folder)} && {{ {script}; }}"
         )
         cut = f"tail -c +{offset + 1} | head -c {_PAGE_BYTES} | base64"
-        result = self.files.run(
+        command = ReadOnlyCommand(
             f'{_SETUP}; exec 3>&1; errors=$({{ {{ ({steps}); echo " $?" >&2; }} | {cut} >&3; }} '
-            f"2>&1) && printf '{_END}%s' \"$errors\"",
-            timeout_seconds=TIMEOUT_SECONDS,
+            f"2>&1) && printf '{_END}%s' \"$errors\""
         )
+        result = self.files.run(command, timeout_seconds=TIMEOUT_SECONDS)
         if result.status == commands.TIMED_OUT:
             raise CloneError(f"git did not finish within {TIMEOUT_SECONDS} s in {self.folder}.")
         encoded, ended, errors = result.output.partition(_END)

@@ -9,6 +9,7 @@ from runs.discovery.cgroups import read_texts
 from runs.hosts.models import Host
 from runs.hosts.watchers import Fence
 from runs.remote.files import Files
+from runs.remote.read_only import ReadOnlyCommand
 from runs.vitals import history, nvidia
 from runs.vitals.idle import IdleDetector
 from runs.vitals.models import Gpu, GpuStatus
@@ -61,7 +62,8 @@ class GpuWatcher:
             if nvidia.identity(*read_texts(files, [f"/proc/{pid}/stat"])) == hung:
                 return nvidia.Answer(problem=_STILL_HUNG.format(pid), is_hung=True, process=hung)
         timeout_seconds = nvidia.LIMIT_SECONDS + 2 * nvidia.GRACE_SECONDS
-        return nvidia.understand(files.run(nvidia.command(), timeout_seconds=timeout_seconds))
+        command = ReadOnlyCommand(nvidia.command())
+        return nvidia.understand(files.run(command, timeout_seconds=timeout_seconds))
 
     def _rest_seconds(self, answer: nvidia.Answer) -> float:
         seconds = _SYSTEM_SSH_SECONDS if self._host.system_ssh else _SECONDS

@@ -267,12 +267,13 @@ def test_new_trainers_are_watched_once_and_only_in_named_folders(admin, local, l
         return sorted(Run.objects.values_list("name", flat=True))
 
     (launch.folder / "shared").mkdir()
-    automatic.add_folder(local, f"{launch.folder}/shared/", actor=admin)
+    automatic.add_folder(local, f"{launch.folder}/shared/", actor=admin, project="p", tags=["t"])
     launch("LOG=private/m.jsonl python train.py")
     launch("LOG=shared/first/m.jsonl python train.py > out.log")
     assert until(check) == ["first"]
     run = Run.objects.get()
     assert (run.output_path, run.owner) == ("", admin)
+    assert (run.project.name, run.tags) == ("p", ["t"])
     assert run.granted_folders
 
     editing.delete(run, actor=admin, confirmation="first")

@@ -157,7 +157,7 @@ def test_a_channel_of_a_project_gets_the_incidents_of_its_runs_and_their_hosts(d
     alerting.drift(make_run("b", project=theirs, host=pod), title="b drifts")
     incidents.report(Kind.UNREACHABLE, host=pod, title="pod is down", lines=[], link="")
     for name, project in (("ours", ours), ("theirs", theirs), ("all", None)):
-        channels.add(name, "json://127.0.0.1:1/", actor=user("admin"), project=project)
+        channels.add(name, "json://chat.example.test/", actor=user("admin"), project=project)
 
     audience = subscriptions.audience(list(Incident.objects.order_by("pk")))
 
@@ -217,7 +217,7 @@ def test_the_pages_watch_into_a_project_and_give_it_a_channel(client, log):
     client.force_login(user("admin"))
     name = "<b>#1?"
     form = {"name": "a", "host": "local", "logs": str(log), "project": name, "tags": "x, y"}
-    channel = {"name": "chat", "url": "json://127.0.0.1:1/", "project": name}
+    channel = {"name": "chat", "url": "json://chat.example.test/", "project": name}
 
     run_page = client.post("/watch/", form, follow=True).text
     settings = client.post("/alerts/channels/", channel, follow=True)

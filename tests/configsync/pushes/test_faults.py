@@ -61,7 +61,7 @@ def tripping(monkeypatch, at, trip):
             yield wires[-1]
 
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "connect", connection)
+        patch.setattr(writer, "connect_to_change", connection)
         yield wires
 
 
