@@ -304,6 +304,16 @@ class KeptOverride(TypedDict):
     reason: str
 
 
+class CachedValues(models.Model):
+    """A run's config values in effect, kept so that a table of many runs parses no file."""
+
+    run = models.OneToOneField("runs.Run", models.CASCADE, primary_key=True, related_name="+")
+    # A digest of all that the values were worked out from. They are used only while it matches.
+    basis = models.CharField(max_length=64)
+    # Secrets are masked, but a key can be declared secret later.
+    sealed = models.BinaryField()
+
+
 def lock_watch(run_id: int) -> Watch | None:
     """Lock the run's watch until the caller's transaction ends, and return it."""
     watches = Watch.objects.select_for_update(of=["self"]).select_related("run__host")

@@ -1,8 +1,10 @@
-"""Responses that the pages and the API share: an error's status, and a file to download."""
+"""Responses that the pages and the API share: an error's status, large JSON and downloads."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from django.http import HttpRequest, StreamingHttpResponse
+import orjson
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from runs.errors import Conflict, Forbidden, NotFound, TailboardError
@@ -16,6 +18,12 @@ def wants_json(request: HttpRequest) -> bool:
 def http_status(error: TailboardError) -> int:
     statuses = {Forbidden: 403, NotFound: 404, Conflict: 409}
     return next((status for kind, status in statuses.items() if isinstance(error, kind)), 422)
+
+
+def json_response(data: Any) -> HttpResponse:
+    """Skips the response's schema, which would check an array number by number."""
+    content = orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
+    return HttpResponse(content, "application/json")
 
 
 def download(content: Iterator[bytes], filename: str) -> StreamingHttpResponse:

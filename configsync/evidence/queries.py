@@ -1,9 +1,21 @@
 """What the latest review concluded, for pages, charts, mail and the API."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from configsync.evidence.models import Review
 from configsync.evidence.results import ChartBound, Effect, Finding, Streak, Verdict
 from configsync.models import Snapshot
 from runs.models import Run
+from runs.series.storage import sql
+
+_IN_DOUBT = """
+    SELECT run_id, key, value @> '{"may_be_unread": true}'
+    FROM evidence_review, jsonb_each(effects)
+    WHERE run_id = ANY(%s::bigint[]) AND error = '' AND value @> ANY(ARRAY[
+        '{"may_be_unread": true}', '{"change_blocked": true}', '{"state": "awaiting_restart"}',
+        '{"state": "contradicted", "overridden_by_flag": false}']::jsonb[])
+    ORDER BY key"""
 
 
 def in_effect(run: Run) -> dict[str, Effect]:
@@ -14,6 +26,14 @@ def in_effect(run: Run) -> dict[str, Effect]:
 def maybe_unread(run: Run) -> list[str]:
     """The keys that changed on the host under a running trainer, which may not have read them."""
     return [key for key, effect in in_effect(run).items() if effect.may_be_unread]
+
+
+def keys_in_doubt(run_ids: Iterable[int]) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
+    """By run id: the changed keys that the trainer does not use, and those of `maybe_unread`."""
+    unused, unknown = defaultdict(list), defaultdict(list)
+    for run_id, key, may_be_unread in sql.fetch(_IN_DOUBT, [list(run_ids)]):
+        (unknown if may_be_unread else unused)[run_id].append(key)
+    return unused, unknown
 
 
 def findings(run: Run) -> list[Finding]:

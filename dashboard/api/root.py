@@ -23,6 +23,7 @@ _AREAS = [
     "projects",
     "code",
     "comparisons",
+    "results",
     "series",
     "history",
     "logs",

@@ -123,6 +123,7 @@ class Search(Schema):
     q: str = ""
     tag: str = ""
     group: str = ""
+    project: str = ""
     archived: bool = False
     sort: Literal["attention", "name", "newest", "rows"] = "attention"
     limit: int = Field(100, ge=1, le=1000)
@@ -298,6 +299,7 @@ def list_runs(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
         text=search.q,
         tag=search.tag,
         group=search.group,
+        project=search.project,
         archived=search.archived,
         sort=search.sort,
     )

@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-import orjson
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from ninja import Field, Query, Router, Schema
 
 from dashboard.access import get_run
 from dashboard.queries import annotations
-from dashboard.responses import download
+from dashboard.responses import download, json_response
 from runs.errors import TailboardError
 from runs.series import catalog, charts, export
 from runs.series.before_after import Shift, compare_around, position_at
@@ -104,7 +103,7 @@ class Annotations(Schema):
 @router.get("/runs/{name}/series", response=Series)
 def series(request: HttpRequest, name: str, metric: str, view: Query[View]) -> HttpResponse:
     """One metric's line: at most 4 × `width` logged points, including each bucket's extremes."""
-    return _json(charts.series(get_run(name), metric, **view.dict()))
+    return json_response(charts.series(get_run(name), metric, **view.dict()))
 
 
 @router.get("/runs/{name}/charts", response=list[Chart])
@@ -112,7 +111,7 @@ def draw_charts(
     request: HttpRequest, name: str, metric: Query[list[str]], view: Query[View]
 ) -> HttpResponse:
     """All that is needed to draw the chart of `metric`. Repeat `metric` for more charts."""
-    return _json(charts.charts(get_run(name), _within_limit(metric), **view.dict()))
+    return json_response(charts.charts(get_run(name), _within_limit(metric), **view.dict()))
 
 
 @router.get("/runs/{name}/smoothed", response=list[Smoothed])
@@ -128,7 +127,7 @@ def smoothed(
     `weight` goes from 0 to 0.999.
     """
     run = get_run(name)
-    return _json(charts.smoothed(run, _within_limit(metric), weight=weight, **view.dict()))
+    return json_response(charts.smoothed(run, _within_limit(metric), weight=weight, **view.dict()))
 
 
 @router.get("/runs/{name}/metrics", response=Metrics)
@@ -140,7 +139,7 @@ def metrics(
         raise TailboardError("`limit` starts at 1, and `offset` at 0.")
     part = search.casefold()
     found = [each for each in catalog.metrics(get_run(name)) if part in each.name.casefold()]
-    return _json({"items": found[offset : offset + limit], "count": len(found)})
+    return json_response({"items": found[offset : offset + limit], "count": len(found)})
 
 
 @router.get("/runs/{name}/segments", response=list[SegmentStart])
@@ -160,7 +159,7 @@ def locate(request: HttpRequest, name: str, places: RowPositions) -> list[float 
 def before_after(request: HttpRequest, name: str, step: float) -> HttpResponse:
     """Each metric's level and the throughput before and after a step, largest changes first."""
     run = get_run(name)
-    return _json(compare_around(run, position_at(run, step)))
+    return json_response(compare_around(run, position_at(run, step)))
 
 
 @router.get("/runs/{name}/annotations", response=Annotations, tags=["runs"])
@@ -209,9 +208,3 @@ def _within_limit(metrics: list[str]) -> list[str]:
 
 def _file_name(metric: str) -> str:
     return "".join(char if char.isalnum() else "_" for char in metric[:80])
-
-
-def _json(data: Any) -> HttpResponse:
-    """Skips the response's schema, which would check an array number by number."""
-    content = orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
-    return HttpResponse(content, "application/json")

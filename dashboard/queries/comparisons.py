@@ -4,13 +4,18 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from dashboard.queries.selection import Selection
+from dashboard.queries.table import rows
+from dashboard.queries.table.rows import Table
 from runs.errors import NotFound, TailboardError
+from runs.groups.service import get_group
 from runs.models import Run
 from runs.series import catalog, export
 from runs.tailing.models import Log
 from runs.text import safe_cell, sanitize
 
 MAX_RUNS = 21
+MAX_CURVES = 1000
 # Okabe and Ito's palette, with grey for its black and without its yellow, to suit both themes.
 _COLOURS = [
     "rgb(0, 114, 178)",
@@ -39,6 +44,19 @@ def runs_named(names: Sequence[str]) -> list[Run]:
     if missing := [name for name in names if name not in found]:
         raise NotFound(f"There is no run named {missing[0]!r}.")
     return [found[name] for name in names]
+
+
+def select(selection: Selection) -> Table:
+    """The runs whose curves are read together."""
+    table = rows.select(selection)
+    if selection.group and not table.unfiltered:
+        get_group(selection.group)
+    if len(table.rows) > MAX_CURVES:
+        raise TailboardError(
+            f"Compare at most {MAX_CURVES:,} runs at once, not {len(table.rows):,}. A filter, "
+            "such as lr<0.1, narrows them down."
+        )
+    return table
 
 
 def _styles(run_id: int) -> Iterator[tuple[str, str]]:

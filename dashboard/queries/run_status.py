@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import F, Max, Q, QuerySet, prefetch_related_objects
+from django.db.models import F, Max, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
+from configsync.evidence import queries as evidence
 from configsync.models import ConfigFile
 from configsync.reporting import drift_status
+from dashboard.queries.selection import Selection
 from runs import editing
 from runs.alerts import incidents
 from runs.alerts.models import pulse_of
@@ -18,7 +20,6 @@ from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
 from runs.status.liveness import LEAST_SILENCE
 from runs.tailing.models import Log
-from runs.text import sanitize
 from runs.trainers import queries as trainers
 from runs.trainers.models import State, Trainer
 from runs.trainers.queries import MaskedTrainer
@@ -47,6 +48,10 @@ class RunStatus:
     has_readable_log: bool = False
     has_live_config: bool = False
     trainer: Trainer | None = None
+    # The keys that changed under the trainer: those that it has not taken up, and those of which
+    # nothing is known.
+    unused_keys: Sequence[str] = ()
+    unconfirmed_keys: Sequence[str] = ()
     # This costs more than the other fields, so it is filled only for the runs that are shown.
     summary: Summary | None = None
 
@@ -58,6 +63,15 @@ class RunStatus:
     def lacks_repo(self) -> bool:
         """Whether the missing repo is the only reason that drift is not checked."""
         return self.drift == "unwatched" and self.has_live_config
+
+    @property
+    def uses_other_config(self) -> bool:
+        return bool(self.trainer and self.trainer.other_configs and not self.trainer.superseded_at)
+
+    @property
+    def config_is_in_doubt(self) -> bool:
+        """Whether the trainer may not be using the live config, however well the files agree."""
+        return bool(self.uses_other_config or self.unused_keys or self.unconfirmed_keys)
 
     @property
     def is_unread(self) -> bool:
@@ -112,6 +126,7 @@ class RunStatus:
             self.open_incidents
             or self.log_errors
             or self.drift in _DRIFT_TROUBLE
+            or self.config_is_in_doubt
             or self.run.activity == Activity.STALLED
             or self.run.host.connection in DOWN
         )
@@ -176,24 +191,16 @@ class RunStatus:
         return min(behind, default=None)
 
 
-def _search(*, text: str, tag: str, group: str, archived: bool) -> QuerySet[Run]:
-    runs = Run.objects.select_related("host", "project", "group", "owner").filter(archived=archived)
-    for word in sanitize(text).split():
-        fields = ("name", "notes", "tags", "host__name", "group__name")
-        runs = runs.filter(Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR))
-    if tag:
-        runs = runs.filter(tags__contains=[sanitize(tag)])
-    return runs.filter(group__name=sanitize(group)) if group else runs
-
-
 def statuses(runs: Sequence[Run]) -> list[RunStatus]:
     """The number of queries does not depend on the number of runs."""
     drift, titles = drift_status.states(runs), incidents.open_titles(runs)
-    live_configs = ConfigFile.objects.filter(run__in=runs).exclude(path="")
+    ids = [run.pk for run in runs]
+    unused, unconfirmed = evidence.keys_in_doubt(run.pk for run in runs if not run.frozen)
+    live_configs = ConfigFile.objects.filter(run__in=ids).exclude(path="")
     with_live_config = set(live_configs.values_list("run", flat=True))
     latest_trainers = trainers.latest_by_run(runs)
     errors, warnings, with_readable_log = defaultdict(list), defaultdict(list), set()
-    logs = Log.objects.filter(run__in=runs, run__archived=False)
+    logs = Log.objects.filter(run__in=ids, run__archived=False)
     found = logs.values_list("run", "error", "warning", "rows", "closed")
     for run_id, error, warning, rows, closed in found:
         if warning and not closed:
@@ -212,15 +219,29 @@ def statuses(runs: Sequence[Run]) -> list[RunStatus]:
             has_readable_log=run.pk in with_readable_log,
             has_live_config=run.pk in with_live_config,
             trainer=latest_trainers.get(run.pk),
+            unused_keys=unused.get(run.pk, ()),
+            unconfirmed_keys=unconfirmed.get(run.pk, ()),
         )
         for run in runs
     ]
 
 
 def find(
-    *, text: str = "", tag: str = "", group: str = "", archived: bool = False, sort: str = ""
+    *,
+    text: str = "",
+    tag: str = "",
+    group: str = "",
+    project: str = "",
+    archived: bool = False,
+    sort: str = "",
 ) -> list[RunStatus]:
-    runs = _search(text=text, tag=tag, group=group, archived=archived)
+    selection = Selection(tag=tag, group=group, project=project, archived=archived)
+    return in_order(selection.runs(text.split()), sort)
+
+
+def in_order(runs: QuerySet[Run], sort: str) -> list[RunStatus]:
+    # Many runs share each of these, so that loading them apart is cheaper than a join.
+    runs = runs.prefetch_related("host", "group", "project")
     if sort == "name":
         return statuses(list(runs.order_by("name")))
     if sort == "rows":
@@ -236,7 +257,7 @@ def find(
 
 def with_summaries(shown: Sequence[RunStatus]) -> Sequence[RunStatus]:
     runs = [status.run for status in shown]
-    prefetch_related_objects(runs, "logs", "pulse")
+    prefetch_related_objects(runs, "logs", "pulse", "owner")
     found = summaries(runs)
     for status in shown:
         status.summary = found[status.run.pk]

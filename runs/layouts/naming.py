@@ -16,7 +16,7 @@ from runs.text import shared_start
 _MAX_KEYS = 4
 _MAX_VALUE_CHARACTERS = 40
 # These differ from run to run, and say nothing about it.
-_BOOKKEEPING = re.compile(
+BOOKKEEPING_KEY = re.compile(
     r"(?i)(.*[._])?(dir|path|folder|id|uuid|time|timestamp|date|host|hostname|port|pid|device"
     r"|resume|project)|(.*\.)?((run|exp|experiment|job|trial|wandb)_)name|name"
 )
@@ -140,7 +140,7 @@ def _differing_keys(runs: Sequence[Candidate]) -> list[str]:
 
 
 def _can_be_shown(key: str, values: set[str | None]) -> bool:
-    if _BOOKKEEPING.fullmatch(key) or is_secret_name(key):
+    if BOOKKEEPING_KEY.fullmatch(key) or is_secret_name(key):
         return False
     return not any(
         len(value) > _MAX_VALUE_CHARACTERS or value.startswith("/") or has_secret_shape(value)

@@ -17,6 +17,7 @@ from runs.series.models import Head
 from runs.series.rows import whole
 from runs.series.storage import sparklines, stats
 from runs.series.storage.codec import unpack_records
+from runs.series.storage.columns import widened
 from runs.series.storage.reader import SeriesReader, consistent, readers
 from runs.text import nearest
 
@@ -155,6 +156,15 @@ def restart_row(log: "Log") -> int | None:
     return Head.objects.filter(pk=log.pk).values_list("restart_row", flat=True).first()
 
 
+def figures_of(reader: SeriesReader) -> stats.Records:
+    """By column, the statistics of all the log's points."""
+    compacted = unpack_records(reader.head.figures, stats.FIGURES)
+    if reader.compacted_rows == reader.rows:
+        return widened(compacted, reader.names.width)
+    hot = reader.table(reader.compacted_rows, reader.rows)
+    return stats.add_figures(compacted, hot, reader.names.width)
+
+
 def _label(reader: SeriesReader, found: Sequence[SeriesReader]) -> str:
     """The shortest end of the log's path that no other log's has."""
     parts = PurePosixPath(reader.log.path).parts
@@ -166,13 +176,8 @@ def _label(reader: SeriesReader, found: Sequence[SeriesReader]) -> str:
 
 
 def _records(reader: SeriesReader) -> list[tuple[tuple, tuple]]:
-    head = reader.head
-    hot = reader.table(reader.compacted_rows, reader.rows)
-    compacted = unpack_records(head.figures, stats.FIGURES)
-    figures = stats.add_figures(compacted, hot, reader.names.width)
-    return list(
-        zip(figures.tolist(), unpack_records(head.health, stats.HEALTH).tolist(), strict=False)
-    )
+    health = unpack_records(reader.head.health, stats.HEALTH)
+    return list(zip(figures_of(reader).tolist(), health.tolist(), strict=False))
 
 
 def _metric(name: str, log_id: int, figures: tuple, health: tuple) -> Metric:

@@ -60,7 +60,7 @@ def _summary(run: Run, heads: list[Head]) -> Summary:
     logged_budget = sparklines.step_budget(unpack_pairs(leading.budget_marks))
     return Summary(
         rows=sum(head.rows for head in heads),
-        step=whole(_current_step(leading)),
+        step=whole(current_step(leading)),
         steps_per_second=sparklines.steps_per_second(unpack_pairs(leading.pace_marks)),
         main_metric=metric,
         is_fallback=bool(run.main_metric) and metric != run.main_metric,
@@ -71,7 +71,7 @@ def _summary(run: Run, heads: list[Head]) -> Summary:
     )
 
 
-def _current_step(head: Head) -> float:
+def current_step(head: Head) -> float:
     """TensorBoard and MLflow put a result that has no step at step 0, which is no restart."""
     last_x = unpack_records(head.last_x, np.dtype("<f8"))
     # After a real restart, there may be a row at step 0 for each metric.

@@ -139,7 +139,7 @@ def test_query_counts_do_not_grow_with_the_number_of_runs(admin, path):
             assert admin.get(path).status_code == 200
         return len(made)
 
-    run_with(ROWS, name="first")
+    add_log(make_run("first", owner=make_user("operator")), ROWS)
     few = queries()
     for number in range(20):
         add_log(make_run(f"run-{number}", owner=make_user("operator", f"o{number}")), ROWS)

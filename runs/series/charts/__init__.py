@@ -11,8 +11,9 @@ from runs.errors import TailboardError
 from runs.models import Run
 from runs.series import catalog
 from runs.series.catalog import Source
-from runs.series.charts import axes, downsample, query
+from runs.series.charts import axes, bands, downsample, query
 from runs.series.charts.axes import STEP, Scale
+from runs.series.charts.bands import Curve
 from runs.series.charts.query import ChartRange, Line
 from runs.series.charts.smoothing import MAX_WEIGHT, smooth
 from runs.series.rows import Position, whole
@@ -77,21 +78,35 @@ def smoothed(
     end: float | None = None,
 ) -> list[dict[str, Any]]:
     """Each main line, smoothed from its first point on whatever the range."""
-    if not 0 <= weight <= MAX_WEIGHT:
-        raise TailboardError(f"The smoothing weight must be from 0 to {MAX_WEIGHT}, not {weight}.")
+    _check_weight(weight)
     window, found = _window(width, start, end), readers(run)
     scale_of = cache(lambda reader: axes.scale(axis, reader, found))
     drawn = []
     for metric in metrics:
         points = _NO_POINTS
         if source := catalog.find(found, metric):
-            points = source.reader.points(source.column)
-            points = points.take(np.isfinite(points.values) & ~superseded(points.x))
-            x = scale_of(source.reader)(points)
-            points = Points(points.rows, x, smooth(points.values, weight))
-            points = points.take(np.argsort(x, kind="stable"))
+            points = _smoothed_points(source, scale_of(source.reader), weight)
+            points = points.take(np.isfinite(points.values))
         drawn.append({"metric": metric} | downsample.thinned(points, window))
     return drawn
+
+
+def aggregate(
+    runs: Sequence[Run],
+    metric: str,
+    *,
+    band: bands.Band = "stdev",
+    weight: float = 0,
+    axis: str = STEP,
+    width: int = 1000,
+    start: float | None = None,
+    end: float | None = None,
+) -> dict[str, Any]:
+    """The mean of the runs' main lines, in a band. With a `weight`, each is smoothed first."""
+    _check_weight(weight)
+    window = _window(width, start, end)
+    curves = [_curve(run, metric, axis, weight, window) for run in runs]
+    return bands.aggregate([curve for curve in curves if curve], window, band)
 
 
 @consistent
@@ -128,6 +143,40 @@ def _locate_rows(
     known = reader.points_near(X, at)
     places = axes.scale(axis, reader, found)(known.take(known.rows.searchsorted(at)))
     return [whole(x) if math.isfinite(x) else None for x in places.tolist()]
+
+
+@consistent
+def _curve(run: Run, metric: str, axis: str, weight: float, window: ChartRange) -> Curve | None:
+    found = readers(run)
+    if (source := catalog.find(found, metric)) is None:
+        return None
+    scale = axes.scale(axis, source.reader, found)
+    if weight:
+        points = _smoothed_points(source, scale, weight)
+        y = np.where(np.isfinite(points.values), points.values, np.nan)
+        return Curve(points.x, y, np.ones(len(y))).take(~np.isnan(points.x))
+
+    def read(within: ChartRange) -> Curve:
+        return Curve.of_line(_line(source, None if axis == STEP else scale, within)[0])
+
+    whole_range = ChartRange(window.width)
+    # A run goes on beyond the edges of a zoom, and must not seem to end at its last point inside.
+    curve = read(whole_range)
+    return curve if window == whole_range else read(window).joined(curve.around(window))
+
+
+def _smoothed_points(source: Source, scale: Scale, weight: float) -> Points:
+    """The main line in the order of x. Its non-finite values stay, and are not smoothed over."""
+    points = source.reader.points(source.column)
+    points = points.take(~superseded(points.x))
+    finite, values, x = np.isfinite(points.values), points.values.copy(), scale(points)
+    values[finite] = smooth(values[finite], weight)
+    return Points(points.rows, x, values).take(np.argsort(x, kind="stable"))
+
+
+def _check_weight(weight: float) -> None:
+    if not 0 <= weight <= MAX_WEIGHT:
+        raise TailboardError(f"The smoothing weight must be from 0 to {MAX_WEIGHT}, not {weight}.")
 
 
 def _line(source: Source | None, scale: Scale | None, window: ChartRange) -> tuple[Line, int]:

@@ -1,0 +1,181 @@
+"""The run table, and results over sets of runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Field, Query, Router, Schema
+
+from dashboard.api.selection import Selected
+from dashboard.api.series import Number, View
+from dashboard.queries import comparisons
+from dashboard.queries.table import rows, sets
+from dashboard.queries.table.columns import CONFIG, STATISTICS, Column
+from dashboard.queries.table.rows import Row
+from dashboard.queries.table.sets import RunSet
+from dashboard.responses import json_response
+from runs.series import charts
+from runs.series.catalog import kind_of
+from runs.series.charts.bands import Alignment, Band
+
+router = Router(tags=["results"])
+
+
+class TableQuery(Selected):
+    column: list[str] = Field(
+        [],
+        description="Such as `config.lr`, `last.val_loss`, `min.val_loss` or `max.val_loss`; `*` "
+        "matches any text. By default, the config keys that differ and the main metric",
+    )
+    sort: str = Field("name", description="A column. A leading minus puts the highest first")
+    by: list[str] = Field(
+        [], description="Config keys to group by. `*` means all that differ, but for the seed"
+    )
+    limit: int = Field(1000, ge=0, le=10_000)
+    offset: int = Field(0, ge=0)
+
+
+class TableRow(Schema):
+    id: int
+    name: str
+    project: str
+    group: str | None
+    host: str
+    tags: list[str]
+    activity: str = Field(description="As pages show it, with `completed`, `crashed` and `ended`")
+    step: int | float | None
+    values: dict[str, Any] = Field(description="By column. A column with no value is left out")
+    non_finite: dict[str, str] = Field(description="The columns that are `nan`, `inf` or `-inf`")
+    changed: dict[str, str] = Field(description="For each key that changed in the run, how")
+    notes: list[str] = Field(description="Why config values are unknown, or are not the file's")
+
+
+class SetOfRuns(Schema):
+    config: dict[str, Any]
+    label: str
+    runs: list[str]
+    crashed: list[str]
+
+
+class TableSet(SetOfRuns):
+    values: dict[str, sets.Spread] = Field(description="For each column of a metric")
+
+
+class RunTable(Schema):
+    columns: list[str]
+    count: int
+    items: list[TableRow]
+    by: list[str] | None = Field(description="The keys that were grouped by")
+    sets: list[TableSet] | None = Field(description="Of all the selected runs, on every page")
+
+
+class AggregateQuery(Selected, View):
+    metric: str
+    by: list[str] = Field([], description="By default, all the keys that differ but for the seed")
+    band: Band = Field(
+        "stdev", description="The mean ± the sample deviation, or the lowest to the highest run"
+    )
+    weight: float = Field(0, description="Smooths each run first, as `/smoothed` does")
+
+
+class AggregatedSet(SetOfRuns):
+    last: sets.Spread
+    min: sets.Spread
+    max: sets.Spread
+    last_steps: tuple[Number, Number] | None = Field(
+        description="The lowest and the highest step of the values in `last`"
+    )
+    missing: list[str] = Field(description="The runs that lack the metric")
+    x: list[Number]
+    mean: list[float | None]
+    low: list[float | None]
+    high: list[float | None]
+    count: list[int] = Field(description="At each x, the number of runs in the mean")
+    non_finite: list[int] = Field(description="At each x, the number of runs that are NaN or ±∞")
+    alignment: Alignment = Field(
+        description="`exact`: every value was logged at its x. `interpolated`: some lie on the "
+        "straight line between a run's own points. `averaged`: each run's points were first "
+        "averaged over `width` equal intervals"
+    )
+
+
+class Aggregate(Schema):
+    by: list[str]
+    sets: list[AggregatedSet]
+
+
+def _row(row: Row, columns: Sequence[tuple[str, Column]]) -> dict[str, Any]:
+    run, config = row.run, row.config
+    values = {name: value for name, each in columns if (value := row.value(each)) is not None}
+    return {
+        "id": run.pk,
+        "name": run.name,
+        "project": run.project.name,
+        "group": run.group and run.group.name,
+        "host": run.host.name,
+        "tags": run.tags,
+        "activity": row.status.shown_activity,
+        "step": row.step,
+        "values": values,
+        "non_finite": {
+            name: kind_of(value)
+            for name, value in values.items()
+            if isinstance(value, float) and not math.isfinite(value)
+        },
+        "changed": {Column(CONFIG, key).name: how for key, how in config.changes.items()},
+        "notes": config.notes,
+    }
+
+
+def _set(runs: RunSet) -> dict[str, Any]:
+    return {
+        "config": runs.config,
+        "label": runs.label,
+        "runs": [row.run.name for row in runs.rows],
+        "crashed": [row.run.name for row in runs.crashed],
+    }
+
+
+@router.get("/table", response=RunTable)
+def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
+    """Runs with their config values in effect, and each metric's last, lowest and highest value."""
+    table = rows.select(asked.selection())
+    columns = table.columns(asked.column)
+    table.sort(asked.sort)
+    named = [(column.name, column) for column in columns]
+    reply: dict[str, Any] = {
+        "columns": [name for name, _ in named],
+        "count": len(table.rows),
+        "items": [_row(row, named) for row in table.rows[asked.offset :][: asked.limit]],
+        "by": None,
+        "sets": None,
+    }
+    if asked.by:
+        keys = reply["by"] = sets.keys_for(table, asked.by)
+        reply["sets"] = [
+            _set(each) | {"values": {n: asdict(each.spread(c)) for n, c in named if c.is_metric}}
+            for each in sets.ordered(sets.group(table.rows, keys), table, asked.sort)
+        ]
+    return json_response(reply)
+
+
+@router.get("/aggregate", response=Aggregate)
+def aggregate(request: HttpRequest, asked: Query[AggregateQuery]) -> Any:
+    """One metric's mean and band, for each set of runs that agree on the keys in `by`."""
+    table, metric = comparisons.select(asked.selection()), asked.metric
+    table.names.require_metric(metric)
+    keys = sets.keys_for(table, asked.by)
+    options = asked.dict(include={*View.model_fields, "band", "weight"})
+    found = [
+        _set(each)
+        | {kind: asdict(each.spread(Column(kind, metric))) for kind in STATISTICS}
+        | {
+            "last_steps": each.last_steps(metric),
+            "missing": [row.run.name for row in each.rows if metric not in row.results.places],
+        }
+        | charts.aggregate([row.run for row in each.rows], metric, **options)
+        for each in sets.group(table.rows, keys)
+    ]
+    return json_response({"by": keys, "sets": found})

@@ -1,0 +1,166 @@
+"""The runs that a request selects, each with its config values and results."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeVar
+
+from configsync.comparison.secrets import MASK
+from configsync.reporting import run_configs, run_differences
+from configsync.reporting.values_in_effect import RunConfig
+from dashboard.queries import run_status
+from dashboard.queries.run_status import RunStatus
+from dashboard.queries.selection import Selection
+from dashboard.queries.table import filters, goals
+from dashboard.queries.table.columns import CONFIG, Column, Names
+from runs.errors import TailboardError
+from runs.models import Run
+from runs.series import results
+from runs.series.results import RunResults
+from runs.series.rows import whole
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(slots=True)
+class Row:
+    status: RunStatus
+    config: RunConfig
+    results: RunResults
+
+    @property
+    def run(self) -> Run:
+        return self.status.run
+
+    @property
+    def step(self) -> float | None:
+        return None if self.results.step is None else whole(self.results.step)
+
+    def value(self, column: Column) -> Any:
+        """None where the run has none. A metric's value may be NaN or infinite."""
+        if column.kind == CONFIG:
+            return self.config.values.get(column.subject)
+        if column.kind == "last":
+            return self.results.last(column.subject)
+        if column.kind:
+            result = self.results.get(column.subject)
+            return result and getattr(result, column.kind)
+        return _FACTS[column.subject](self)
+
+    def knows(self, column: Column) -> bool:
+        if column.kind == CONFIG:
+            return self.config.knows(column.subject)
+        return self.value(column) is not None
+
+
+_FACTS: dict[str, Callable[[Row], Any]] = {
+    "name": lambda row: row.run.name,
+    "activity": lambda row: row.status.shown_activity,
+    "step": lambda row: row.step,
+    "host": lambda row: row.run.host.name,
+    "created": lambda row: row.run.created_at.isoformat(timespec="milliseconds"),
+}
+
+
+@dataclass
+class Table:
+    rows: list[Row]
+    # These are of the runs before the filter's conditions, so a filter never removes a column.
+    names: Names
+    unfiltered: list[Row] = field(repr=False)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [row.run for row in self.rows]
+
+    @cached_property
+    def differing_keys(self) -> list[str]:
+        return run_differences.keys_that_differ([row.config for row in self.unfiltered])[0]
+
+    @cached_property
+    def leading_metrics(self) -> list[str]:
+        chosen = [row.run.main_metric for row in self.unfiltered]
+        return goals.leading_metrics(self.names.metrics, chosen)
+
+    def columns(self, patterns: Sequence[str]) -> list[Column]:
+        """By default, the config keys that differ and the main metric."""
+        if patterns and self.unfiltered:
+            return list(dict.fromkeys(chain.from_iterable(map(self.names.matching, patterns))))
+        keys = [Column(CONFIG, key) for key in self.differing_keys]
+        return keys + [Column("last", metric) for metric in self.leading_metrics]
+
+    def order(self, sort: str) -> tuple[Column, bool]:
+        """The column that `sort` names, and whether a leading minus turns it round."""
+        return self.names.column(sort.removeprefix("-")), sort.startswith("-")
+
+    def sort(self, sort: str) -> None:
+        if self.rows:
+            column, descending = self.order(sort)
+            self.rows = in_order(self.rows, lambda row: row.value(column), descending=descending)
+
+
+def select(selection: Selection, *, sort: str = "name") -> Table:
+    """`sort` is one of `run_status.SORTS`."""
+    conditions, words = filters.parse(selection.text)
+    statuses = run_status.in_order(selection.runs(words), sort)
+    runs = [status.run for status in statuses]
+    configs = run_configs.of_runs(runs, {status.run.pk: status.trainer for status in statuses})
+    found = results.of_runs(runs)
+    _share_secrets(configs)
+    rows = list(map(Row, statuses, configs, found))
+    metrics = list(dict.fromkeys(chain.from_iterable(each.places for each in found)))
+    table = Table(rows, Names(run_differences.all_keys(configs), metrics), rows)
+    for condition in conditions if rows else ():
+        table.rows = list(filter(_test(table, condition), table.rows))
+    return table
+
+
+def _share_secrets(configs: Sequence[RunConfig]) -> None:
+    """A key that is secret in one run is masked in all, since they may hold the same value."""
+    secrets = {key for config in configs for key in config.secret_keys}
+    for config in configs if secrets else ():
+        for key in secrets & config.values.keys():
+            config.values[key] = config.texts[key] = MASK
+            if key in config.changes:
+                config.changes[key], config.earlier_texts[key] = "It changed.", MASK
+
+
+def _test(table: Table, condition: filters.Condition) -> Callable[[Row], bool]:
+    try:
+        column = table.names.column(condition.name)
+        condition.check()
+    except TailboardError:
+        # The runs of a sweep have names such as `sweep-lr=0.01`, which people search for too.
+        typed = re.compile(rf"(?i){re.escape(condition.typed.rstrip(',;'))}(?!\d)")
+        if not any(typed.search(row.run.name) for row in table.unfiltered):
+            raise
+        return lambda row: bool(typed.search(row.run.name))
+    return lambda row: row.knows(column) and condition.holds(row.value(column))
+
+
+def in_order(
+    items: Iterable[_Item], value_of: Callable[[_Item], Any], *, descending: bool = False
+) -> list[_Item]:
+    """Numbers come before text. NaN, ±∞ and absent values come last, in either direction."""
+    numbers, texts, non_finite, absent = [], [], [], []
+    for item in items:
+        value = value_of(item)
+        if value is None:
+            absent.append(item)
+        elif isinstance(value, float) and not math.isfinite(value):
+            non_finite.append(item)
+        elif isinstance(value, int | float):
+            numbers.append((value, item))
+        else:
+            texts.append((_natural(str(value)), item))
+    for pairs in (numbers, texts):
+        pairs.sort(key=lambda pair: pair[0], reverse=descending)
+    return [item for _, item in chain(numbers, texts)] + non_finite + absent
+
+
+def _natural(text: str) -> str:
+    """`run-2` comes before `run-10`, and `0.01` before `0.1`."""
+    return re.sub(r"(?<![\d.])\d+", lambda digits: digits[0].zfill(20), text.casefold())

@@ -1,0 +1,132 @@
+"""Sets of runs that agree on some config keys, such as the seeds of one setting."""
+
+import math
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import Any
+
+from dashboard.queries.table.columns import CONFIG, Column
+from dashboard.queries.table.rows import Row, Table, in_order
+from runs.layouts.naming import BOOKKEEPING_KEY
+from runs.series.rows import whole
+from runs.trainers.models import State
+
+# In place of keys: all those that differ, but for the seed.
+ALL_BUT_THE_SEED = "*"
+
+_SEED = re.compile(r"(?i)(^|[._-])(seeds?|random_state)($|_(everything|value|id)$)")
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """One result over the runs of a set. `mean` and `stdev` are None if any value is not finite."""
+
+    mean: float | None
+    # The sample deviation. It needs two values.
+    stdev: float | None
+    # The runs that have a value, and those of them whose value is NaN or infinite.
+    count: int
+    non_finite: int
+    # The mean and the deviation of the finite values alone.
+    finite_mean: float | None
+    finite_stdev: float | None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        finite = [value for value in values if math.isfinite(value)]
+        mean = statistics.mean(finite) if finite else None
+        stdev = None
+        if mean is not None and len(finite) > 1:
+            stdev = math.hypot(*(value - mean for value in finite)) / math.sqrt(len(finite) - 1)
+        lost = len(values) - len(finite)
+        return cls(None if lost else mean, None if lost else stdev, len(values), lost, mean, stdev)
+
+
+@dataclass(frozen=True, slots=True)
+class RunSet:
+    keys: Sequence[str]
+    rows: list[Row]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {key: self.rows[0].config.values.get(key) for key in self.keys}
+
+    def text(self, key: str) -> str:
+        config = self.rows[0].config
+        text = config.texts.get(key, "unset" if config.knows(key) else "unknown")
+        return f"{config.earlier_texts[key]} → {text}" if key in config.earlier_texts else text
+
+    @property
+    def label(self) -> str:
+        if not self.rows[0].config.is_read:
+            return f"{self.rows[0].run.name} (config unknown)"
+        return ", ".join(f"{key}={self.text(key)}" for key in self.keys) or "All runs"
+
+    @property
+    def crashed(self) -> list[Row]:
+        return [row for row in self.rows if row.status.trainer_state == State.CRASHED]
+
+    def spread(self, column: Column) -> Spread:
+        values = (row.value(column) for row in self.rows)
+        return Spread.of([value for value in values if value is not None])
+
+    def last_steps(self, metric: str) -> tuple[float, float] | None:
+        """The lowest and the highest step at which one of the runs last logged the metric."""
+        steps = [whole(r.last_step) for row in self.rows if (r := row.results.get(metric))]
+        return (min(steps), max(steps)) if steps else None
+
+    def value(self, column: Column) -> Any:
+        """What the set is sorted by."""
+        if not column.is_metric:
+            return self.rows[0].value(column)
+        spread = self.spread(column)
+        return math.nan if spread.non_finite else spread.mean
+
+
+def is_seed(key: str) -> bool:
+    return bool(_SEED.search(key))
+
+
+def keys_for(table: Table, by: Sequence[str]) -> list[str]:
+    if by and table.unfiltered and ALL_BUT_THE_SEED not in by:
+        return list(dict.fromkeys(map(table.names.key, by)))
+    return [key for key in table.differing_keys if not (is_seed(key) or _is_label(table, key))]
+
+
+def _is_label(table: Table, key: str) -> bool:
+    """Whether a key only names a run or its files, as `output_dir` does, or repeats its seed."""
+    configs = [row.config for row in table.unfiltered if key in row.config.meanings]
+    is_own = len({config.meanings[key] for config in configs}) == len(configs)
+    names_the_seed = all("seed" in config.texts[key] for config in configs)
+    return is_own and bool(BOOKKEEPING_KEY.fullmatch(key) or names_the_seed)
+
+
+def group(rows: Sequence[Row], keys: Sequence[str]) -> list[RunSet]:
+    """In the order of the keys' values.
+
+    A run whose value is unknown agrees with no other, and one whose value changed on the way
+    agrees only with those that began and ended as it did.
+    """
+    found: dict[Any, list[Row]] = {}
+    for row in rows:
+        config = row.config
+        identity = tuple((config.meanings.get(key), config.earlier_texts.get(key)) for key in keys)
+        is_known = config.is_read and all(map(config.knows, keys))
+        found.setdefault(identity if is_known else row.run.pk, []).append(row)
+    sets = [RunSet(keys, own) for own in found.values()]
+    for key in reversed(keys):
+        sets = in_order(sets, methodcaller("value", Column(CONFIG, key)))
+    return sets
+
+
+def ordered(sets: list[RunSet], table: Table, sort: str) -> list[RunSet]:
+    """By a key that they were grouped by, or by a mean. Any other order leaves them as they are."""
+    if not sets:
+        return sets
+    column, descending = table.order(sort)
+    if not (column.is_metric or (column.kind == CONFIG and column.subject in sets[0].keys)):
+        return sets
+    return in_order(sets, methodcaller("value", column), descending=descending)
