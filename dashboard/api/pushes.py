@@ -109,6 +109,13 @@ def roll_back_push(
     return Status(201, approvals.roll_back(push, actor=actor, **body.model_dump()))
 
 
+@router.post("/pushes/{number}/rollback/preview", response=shapes.PushPreview)
+@role_required(Role.OPERATOR)
+def preview_rollback(request: HttpRequest, number: int) -> Proposal:
+    """What a rollback would change. Nothing is recorded or written."""
+    return propose(*approvals.rollback_intent(queries.get_push(number)))
+
+
 @router.get("/runs/{name}/push-settings", response=shapes.PushSettings)
 @role_required(Role.ADMIN)
 def get_push_settings(request: HttpRequest, name: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ REQUESTS = {
     "POST runs/<name>/pushes",
     "POST runs/<name>/pushes/preview",
     "POST pushes/<number>/rollback",
+    "POST pushes/<number>/rollback/preview",
     "POST runs/<name>/notes",
 }
 

@@ -1,11 +1,11 @@
 """`tailboard push`: show what a push would change, then request it."""
 
-import sys
 import time
 from typing import Any
 
 import click
 
+from dashboard.cli.terminal import confirm, print_json
 from dashboard.cli.wording import reload_label, state_label
 from runs.errors import TailboardError
 from runs.text import printable
@@ -57,15 +57,17 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
     """
     client, body = Client(), _body(**what)
     preview = client.post(f"{run_path(run)}/pushes/preview", body)
-    _show(preview)
-    if not yes and not sys.stdin.isatty():
-        raise TailboardError(
-            "Nothing was requested, because there is no terminal to confirm in. Add --yes."
-        )
-    if not yes and not click.confirm("Request this push?", err=True):
-        raise TailboardError("Nothing was requested.")
+    show(preview)
+    confirm("Request this push?", undone="Nothing was requested", yes=yes)
     confirmed = {"reason": reason, "digest": preview["digest"]}
-    made = _wait_until_written(client, client.post(f"{run_path(run)}/pushes", body | confirmed))
+    report(client, client.post(f"{run_path(run)}/pushes", body | confirmed))
+
+
+def report(client: Client, made: dict[str, Any], *, as_json: bool = False) -> None:
+    """Wait for an approved push to be written, and print how it went."""
+    made = _wait_until_written(client, made)
+    if as_json:
+        print_json(made)
     state, note = state_label(made["state"]), printable(made["note"])
     if made["state"] in ("stale", "failed", "rejected", "cancelled", "expired"):
         raise TailboardError(f"Push {made['id']} is {state}: {note}")
@@ -78,8 +80,9 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
         cause = printable(steps[-1]["detail"])
         raise TailboardError(f"Push {made['id']} is written, but its reload step failed: {cause}")
     waits = "It waits for an admin's approval." if state == "requested" else note
-    click.echo(f"Push {made['id']} is {state}. {waits}".strip())
-    click.echo(f"{client.url}/pushes/{made['id']}/")
+    if not as_json:
+        click.echo(f"Push {made['id']} is {state}. {waits}".strip())
+        click.echo(f"{client.url}/pushes/{made['id']}/")
 
 
 def _body(
@@ -106,7 +109,7 @@ def _body(
     }
 
 
-def _show(preview: dict[str, Any]) -> None:
+def show(preview: dict[str, Any]) -> None:
     click.secho(printable(f"{preview['host']}:{preview['path']}"), bold=True)
     for change in preview["changes"]:
         old, new = (

@@ -1,0 +1,34 @@
+"""What many commands do alike: ask for confirmation, and print JSON or a table."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from runs.errors import TailboardError
+from runs.text import printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+
+
+def confirm(question: str, *, undone: str, yes: bool) -> None:
+    """`undone` says what a refusal means, as in "Nothing was requested"."""
+    if not yes and not sys.stdin.isatty():
+        raise TailboardError(f"{undone}, because there is no terminal to confirm in. Add --yes.")
+    if not yes and not click.confirm(question, err=True):
+        raise TailboardError(f"{undone}.")
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """One line for each row, however wide, so that `grep` and `less -S` work."""
+    lines = [list(map(printable, cells)) for cells in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for place, cells in enumerate(lines):
+        click.secho("  ".join(map(str.ljust, cells, widths)).rstrip(), bold=not place)
