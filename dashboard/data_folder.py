@@ -37,6 +37,11 @@ class DataFolder(InstanceFiles):
         return self.path / "secret.key"
 
     @property
+    def new_secret(self) -> Path:
+        """Holds the key of a rotation until that key is in use."""
+        return self.path / "secret.key.new"
+
+    @property
     def ready_lock(self) -> Path:
         """Held by `up` once the database is migrated."""
         return self.path / "ready.lock"
@@ -110,6 +115,12 @@ def write_private(path: Path, text: str) -> None:
         file.flush()
         os.fsync(descriptor)
     partial.replace(path)
+    # Without this, a power cut could lose the file's name.
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def ensure_secret(path: Path) -> None:

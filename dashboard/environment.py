@@ -27,6 +27,8 @@ class Environment:
     ping_url: str
     embeds_postgres: bool
     embeds_redis: bool
+    # The secret comes from the environment, and not from the data folder.
+    secret_is_setting: bool
     # This is web, follow, backfill, default or beat in a service, and empty in a command.
     service: str
 
@@ -70,6 +72,7 @@ def read() -> Environment:
         ping_url=_setting("PING_URL"),
         embeds_postgres=not _setting("DATABASE_URL"),
         embeds_redis=not _setting("REDIS_URL"),
+        secret_is_setting=bool(_setting("SECRET_KEY")),
         service=_setting("SERVICE"),
     )
 

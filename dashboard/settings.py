@@ -36,8 +36,8 @@ if _PUBLIC.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_SSL_HOST = _PUBLIC.netloc
-    # Health checks and the commands on the server itself do not pass through the proxy.
-    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^api/"]
+    # Monitors and the commands on the server itself do not pass through the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$", r"^api/"]
     SECURE_HSTS_SECONDS = 30 * 86400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 

@@ -65,8 +65,8 @@ class Session(SessionAuth):
 AUTH = [BearerToken(), Session()]
 
 
-def _signed_in(view: Any) -> Any:
-    """The API's docs and schema need the same authentication as its routes."""
+def signed_in(view: Any) -> Any:
+    """Give a view that is no route of the API, such as its docs, the same authentication."""
 
     def guarded(request: HttpRequest, **kwargs: Any) -> Any:
         if not any(authenticate(request) for authenticate in AUTH):
@@ -102,7 +102,7 @@ api = Api(
     urls_namespace="api",
     auth=AUTH,
     renderer=StrictJSON(),
-    docs_decorator=_signed_in,
+    docs_decorator=signed_in,
 )
 for _area in _AREAS:
     api.add_router("", f"dashboard.api.{_area}.router")

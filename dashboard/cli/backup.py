@@ -28,9 +28,7 @@ def backup(file: Path) -> None:
       tailboard backup tailboard.backup
       tailboard backup "/backups/tailboard-$(date +%F).backup"
     """
-    found = environment.read()
-    if found.embeds_postgres and not found.folder.postgres.exists():
-        raise TailboardError(f"There is no Tailboard data in {found.data}: check TAILBOARD_DATA.")
+    bootstrap.require_data()
     if file.exists() and not file.is_file():
         raise TailboardError(f"{file} is not a regular file, and a backup would replace it.")
     with bootstrap.servers():

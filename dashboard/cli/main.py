@@ -15,6 +15,7 @@ _COMMANDS = {
     "token": "users:token",
     "backup": "backup:backup",
     "restore": "backup:restore",
+    "rotate-key": "keys:rotate_key",
     "service": "server:service",
     "manage": "server:manage",
     "host": "hosts:host",

@@ -1,6 +1,8 @@
 """`tailboard up`, `service` and `manage`: run all of Tailboard, one part, or a Django command."""
 
 import os
+import pwd
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 import click
 
 from dashboard import environment
+from dashboard.local import systemd
 from dashboard.local.bootstrap import servers
 
 _WITHOUT_DATABASE = {"check", "makemigrations", "collectstatic", "help", "--help", "version"}
@@ -40,7 +43,13 @@ _bind_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="A folder on this computer with a run or many, to be watched. Repeat it for more.",
 )
-def up(port: int, bind: str, logdirs: tuple[Path, ...] = ()) -> None:
+@click.option(
+    "--print-systemd-unit",
+    "prints_unit",
+    is_flag=True,
+    help="Start nothing, and print a systemd unit that keeps this same command running.",
+)
+def up(port: int, bind: str, logdirs: tuple[Path, ...] = (), prints_unit: bool = False) -> None:
     """Start Tailboard, and run it until Ctrl-C.
 
     This runs the web server, the workers and, unless you have set external ones, Postgres and
@@ -54,7 +63,12 @@ def up(port: int, bind: str, logdirs: tuple[Path, ...] = ()) -> None:
       tailboard up
       tailboard up --logdir runs
       TAILBOARD_DATA=/srv/tailboard tailboard up --port 9000
+      tailboard up --print-systemd-unit | sudo tee /etc/systemd/system/tailboard.service
     """
+    folders = [Path(os.path.normpath(folder.expanduser().absolute())) for folder in logdirs]
+    if prints_unit:
+        _print_unit(port, bind, folders)
+        return
     from dashboard.local.instance import started, until_stopped
 
     click.echo(f"Starting Tailboard, with its data in {environment.read().data}", err=True)
@@ -62,9 +76,29 @@ def up(port: int, bind: str, logdirs: tuple[Path, ...] = ()) -> None:
         greeting = f"Tailboard is running at {environment.read().public_url}"
         if instance.sign_in_link:
             greeting += f"\nSign in with this one-time link: {instance.sign_in_link}"
-        greeting += "".join(f"\n{_watch(folder)}" for folder in logdirs)
+        greeting += "".join(f"\n{_watch(folder)}" for folder in folders)
         instance.open(greet=lambda: click.echo(greeting))
         instance.supervise()
+
+
+def _print_unit(port: int, bind: str, folders: list[Path]) -> None:
+    found = environment.read()
+    found.check()
+    command = [str(Path(sys.argv[0]).absolute()), "up", "--port", str(port), "--bind", bind]
+    command += [word for folder in folders for word in ("--logdir", str(folder))]
+    variables = os.environ | {"TAILBOARD_DATA": str(found.data)}
+    click.echo(systemd.unit(command, pwd.getpwuid(os.getuid()).pw_name, variables), nl=False)
+    if private := systemd.private_settings(variables):
+        click.echo(
+            f"Note: every user can read a unit, so it leaves out {', '.join(private)}. Put these "
+            f"settings in {systemd.SETTINGS_FILE}, with mode 0600.",
+            err=True,
+        )
+    click.echo(
+        "Save this as /etc/systemd/system/tailboard.service, stop any `tailboard up` that is "
+        "running, and run `sudo systemctl enable --now tailboard`.",
+        err=True,
+    )
 
 
 def _watch(folder: Path) -> str:
@@ -72,7 +106,6 @@ def _watch(folder: Path) -> str:
     from dashboard.local import logdir
     from dashboard.system import schema
 
-    folder = Path(os.path.normpath(folder.expanduser().absolute()))
     with schema.connected():
         page, warnings = logdir.watch(folder)
     for warning in warnings:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from dashboard import environment
 from dashboard.data_folder import DataFolder, naming_system_errors, write_private
+from runs.errors import TailboardError
 from tailboard.local_instance import is_locked, read_text
 
 _START_SECONDS = 120
@@ -29,6 +30,12 @@ def prepare_owner_access(folder: DataFolder) -> str:
     if not kept or tokens.user_for(kept) != owner:
         write_private(folder.owner_token, tokens.create(owner, "Commands on the server"))
     return "" if owner.has_password else links.sign_in_link(owner)
+
+
+def require_data() -> None:
+    found = environment.read()
+    if found.embeds_postgres and not found.folder.postgres.exists():
+        raise TailboardError(f"There is no Tailboard data in {found.data}: check TAILBOARD_DATA.")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dashboard import data_folder, environment
 from dashboard.data_folder import DataFolder, ensure_secret
-from dashboard.local import postgres, reaper, redis
+from dashboard.local import key_rotation, postgres, reaper, redis
 from dashboard.local.supervisor import Children
 from runs.errors import TailboardError
 
@@ -20,6 +20,7 @@ def prepare_folder() -> None:
     folder = found.folder
     folder.create()
     if not found.embeds_postgres:
+        key_rotation.finish()
         return
     if not found.secret and folder.postgres.exists():
         raise TailboardError(
@@ -47,6 +48,7 @@ def running(*, throwaway: Path | None = None) -> Iterator[Children]:
                     children.start(postgres.program(folder, durable=throwaway is None))
                 for server in children.started:
                     server.wait_until_ready()
+                key_rotation.finish()
                 yield children
         finally:
             for emptied in sockets:

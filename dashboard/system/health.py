@@ -3,15 +3,18 @@
 import shutil
 
 from django.conf import settings
-from django.db import Error, connection
+from django.db import Error
 from redis import RedisError
 
+from dashboard.models import Installation
 from dashboard.system import errors, heartbeats
+from runs import crypto
 
 # Postgres needs room for a few 16 MiB log segments at a time.
 _FULL_BYTES = 64 * 2**20
 _LOW_BYTES = 512 * 2**20
 
+_KEY_ROTATED = "The secret key was rotated: restart this service with the new key."
 _RESTART = "If this lasts, restart Tailboard."
 # By service, what the user reads while it is not running.
 _WHEN_STOPPED = {
@@ -98,8 +101,7 @@ def _capacity_warnings(workers: list[heartbeats.Heartbeat]) -> list[str]:
 
 def _database_faults() -> list[str]:
     try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
+        is_rotated = Installation.objects.exclude(fingerprint=crypto.fingerprint()).exists()
     except Error:
         return [errors.POSTGRES_DOWN]
-    return []
+    return [_KEY_ROTATED] if is_rotated else []

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 from redis import RedisError
 
@@ -83,7 +83,7 @@ def report(*, with_errors: bool) -> Report:
         queues=queues,
         unfollowed_hosts=sorted(host.name for host in leases.unfollowed()),
         slowest_hosts=_slowest_hosts(),
-        logs_behind=_logs_behind(),
+        logs_behind=_furthest_logs(),
         errors=latest,
     )
 
@@ -98,23 +98,26 @@ def _slowest_hosts() -> list[HostLag]:
     now = timezone.now()
     followed = Host.objects.filter(connection=Connection.CONNECTED, runs__archived=False).distinct()
     lags = [
-        HostLag(
-            host.name,
-            host.polled_at,
-            max((now - host.polled_at).total_seconds() - host.interval_seconds, 0),
-            host.follower,
-        )
+        HostLag(host.name, host.polled_at, late_seconds(host, now), host.follower)
         for host in followed
         if host.polled_at
     ]
     return sorted(lags, key=lambda lag: -lag.late_seconds)[:_LISTED]
 
 
-def _logs_behind() -> list[LogLag]:
-    behind = (
+def late_seconds(host: Host, now: datetime) -> float:
+    return max((now - (host.polled_at or now)).total_seconds() - host.interval_seconds, 0)
+
+
+def logs_behind() -> QuerySet[Any]:
+    """The logs that have bytes still to read, with their number as `behind`."""
+    return (
         Log.objects.filter(caught_up=False, closed=False, error="", run__archived=False)
         .annotate(behind=F("size_bytes") - F("read_bytes"))
         .filter(behind__gt=0)
-        .order_by("-behind")
     )
+
+
+def _furthest_logs() -> list[LogLag]:
+    behind = logs_behind().order_by("-behind")
     return [LogLag(*row) for row in behind.values_list("run__name", "path", "behind")[:_LISTED]]

@@ -9,11 +9,13 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from dashboard import environment
 from dashboard.data_folder import FORMAT_VERSION, check_format
 from dashboard.environment import OLDEST_POSTGRES_MAJOR
 from dashboard.models import Installation
 from runs import crypto
 from runs.errors import TailboardError
+from tailboard.local_instance import read_text
 
 # Not the key of release 0.1.0, whose lock may still sit on one of PgBouncer's connections.
 _UPGRADE_LOCK = int.from_bytes(b"upgrades")
@@ -46,6 +48,12 @@ def disconnect() -> None:
     connection.close_pool()  # type: ignore[attr-defined]
 
 
+def use_one_connection() -> None:
+    """From now on, this process has no pool."""
+    disconnect()
+    connection.settings_dict["OPTIONS"].pop("pool", None)
+
+
 def is_empty() -> bool:
     return not connection.introspection.table_names()
 
@@ -72,10 +80,7 @@ def check() -> int:
     if Installation._meta.db_table in tables and (stamp := Installation.objects.first()):
         check_format(str(stamp.format_version), "The database")
         if stamp.fingerprint != crypto.fingerprint():
-            raise TailboardError(
-                "The secret key is not the one that this database was written with: "
-                "set TAILBOARD_SECRET_KEY to the original."
-            )
+            raise _wrong_key(stamp)
     executor = MigrationExecutor(connection)
     if unknown := sorted(executor.loader.applied_migrations - executor.loader.graph.nodes.keys()):
         raise TailboardError(
@@ -83,6 +88,18 @@ def check() -> int:
             "another program: upgrade Tailboard, or give it a database of its own."
         )
     return len(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def _wrong_key(stamp: Installation) -> TailboardError:
+    saved = environment.read().folder.new_secret
+    if stamp.fingerprint == crypto.fingerprint(read_text(saved)):
+        return TailboardError(
+            f"The secret key was rotated: set TAILBOARD_SECRET_KEY to the new key in {saved}."
+        )
+    return TailboardError(
+        "The secret key is not the one that this database was written with: "
+        "set TAILBOARD_SECRET_KEY to that key, or to the one that `tailboard rotate-key` printed."
+    )
 
 
 @contextmanager
