@@ -45,16 +45,20 @@ class CloneWatcher:
 
     def load(self, host: Host) -> None:
         self._host = host
+        self._has_runs = host.runs.filter(archived=False).exists()
         # A run may watch other configs now.
         self._compared.clear()
 
     def check(self, files: Files) -> float | None:
+        if not self._has_runs:
+            return None
         self._record_new_trainers(files)
         if time.monotonic() >= self._due_at:
             self._busy_seconds = 0
             self._sync_repos(files)
             self._check_code(files)
-            self._compare_with_repos()
+            if self._trees:
+                self._compare_with_repos()
             rest_seconds = min(self._busy_seconds * _REST_PER_BUSY_SECOND, _LONGEST_REST_SECONDS)
             self._due_at = time.monotonic() + max(CHECK_SECONDS, rest_seconds)
         return min(_NEW_TRAINER_SECONDS, max(self._due_at - time.monotonic(), 0))

@@ -8,6 +8,7 @@ IDLE_AFTER_SECONDS = 300
 _IDLE_INTERVAL_SECONDS = 3
 _FINISHED_AFTER_SECONDS = 20
 _FINISHED_INTERVAL_SECONDS = 15
+_REST_PER_CPU_SECOND = 25
 _SIGN_IN_CAUSES = (Cause.REFUSED_KEY, Cause.LOCKED_KEY, Cause.DECLINED_KEY, Cause.SECOND_FACTOR)
 
 
@@ -27,6 +28,14 @@ def rest_seconds(interval_seconds: float, busy_seconds: float, *, scatter: bool)
     """
     shift_seconds = random.uniform(-0.5, 0.5) if scatter else 0
     return max(interval_seconds - busy_seconds + shift_seconds, 0.1)
+
+
+def affordable_seconds(cpu_seconds: float, hosts: int) -> float:
+    """The rest after a check, so that the same check on all of a worker's hosts takes 4% of a core.
+
+    Cheap checks stay frequent however many hosts there are, and costly ones leave time for polls.
+    """
+    return cpu_seconds * max(hosts, 1) * _REST_PER_CPU_SECOND
 
 
 def backoff_seconds(failures: int, cause: Cause | None) -> float:

@@ -44,8 +44,6 @@ _RENEW = """
 
 logger = logging.getLogger(__name__)
 
-_UNCROWDED_HOSTS = 10
-_MOST_SLOWDOWN = 4
 _RENEW_SECONDS = 1
 # Far longer than any deadline. A follower this late is stuck, and another should take over.
 STUCK_SECONDS = 300
@@ -68,6 +66,8 @@ class Lease:
         self.revision = -1
         self.lost = False
         self.changed = threading.Event()
+        # The host's own watchers wait on this, which is notified at each new revision.
+        self.revised = threading.Condition()
         # Set when this worker has more than its share, and another should have the host.
         self.is_surplus = False
 
@@ -120,9 +120,9 @@ class LeaseRenewer:
                 self._leases.discard(lease)
 
     @property
-    def slowdown(self) -> float:
-        """How many times longer the hosts' own watchers rest, so that they leave time for polls."""
-        return min(max(len(self._leases) / _UNCROWDED_HOSTS, 1), _MOST_SLOWDOWN)
+    def hosts(self) -> int:
+        """How many hosts this process follows."""
+        return len(self._leases)
 
     def stop(self) -> None:
         """Tell every follower in this process to end. Safe in a signal handler."""
@@ -201,6 +201,8 @@ def renew(leases: Sequence[Lease]) -> None:
             lease.lost = revision is None
             lease.revision = lease.revision if revision is None else revision
             lease.changed.set()
+            with lease.revised:
+                lease.revised.notify_all()
 
 
 renewer = LeaseRenewer()

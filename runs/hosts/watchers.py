@@ -29,8 +29,9 @@ from runs.remote.files import Contents, FileError, Files, HostError, Read
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5
-_TICK_SECONDS = 1
-_LONGEST_SLOWED_SECONDS = 60
+_LEAST_REST_SECONDS = 1
+# A trainer's ending must still be noticed soon on a worker with many hosts.
+_LONGEST_FORCED_REST_SECONDS = 8
 
 _DISK_FULL = (
     "The disk that holds Tailboard's data is full, so nothing new of this run can be stored. "
@@ -198,16 +199,31 @@ class HostChecks:
         self._watcher: HostWatcher | None = None
         self._revision: int | None = None
         self._logged: type[Exception] | None = None
+        self._stopped = threading.Event()
 
-    def run(self, stopped: threading.Event) -> None:
-        revision, due_at = self._lease.revision, 0.0
+    def run(self) -> None:
         with suppress(LeaseLost):
-            while not stopped.wait(_TICK_SECONDS * renewer.slowdown):
-                if revision != self._lease.revision or time.monotonic() >= due_at:
-                    revision = self._lease.revision
-                    rest_seconds = self._guarded_check()
-                    slowed_seconds = min(rest_seconds * renewer.slowdown, _LONGEST_SLOWED_SECONDS)
-                    due_at = time.monotonic() + max(rest_seconds, slowed_seconds)
+            self._stopped.wait(_LEAST_REST_SECONDS)
+            while not self._stopped.is_set():
+                revision, cpu_before = self._lease.revision, time.thread_time()
+                rest_seconds = self._guarded_check()
+                self._rest(rest_seconds, time.thread_time() - cpu_before, revision)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        with self._lease.revised:
+            self._lease.revised.notify_all()
+
+    def _rest(self, asked_seconds: float, cpu_seconds: float, revision: int) -> None:
+        """A change to the host or its runs ends the rest early, but not the part that is forced."""
+        affordable = backoff.affordable_seconds(cpu_seconds, renewer.hosts)
+        forced_seconds = min(max(affordable, _LEAST_REST_SECONDS), _LONGEST_FORCED_REST_SECONDS)
+        self._stopped.wait(forced_seconds)
+        with self._lease.revised:
+            self._lease.revised.wait_for(
+                lambda: self._stopped.is_set() or self._lease.revision != revision,
+                min(asked_seconds - forced_seconds, threading.TIMEOUT_MAX),
+            )
 
     def check(self) -> float:
         """Check once, and return the seconds until the next check."""
@@ -230,7 +246,7 @@ class HostChecks:
             raise
         except HostError:
             # The follower reports it and reconnects. Until then, a try costs no sign-in.
-            return _TICK_SECONDS * 2
+            return _LEAST_REST_SECONDS * 2
         except Exception as error:
             # The follower also reports that Postgres is away.
             is_away = isinstance(error, db.OperationalError | db.InterfaceError)
@@ -245,10 +261,10 @@ class HostChecks:
 
 @contextmanager
 def running(checks: Sequence[HostChecks]) -> Iterator[None]:
-    stopped = threading.Event()
     for each in checks:
-        threading.Thread(target=each.run, args=[stopped], name="watcher", daemon=True).start()
+        threading.Thread(target=each.run, name="watcher", daemon=True).start()
     try:
         yield
     finally:
-        stopped.set()
+        for each in checks:
+            each.stop()

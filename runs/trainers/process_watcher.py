@@ -11,6 +11,7 @@ from runs.discovery.cgroups import Cgroup
 from runs.discovery.families import Family
 from runs.discovery.procfs import Process, ProcessTable
 from runs.errors import TailboardError
+from runs.hosts import backoff
 from runs.hosts.leases import renewer
 from runs.hosts.models import Host
 from runs.hosts.watchers import Fence
@@ -28,19 +29,13 @@ _SLOWEST_CHECK_SECONDS = 15
 # A search reads the process table. It comes sooner for a while after a run or trainer changes.
 _SEARCH_SECONDS = 10
 _EAGER_SECONDS = 20
-# On a login node with thousands of processes, searches must not take up the worker's time.
-_REST_PER_BUSY_SECOND = 30
+# With thousands of processes or many hosts, searches come less often, down to this.
 _SLOWEST_SEARCH_SECONDS = 60
-# Other hosts wait this long for a search that has not ended yet.
-_TURN_SECONDS = 5
 _OOM_COUNT_SECONDS = 6
 _NEXT_RUN_AFTER = timedelta(seconds=10)
 
 
 class ProcessWatcher:
-    # Shared by all the hosts of this worker.
-    _next_turn_at = 0.0
-
     def __init__(self, fence: Fence) -> None:
         self._tracker = Tracker(fence)
         self._table = ProcessTable()
@@ -66,25 +61,15 @@ class ProcessWatcher:
         if not (runs or self._living):
             return None
         self._notice_endings(files)
-        if (started := time.monotonic()) >= self._search_at and self._take_turn(started):
-            busy_before = time.thread_time()
+        if (started := time.monotonic()) >= self._search_at:
+            cpu_before = time.thread_time()
             self._search(files, runs)
             is_eager = started < self._eager_until and self._has_unlinked(runs)
             least_seconds = self._check_seconds if is_eager else _SEARCH_SECONDS
-            rest_seconds = (time.thread_time() - busy_before) * _REST_PER_BUSY_SECOND
-            ProcessWatcher._next_turn_at = started + rest_seconds
-            rest_seconds = max(least_seconds, rest_seconds) * renewer.slowdown
-            self._search_at = started + min(rest_seconds, _SLOWEST_SEARCH_SECONDS)
+            affordable = backoff.affordable_seconds(time.thread_time() - cpu_before, renewer.hosts)
+            self._search_at = started + min(max(least_seconds, affordable), _SLOWEST_SEARCH_SECONDS)
         self._count_oom_kills(files)
         return self._check_seconds
-
-    @classmethod
-    def _take_turn(cls, now: float) -> bool:
-        """A crowded worker's hosts share one rest, or their searches would make polls late."""
-        if renewer.slowdown > 1 and now < cls._next_turn_at:
-            return False
-        cls._next_turn_at = now + _TURN_SECONDS
-        return True
 
     def _hurry(self) -> None:
         self._search_at, self._eager_until = 0.0, time.monotonic() + _EAGER_SECONDS

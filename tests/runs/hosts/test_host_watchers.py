@@ -39,7 +39,7 @@ class Slow(Recorder):
 @pytest.fixture
 def events(transactional_db, monkeypatch):
     monkeypatch.setattr(Recorder, "events", [])
-    monkeypatch.setattr(watchers, "_TICK_SECONDS", 0.02)
+    monkeypatch.setattr(watchers, "_LEAST_REST_SECONDS", 0.02)
     monkeypatch.setattr(watchers, "RETRY_SECONDS", 0)
     yield Recorder.events
     until(lambda: all(thread.name != "watcher" for thread in threading.enumerate()))
@@ -59,6 +59,21 @@ def test_a_watcher_stays_and_is_loaded_again_only_after_a_change(events, setting
         *["made", "loaded every 1 s", "checked", "checked"],
         *["loaded every 5 s", "checked"],
     ]
+
+
+def test_a_resting_watcher_is_woken_by_a_change(events, settings):
+    settings.HOST_WATCHERS = [f"{__name__}.Recorder"]
+    host = Host.objects.local()
+    with closing(Poller(host)) as poller:
+        poller.poll()
+        with watchers.running(poller.host_checks):
+            until(lambda: "checked" in events)
+            Host.objects.update(interval_seconds=5)
+            follower.refresh_host(host.pk)
+            poller.poll()
+            until(lambda: events.count("checked") == 2)
+
+    assert events[-2:] == ["loaded every 5 s", "checked"]
 
 
 def test_a_watcher_that_fails_is_replaced(events, settings):
