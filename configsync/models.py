@@ -310,7 +310,7 @@ class CachedValues(models.Model):
     run = models.OneToOneField("runs.Run", models.CASCADE, primary_key=True, related_name="+")
     # A digest of all that the values were worked out from. They are used only while it matches.
     basis = models.CharField(max_length=64)
-    # Secrets are masked, but a key can be declared secret later.
+    # A `RunConfig`, as JSON.
     sealed = models.BinaryField()
 
 

@@ -18,7 +18,7 @@ from runs.trainers.models import Trainer
 from runs.trainers.queries import latest_by_run
 
 # Raise this when `values_in_effect` changes its results, so that the stored ones are not used.
-_VERSION = 1
+_VERSION = 2
 
 # Encrypted data begins with a random number, which tells any two versions of it apart.
 _STORED = """

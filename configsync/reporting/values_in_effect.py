@@ -34,9 +34,9 @@ _PROBLEMS: dict[str, str] = {
 _NOT_TAKEN_UP = (EvidenceStatus.AWAITING_RESTART, EvidenceStatus.CONTRADICTED)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False)
 class RunConfig:
-    """It holds only what JSON can, and no secret."""
+    """It holds only what JSON can. Secrets are masked except in `meanings`, so never show those."""
 
     # By key: the typed value, its spelling, and a text that is equal for equal values.
     values: dict[str, Any] = field(default_factory=dict)
@@ -63,7 +63,7 @@ class RunConfig:
         self.texts[key], self.meanings[key] = setting.shown, sanitize(setting.value.meaning)
         self.values[key] = _for_json(setting.value.data)
         if setting.secret:
-            self.values[key], self.meanings[key] = MASK, crypto.digest(self.meanings[key].encode())
+            self.values[key] = MASK
             self.secret_keys.append(key)
         if setting.ignored:
             self.ignored_keys.append(key)

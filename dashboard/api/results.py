@@ -117,7 +117,7 @@ def _row(row: Row, columns: Sequence[tuple[str, Column]]) -> dict[str, Any]:
         "host": run.host.name,
         "tags": run.tags,
         "activity": row.status.shown_activity,
-        "step": row.step,
+        "step": row.results.step,
         "values": values,
         "non_finite": {
             name: kind_of(value)

@@ -9,7 +9,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -19,6 +18,7 @@ from runs.series import catalog
 from runs.series.charts import query
 from runs.series.charts.query import ChartRange
 from runs.series.models import Head
+from runs.series.rows import whole
 from runs.series.storage import sql, stats
 from runs.series.storage.codec import unpack_records
 from runs.series.storage.columns import Floats
@@ -32,6 +32,8 @@ from runs.series.storage.reader import (
 )
 from runs.series.summary import current_step
 
+# The columns of `RunResults.figures`.
+_LAST, _MIN, _MAX, _LAST_STEP = range(4)
 _CACHED_METRICS = 400_000
 _FIELDS = (*READER_FIELDS, "figures", "health", "resumes", "x", "last_x", "restart_row")
 _VERSIONS = """
@@ -41,37 +43,34 @@ _VERSIONS = """
     WHERE run_id = ANY(%s::bigint[]) AND head.rows > 0 GROUP BY run_id"""
 
 
-class Result(NamedTuple):
-    """`last` may be NaN or infinite. `min` and `max` are of the finite values, or else NaN."""
-
-    last: float
-    min: float
-    max: float
-    last_step: float
-
-
 @dataclass(slots=True)
 class RunResults:
     run_id: int = 0
     version: str = ""
     step: float | None = None
-    # By metric, its row in `figures`, which holds the fields of `Result`.
+    # By metric, its row in `figures`.
     places: dict[str, int] = field(default_factory=dict)
     figures: Floats = field(default_factory=lambda: np.empty((0, 4)))
     # The metrics whose figures may still include points that a resume superseded.
     unchecked: set[str] = field(default_factory=set)
 
     def last(self, metric: str) -> float | None:
+        """It may be NaN or infinite."""
         place = self.places.get(metric)
-        return None if place is None else self.figures.item(place, 0)
+        return None if place is None else self.figures.item(place, _LAST)
 
-    def get(self, metric: str) -> Result | None:
+    def last_step(self, metric: str) -> float | None:
+        place = self.places.get(metric)
+        return None if place is None else whole(self.figures.item(place, _LAST_STEP))
+
+    def extreme(self, metric: str, *, highest: bool) -> float | None:
+        """Of the finite values. It is NaN if there are none."""
         if (place := self.places.get(metric)) is None:
             return None
         if metric in self.unchecked:
-            self.figures[place, 1:3] = _main_line_extremes(self.run_id, metric)
+            self.figures[place, [_MIN, _MAX]] = _main_line_extremes(self.run_id, metric)
             self.unchecked.discard(metric)
-        return Result(*self.figures[place].tolist())
+        return self.figures.item(place, _MAX if highest else _MIN)
 
 
 _cache: LRUCache[int, RunResults] = LRUCache(_CACHED_METRICS, lambda each: len(each.places) + 1)
@@ -111,7 +110,7 @@ def _results(run_id: int, version: str, heads: list[Head]) -> RunResults:
     return RunResults(
         run_id,
         version,
-        step=current_step(first.head) if first else None,
+        step=whole(current_step(first.head)) if first else None,
         places={name: place for place, name in enumerate(sources)},
         figures=np.array([of_reader[each.reader][each.column] for each in sources.values()]),
         unchecked={name for name, each in sources.items() if each.reader.head.resumes},
@@ -119,7 +118,7 @@ def _results(run_id: int, version: str, heads: list[Head]) -> RunResults:
 
 
 def _figures(reader: SeriesReader) -> Floats:
-    """By column, the fields of `Result`."""
+    """A row of `RunResults.figures` for each of the log's columns."""
     figures = catalog.figures_of(reader)
     health = unpack_records(reader.head.health, stats.HEALTH)
     is_bad, has_finite = health["is_non_finite"], figures["count"] > 0

@@ -14,13 +14,12 @@ from configsync.reporting.values_in_effect import RunConfig
 from dashboard.queries import run_status
 from dashboard.queries.run_status import RunStatus
 from dashboard.queries.selection import Selection
-from dashboard.queries.table import filters, goals
+from dashboard.queries.table import filters, main_metrics
 from dashboard.queries.table.columns import CONFIG, Column, Names
 from runs.errors import TailboardError
 from runs.models import Run
 from runs.series import results
 from runs.series.results import RunResults
-from runs.series.rows import whole
 
 _Item = TypeVar("_Item")
 
@@ -35,10 +34,6 @@ class Row:
     def run(self) -> Run:
         return self.status.run
 
-    @property
-    def step(self) -> float | None:
-        return None if self.results.step is None else whole(self.results.step)
-
     def value(self, column: Column) -> Any:
         """None where the run has none. A metric's value may be NaN or infinite."""
         if column.kind == CONFIG:
@@ -46,8 +41,7 @@ class Row:
         if column.kind == "last":
             return self.results.last(column.subject)
         if column.kind:
-            result = self.results.get(column.subject)
-            return result and getattr(result, column.kind)
+            return self.results.extreme(column.subject, highest=column.kind == "max")
         return _FACTS[column.subject](self)
 
     def knows(self, column: Column) -> bool:
@@ -59,7 +53,7 @@ class Row:
 _FACTS: dict[str, Callable[[Row], Any]] = {
     "name": lambda row: row.run.name,
     "activity": lambda row: row.status.shown_activity,
-    "step": lambda row: row.step,
+    "step": lambda row: row.results.step,
     "host": lambda row: row.run.host.name,
     "created": lambda row: row.run.created_at.isoformat(timespec="milliseconds"),
 }
@@ -83,7 +77,7 @@ class Table:
     @cached_property
     def leading_metrics(self) -> list[str]:
         chosen = [row.run.main_metric for row in self.unfiltered]
-        return goals.leading_metrics(self.names.metrics, chosen)
+        return main_metrics.leading_metrics(self.names.metrics, chosen)
 
     def columns(self, patterns: Sequence[str]) -> list[Column]:
         """By default, the config keys that differ and the main metric."""

@@ -2,7 +2,6 @@
 
 import math
 import re
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import methodcaller
@@ -11,7 +10,6 @@ from typing import Any
 from dashboard.queries.table.columns import CONFIG, Column
 from dashboard.queries.table.rows import Row, Table, in_order
 from runs.layouts.naming import BOOKKEEPING_KEY
-from runs.series.rows import whole
 from runs.trainers.models import State
 
 # In place of keys: all those that differ, but for the seed.
@@ -37,8 +35,11 @@ class Spread:
     @classmethod
     def of(cls, values: Sequence[float]) -> "Spread":
         finite = [value for value in values if math.isfinite(value)]
-        mean = statistics.mean(finite) if finite else None
-        stdev = None
+        mean = stdev = None
+        if finite:
+            # Clipping undoes rounding, so that the mean of equal values is that value.
+            total = math.fsum(value / len(finite) for value in finite)
+            mean = min(max(total, min(finite)), max(finite))
         if mean is not None and len(finite) > 1:
             stdev = math.hypot(*(value - mean for value in finite)) / math.sqrt(len(finite) - 1)
         lost = len(values) - len(finite)
@@ -73,9 +74,13 @@ class RunSet:
         values = (row.value(column) for row in self.rows)
         return Spread.of([value for value in values if value is not None])
 
+    def has_failure(self, column: Column) -> bool:
+        """Whether a run crashed, or its metric is now NaN or infinite."""
+        return bool(self.crashed or self.spread(Column("last", column.subject)).non_finite)
+
     def last_steps(self, metric: str) -> tuple[float, float] | None:
         """The lowest and the highest step at which one of the runs last logged the metric."""
-        steps = [whole(r.last_step) for row in self.rows if (r := row.results.get(metric))]
+        steps = [step for row in self.rows if (step := row.results.last_step(metric)) is not None]
         return (min(steps), max(steps)) if steps else None
 
     def value(self, column: Column) -> Any:
