@@ -14,12 +14,13 @@ from django.db import connections, transaction
 
 from runs.remote.files import Files
 from runs.remote.local import LocalFiles
+from runs.remote.shell.files import ShellFiles
 from runs.remote.ssh import SshFiles
 
 _PACKAGES = ("configsync", "dashboard", "runs")
 # Python's audit events cover every socket that it opens, and SMTP and HTTP on one that is open.
 _EVENTS = {"socket.connect", "smtplib.send", "http.client.send"}
-_PROGRAMS = {"git", "ssh"}
+_PROGRAMS = {"git", "ssh", "kubectl", "docker"}
 
 
 def install(report):
@@ -30,7 +31,7 @@ def install(report):
     # It sends from threads of its own, which have no transaction.
     Apprise.notify = _checked(check, Apprise.notify)
     # Most tests use the local disk in the place of an SSH host, so its calls count too.
-    for kind in (SshFiles, LocalFiles):
+    for kind in (SshFiles, ShellFiles, LocalFiles):
         for name in vars(kind).keys() & vars(Files).keys():
             if not name.startswith("_") and name != "close":
                 setattr(kind, name, _checked(check, getattr(kind, name)))

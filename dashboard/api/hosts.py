@@ -106,7 +106,7 @@ def list_hosts(request: HttpRequest) -> QuerySet[Host]:
 @router.post("/hosts", response={200: AddedOut, 201: AddedOut})
 @role_required(Role.ADMIN)
 def add_host(request: HttpRequest, body: HostIn) -> Status:
-    """Add a host, or give an existing one a new ssh command in `line`.
+    """Add a host, or give an existing one a new `line`: an ssh, kubectl or docker command.
 
     A host key that is seen for the first time is remembered. If the key has changed, the answer is
     409, unless `trust` is the new key's fingerprint.

@@ -9,6 +9,7 @@ import click
 
 from dashboard.cli.wording import state_label
 from runs.errors import TailboardError
+from runs.remote import containers
 from runs.remote.line import SshLine, parse
 from tailboard.client import Client, host_path
 
@@ -63,6 +64,9 @@ def add(
     an alias from ~/.ssh/config. Tailboard reads the address, port and key from it. If NAME exists,
     that host keeps its runs and uses LINE from now on.
 
+    For a container, LINE is a `kubectl exec` or `docker exec` command. In place of a pod's name,
+    -l names a label, so that Tailboard follows the pod's replacement.
+
     Tailboard remembers the host's key, and refuses to connect if it changes. In a terminal, you are
     asked to confirm a key that is not in known_hosts. In a script, a new host's key is accepted and
     printed, and a changed key needs --trust.
@@ -72,6 +76,8 @@ def add(
       tailboard host add pod 'ssh root@203.0.113.7 -p 2222 -i ~/.ssh/id_ed25519'
       tailboard host add pod 'ssh root@203.0.113.7 -p 4100' --trust SHA256:uNiV…
       tailboard host add cluster my-alias --interval 10
+      tailboard host add job 'kubectl exec -n research -l app=trainer'
+      tailboard host add box 'docker exec trainer'
     """
     body = {"name": name, "line": _with_absolute_paths(line), "system_ssh": system_ssh}
     client = Client()
@@ -212,9 +218,9 @@ def key() -> None:
 def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ssh: bool) -> None:
     """Test a connection, and say how to fix it.
 
-    Give a host's name, or an ssh command in quotes for a host that you have not added. With
-    neither, every host that is not paused is tested. Without --read and --write, the files of the
-    host's runs are tested. Nothing is written.
+    Give a host's name, or an ssh, kubectl or docker command in quotes for a host that you have not
+    added. With neither, every host that is not paused is tested. Without --read and --write, the
+    files of the host's runs are tested. Nothing is written.
 
     Exits with 1 if a step fails.
 
@@ -251,6 +257,8 @@ def _passphrase() -> str:
 
 def _with_absolute_paths(text: str) -> str:
     """The line with its relative paths made absolute, since the server runs in another folder."""
+    if containers.program_of(text):
+        return text
     line = parse(text)
     options = tuple(
         (name, str(Path(value).absolute()))

@@ -17,6 +17,7 @@ from runs.hosts.models import Host
 from runs.remote.faults import REMEDIES, Cause, ConnectError, quoted
 from runs.remote.files import FileError, FileMissing, Files, HostError, SpecialFile
 from runs.remote.read_only import ReadOnlyCommand
+from runs.remote.shell.files import ShellFiles
 from runs.remote.ssh import SshFiles
 from runs.text import counted
 
@@ -28,6 +29,11 @@ _STEPS = {
     "Host key": (Cause.NEW_KEY,),
     "Sign-in": (Cause.REFUSED_KEY, Cause.LOCKED_KEY, Cause.DECLINED_KEY, Cause.SECOND_FACTOR),
     "SFTP": (Cause.NO_SFTP, Cause.TERMINAL_ONLY, Cause.NOISY_SHELL),
+}
+# These need no SSH connection, or come with no SFTP, so they are reported alone.
+_OTHER_STEPS = {
+    **dict.fromkeys((Cause.NO_CLIENT, Cause.NO_CONTAINER, Cause.SEVERAL_PODS), "Container"),
+    **dict.fromkeys((Cause.BUSY_TERMINAL, Cause.NO_TOOLS), "Shell"),
 }
 
 
@@ -61,8 +67,7 @@ def of_host(
     checks = []
     try:
         with closing(open_files(host)) as files:
-            if not host.is_local:
-                checks += _passed(host, list(_STEPS))
+            checks += _of_transport(host, files)
             checks += of_session(files)
             checks += _of_paths(files, read, write, awaited)
             checks += _of_slurm(host, files)
@@ -111,10 +116,24 @@ def of_session(files: Files) -> list[Check]:
 
 def of_failure(error: ConnectError, host: Host | None = None) -> list[Check]:
     """The steps that came before the error, and then the error."""
+    if step := _OTHER_STEPS.get(error.cause):
+        return [Check(step, Result.FAILED, str(error), error.cause)]
     steps = list(_STEPS)
     at = next(index for index, step in enumerate(steps) if error.cause in _STEPS[step])
     failed = Check(steps[at], Result.FAILED, str(error), error.cause)
     return [*_passed(host or Host(), steps[:at]), failed]
+
+
+def _of_transport(host: Host, files: Files) -> list[Check]:
+    if host.is_local:
+        return []
+    if host.is_container:
+        return [Check("Container", text=host.container_name)]
+    if not isinstance(files, ShellFiles):
+        return _passed(host, list(_STEPS))
+    offer = "only a terminal" if files.has_terminal else "no SFTP"
+    text = f"The host offers {offer}, so its files are read through a shell."
+    return [*_passed(host, list(_STEPS)[:-1]), Check("Shell", text=text)]
 
 
 def _passed(host: Host, steps: list[str]) -> list[Check]:

@@ -7,7 +7,7 @@ from runs import crypto
 from runs.errors import TailboardError
 from runs.hosts.connections import link_to
 from runs.hosts.models import Host
-from runs.remote import hostkeys, known_hosts, route, system_link
+from runs.remote import container_link, containers, hostkeys, known_hosts, route, system_link
 from runs.remote.line import parse
 from runs.remote.route import Hop
 
@@ -42,6 +42,8 @@ def examine(
     name: str, line: str, *, passphrase: str = "", system_ssh: bool = False, expected: str = ""
 ) -> PresentedKey:
     """Fetch the host's key, without signing in. With `expected`, refuse any other key."""
+    if containers.program_of(line):
+        return _container(name, line, has_ssh_options=bool(passphrase or system_ssh or expected))
     parsed = parse(line)
     hops = route.resolve(parsed)
     target = hops[-1]
@@ -62,6 +64,18 @@ def examine(
         pins = _with_fingerprint(host, pins, expected)
     host.key, host.jump_keys, host.authorities = pins.host, pins.jumps, pins.authorities
     return _presented_key(host, saved, hops)
+
+
+def _container(name: str, line: str, *, has_ssh_options: bool) -> PresentedKey:
+    parsed = containers.parse(line)
+    if has_ssh_options:
+        raise TailboardError(
+            f"A {parsed.program} line does not use SSH: leave out the fingerprint, the passphrase "
+            "and the choice of the system's ssh."
+        )
+    pinned = str(container_link.with_defaults(parsed))
+    text = f"It is reached with `{pinned}`, and has no host key"
+    return PresentedKey(Host(name=name, line=pinned, destination=pinned), HostKeyStatus.KNOWN, text)
 
 
 def _with_fingerprint(host: Host, shown: hostkeys.Pins, expected: str) -> hostkeys.Pins:

@@ -61,7 +61,7 @@ class Host(models.Model):
     name = models.CharField(max_length=100, unique=True)
     # Empty for `local`.
     line = models.TextField(blank=True)
-    # `user@address:port`, as the line resolved when it was added.
+    # `user@address:port`, as the line resolved when it was added. For a container, its line.
     destination = models.TextField(blank=True)
     key = models.TextField(blank=True)
     # False while the host is read under a key that it got in a restart, and that no admin has
@@ -73,6 +73,9 @@ class Host(models.Model):
     # By name in known_hosts: the certificate authority that vouched for the key of the host, or of
     # a jump host, when it was added. Other keys that this authority signs are accepted too.
     authorities = models.JSONField(default=dict, db_default={})
+    # A container has no key. This is the name of the one that was last reached, and after a space
+    # what tells it from a restart or a replacement with that name.
+    container = models.TextField(blank=True, default="", db_default="")
     sealed_passphrase = models.BinaryField(blank=True, default=b"")
     system_ssh = models.BooleanField(default=False)
     interval_seconds = models.FloatField(default=1)
@@ -113,7 +116,17 @@ class Host(models.Model):
     @property
     def kind(self) -> str:
         """How its files are reached: a key of `connections.TRANSPORTS`."""
-        return "local" if self.is_local else "ssh"
+        if self.is_local:
+            return "local"
+        return "container" if self.is_container else "ssh"
+
+    @property
+    def is_container(self) -> bool:
+        return self.line.startswith(("kubectl ", "docker "))
+
+    @property
+    def container_name(self) -> str:
+        return self.container.partition(" ")[0]
 
     @property
     def is_paused(self) -> bool:
@@ -158,7 +171,7 @@ class Host(models.Model):
     @property
     def identity(self) -> str:
         """Changes whenever the name may have come to mean another machine or account."""
-        return LOCAL if self.is_local else f"{self.destination} {self.key}"
+        return LOCAL if self.is_local else f"{self.destination} {self.key or self.container}"
 
     @property
     def is_current(self) -> bool:

@@ -25,6 +25,7 @@ _ROUTE_FIELDS = (
     "new_fingerprint",
     "jump_keys",
     "authorities",
+    "container",
     "sealed_passphrase",
     "system_ssh",
 )
@@ -93,7 +94,7 @@ def add(
         host, created = Host.objects.update_or_create(name=name, defaults=fields)
         connection_state.interrupt(host, Connection.CONNECTING)
         follower.refresh(host.pk)
-        detail = f"{host.line} with the key {offer.fingerprint}"
+        detail = f"{host.line} with the key {offer.fingerprint}" if host.key else host.line
         _record("host.added" if created else "host.changed", host, actor, detail)
     warnings = [check.text for check in checks if check.result != diagnostics.Result.OK]
     return Added(host, created, f"{offer.text}.", warnings)

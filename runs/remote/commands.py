@@ -19,7 +19,7 @@ TIMED_OUT = 124
 REFUSED = 126
 # How long a command may take to exit once its output has ended.
 EXIT_GRACE_SECONDS = 5
-_MAX_OUTPUT_BYTES = 1 << 20
+MAX_OUTPUT_BYTES = 1 << 20
 _START = "tailboard-output-starts"
 
 
@@ -31,7 +31,7 @@ def collect(receive: Callable[[float], bytes], timeout_seconds: float) -> tuple[
     with suppress(TimeoutError):
         while not ended and (left_seconds := end - time.monotonic()) > 0:
             data = receive(left_seconds)
-            output += data[: _MAX_OUTPUT_BYTES - len(output)]
+            output += data[: MAX_OUTPUT_BYTES - len(output)]
             ended = not data
     return sanitize(output.decode(errors="replace")), ended
 
@@ -40,6 +40,11 @@ def timed_out(output: str, timeout_seconds: float) -> CommandResult:
     return CommandResult(
         TIMED_OUT, f"{output}\nThe command timed out after {timeout_seconds:g} s.".lstrip()
     )
+
+
+def environment() -> dict[str, str]:
+    """For a program on this machine: Tailboard's own, without its settings and their secrets."""
+    return {name: value for name, value in os.environ.items() if "TAILBOARD_" not in name}
 
 
 def run_program(
@@ -53,7 +58,7 @@ def run_program(
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=folder,
-            env={name: value for name, value in os.environ.items() if "TAILBOARD_" not in name},
+            env=environment(),
             start_new_session=True,
         ) as process,
         selectors.DefaultSelector() as selector,

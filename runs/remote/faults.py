@@ -20,6 +20,11 @@ class Cause(StrEnum):
     NO_SFTP = "no_sftp"
     TERMINAL_ONLY = "terminal_only"
     NOISY_SHELL = "noisy_shell"
+    BUSY_TERMINAL = "busy_terminal"
+    NO_TOOLS = "no_tools"
+    NO_CLIENT = "no_client"
+    NO_CONTAINER = "no_container"
+    SEVERAL_PODS = "several_pods"
 
 
 REMEDIES = {
@@ -39,14 +44,25 @@ REMEDIES = {
         "sign in once with `ssh` and ControlMaster, and add the host again while that connection "
         "is open"
     ),
-    Cause.NO_SFTP: (
-        "add `Subsystem sftp internal-sftp` to the host's sshd_config (on RunPod, use SSH over "
-        "exposed TCP)"
+    Cause.NO_SFTP: "add `Subsystem sftp internal-sftp` to the host's sshd_config",
+    Cause.TERMINAL_ONLY: (
+        'check that the host is running, or on RunPod use the "SSH over exposed TCP" line from the '
+        "pod's Connect menu"
     ),
-    Cause.TERMINAL_ONLY: 'use the "SSH over exposed TCP" line from the pod\'s Connect menu',
     Cause.NOISY_SHELL: (
         "put `case $- in *i*) ;; *) return ;; esac` on the first line of ~/.bashrc on the host"
     ),
+    Cause.BUSY_TERMINAL: (
+        "Tailboard types nothing into it, so keep the shell's start-up files from opening it"
+    ),
+    Cause.NO_TOOLS: (
+        "it needs Linux with /proc, and either BusyBox or coreutils, findutils and util-linux"
+    ),
+    Cause.NO_CLIENT: "install it, and put it on the PATH of the account that runs Tailboard",
+    Cause.NO_CONTAINER: (
+        "check that it is running and has `sh`, and that the account that runs Tailboard may use it"
+    ),
+    Cause.SEVERAL_PODS: "use a label that only one pod has, or name the pod",
 }
 
 
@@ -64,3 +80,8 @@ def quoted(text: str) -> str:
     """Text from a host, shortened, masked and made safe for a message or a terminal."""
     printable = "".join(char if char.isprintable() else " " for char in mask_secrets(text[:1000]))
     return f'"{" ".join(printable.split())[:200]}"'
+
+
+def said(text: str) -> str:
+    """For the end of a problem: what the host printed, if anything."""
+    return f" (it said {quoted(text)})" if text.strip() else ""

@@ -73,7 +73,9 @@ class SshLine:
 
 
 def parse(text: str) -> SshLine:
-    words = _words(text)
+    words = split_words(text)
+    if words and PurePath(words[0]).name in ("ssh", "ssh.exe"):
+        del words[0]
     try:
         flags, rest = getopt.gnu_getopt(words, _FLAGS)
     except getopt.GetoptError as error:
@@ -100,17 +102,18 @@ def parse_destination(text: str) -> SshLine:
     return SshLine(match["bracketed"] or match["address"], options)
 
 
-def _words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
+    """The words of a pasted command."""
     # Web pages and chat tools add prompts, backticks, typographic quotes and special spaces.
     text = text.translate(str.maketrans("\xa0“”‘’–", " \"\"''-", "\u200b\ufeff"))
     text = re.sub(r"\\\r?\n", " ", text).strip().strip("`").removeprefix("$ ")
     try:
         words = shlex.split(text)
     except ValueError as error:
-        raise TailboardError(f"The ssh line cannot be read: {str(error).lower()}.") from None
+        raise TailboardError(f"The line cannot be read: {str(error).lower()}.") from None
     if not all(word.isprintable() for word in words):
-        raise TailboardError("The ssh line holds a control character: type it again.")
-    return words[1:] if words and PurePath(words[0]).name in ("ssh", "ssh.exe") else words
+        raise TailboardError("The line holds a control character: type it again.")
+    return words
 
 
 def _option(flag: str, value: str) -> tuple[str, str] | None:

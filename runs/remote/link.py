@@ -1,10 +1,14 @@
-"""What SFTP needs of an SSH connection, whether paramiko's or the system's."""
+"""What SFTP and a shell need of a connection, whichever program makes it."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
+from runs.remote.faults import Cause, ConnectError, said
 from runs.remote.files import CommandResult
 from runs.remote.hostkeys import Pins
+
+# tmux and screen refuse this type of terminal, so a start-up file cannot attach to them.
+TERMINAL_TYPE = "dumb"
 
 
 class Stream(Protocol):
@@ -34,3 +38,28 @@ class Link(Protocol):
 
     def close(self) -> None:
         """Safe from any thread, and releases every call that is blocked."""
+
+
+class ShellStream(Stream, Protocol):
+    def settimeout(self, seconds: float, /) -> None: ...
+
+
+class ShellLink(Protocol):
+    # The host, for messages.
+    name: str
+
+    def open_shell(self, *, terminal: bool) -> ShellStream:
+        """The input and output of `sh`, or with `terminal` of the account's interactive shell."""
+
+    def why_no_shell(self, printed: str, *, terminal: bool) -> ConnectError:
+        """The shell did not answer, and `printed` is the last that the other side printed."""
+
+    def close(self) -> None:
+        """Safe from any thread, and releases every call that is blocked."""
+
+
+def no_shell_over_ssh(name: str, printed: str, *, terminal: bool) -> ConnectError:
+    if terminal:
+        problem = f"{name} offers no SFTP, no commands and no shell in a terminal"
+        return ConnectError(Cause.TERMINAL_ONLY, problem + said(printed))
+    return ConnectError(Cause.NO_SFTP, f"{name} offers no SFTP and no shell{said(printed)}")

@@ -1,6 +1,5 @@
 """The files of the machine that Tailboard runs on."""
 
-import errno
 import os
 import shutil
 import stat
@@ -176,22 +175,8 @@ def _at(path: str, verb: str) -> Iterator[Path]:
     try:
         yield _locate(path)
     except OSError as error:
-        raise _refusal(error, path, verb) from error
-
-
-def _refusal(error: OSError, path: str, verb: str) -> FileError:
-    match error.errno:
-        case errno.ENOENT | errno.ENOTDIR:
-            return paths.missing(path)
-        case errno.EEXIST:
-            return paths.exists(path)
-        case errno.EACCES | errno.EPERM:
-            return paths.denied(path, verb)
-        case errno.ENOSPC | errno.EDQUOT:
-            return paths.full(path)
-        case errno.EROFS:
-            return paths.read_only(path)
-    return paths.failed(path, verb, (error.strerror or str(error)).lower())
+        reason = (error.strerror or str(error)).lower()
+        raise paths.refusal(error.errno, path, verb, reason) from error
 
 
 def _read(read: Read) -> Contents:

@@ -15,7 +15,7 @@ from runs.remote.auth.userauth import Transport
 from runs.remote.faults import Cause, ConnectError, quoted
 from runs.remote.files import CommandResult
 from runs.remote.hostkeys import Pins
-from runs.remote.link import Stream
+from runs.remote.link import TERMINAL_TYPE, ShellStream, Stream, no_shell_over_ssh
 from runs.remote.route import Hop
 from runs.remote.signin import Credentials, sign_in
 from runs.remote.watchdog import Watchdog
@@ -87,6 +87,21 @@ class ParamikoLink:
     def explain_silence(self) -> None:
         if not self._is_active():
             raise ConnectError(Cause.NO_ANSWER, f"{self.name} hung up before it started SFTP")
+
+    def open_shell(self, *, terminal: bool) -> ShellStream:
+        channel = self._open_channel()
+        channel.set_combine_stderr(True)
+        # A server may print why it refuses and close the channel, and that text can still be read.
+        with suppress(paramiko.SSHException):
+            if terminal:
+                channel.get_pty(TERMINAL_TYPE)
+                channel.invoke_shell()
+            else:
+                channel.exec_command("sh")
+        return channel
+
+    def why_no_shell(self, printed: str, *, terminal: bool) -> ConnectError:
+        return no_shell_over_ssh(self.name, printed, terminal=terminal)
 
     def run(self, command: str, timeout_seconds: float) -> CommandResult:
         try:

@@ -1,5 +1,6 @@
-"""What the local disk and SSH share about paths, and how each refusal is worded."""
+"""What the transports share about paths, and how each refusal is worded."""
 
+import errno
 import stat
 
 from runs.remote.files import FileError, FileExists, FileMissing, SpecialFile
@@ -43,6 +44,26 @@ def read_only(path: str) -> FileError:
 
 def failed(path: str, verb: str, reason: str) -> FileError:
     return FileError(f"Cannot {verb} {path}: {reason}.")
+
+
+def wrong_mode(path: str, mode: int) -> FileError:
+    return failed(path, "write", f"the host would not give it the mode {mode:04o}")
+
+
+def refusal(number: int | None, path: str, verb: str, reason: str) -> FileError:
+    """The error for this `errno`. `reason` is for one that has no words of its own."""
+    match number:
+        case errno.ENOENT | errno.ENOTDIR:
+            return missing(path)
+        case errno.EEXIST:
+            return exists(path)
+        case errno.EACCES | errno.EPERM:
+            return denied(path, verb)
+        case errno.ENOSPC | errno.EDQUOT:
+            return full(path)
+        case errno.EROFS:
+            return read_only(path)
+    return failed(path, verb, reason)
 
 
 def require_regular(path: str, mode: int) -> None:

@@ -14,7 +14,7 @@ import paramiko
 from paramiko import sftp
 
 from runs.remote import commands, paths
-from runs.remote.faults import Cause, ConnectError, quoted
+from runs.remote.faults import Cause, ConnectError, quoted, said
 from runs.remote.files import CommandResult, HostError
 from runs.remote.link import Link, Stream
 from runs.remote.watchdog import Watchdog
@@ -228,7 +228,7 @@ class Session:
         name, printed = self._link.name, self._buffer.decode(errors="replace")
         if self._watchdog.fired:
             cause = Cause.NOISY_SHELL if printed else Cause.NO_ANSWER
-            problem = f"{name} did not start SFTP in {START_SECONDS} s{_said(printed)}"
+            problem = f"{name} did not start SFTP in {START_SECONDS} s{said(printed)}"
             return ConnectError(cause, problem)
         self._link.explain_silence()
         try:
@@ -236,13 +236,9 @@ class Session:
         except HostError:
             probe = CommandResult(1, "")
         if probe.status == 0:
-            return ConnectError(Cause.NO_SFTP, f"{name} offers no SFTP{_said(printed)}")
+            return ConnectError(Cause.NO_SFTP, f"{name} offers no SFTP{said(printed)}")
         return ConnectError(
             Cause.TERMINAL_ONLY,
             f"{name} refuses both SFTP and commands without a terminal, as RunPod's proxy does"
-            + _said(printed or probe.output),
+            + said(printed or probe.output),
         )
-
-
-def _said(text: str) -> str:
-    return f" (it said {quoted(text)})" if text.strip() else ""

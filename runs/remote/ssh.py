@@ -257,7 +257,7 @@ class SshFiles:
         if self._mode(handle, path) != mode:
             self.session.call(sftp.CMD_FSETSTAT, handle + struct.pack(">II", _MODE, mode))
             if self._mode(handle, path) != mode:
-                raise paths.failed(path, "write", f"the host would not give it the mode {mode:04o}")
+                raise paths.wrong_mode(path, mode)
 
     def _mode(self, handle: bytes, path: str) -> int:
         reply = self.session.call(sftp.CMD_FSTAT, handle).checked(path, "write")

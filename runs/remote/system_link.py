@@ -1,11 +1,8 @@
 """An SSH connection made by the system's `ssh`, which brings ControlMaster and ProxyCommand."""
 
 import base64
-import os
 import re
 import shutil
-import signal
-import socket
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -18,7 +15,8 @@ from runs.remote.faults import Cause, ConnectError, quoted
 from runs.remote.files import CommandResult
 from runs.remote.hostkeys import Pins
 from runs.remote.line import SshLine
-from runs.remote.link import Stream
+from runs.remote.link import ShellStream, Stream, no_shell_over_ssh
+from runs.remote.piped import PipedProgram
 from runs.remote.route import Hop, ssh_command
 
 _CONNECT_SECONDS = 15
@@ -73,8 +71,7 @@ class SystemLink:
         self._folder = tempfile.TemporaryDirectory(prefix="tailboard-ssh-")
         self._known_hosts = Path(self._folder.name, "known_hosts")
         self._errors = Path(self._folder.name, "errors")
-        self._process: subprocess.Popen[bytes] | None = None
-        self._socket: socket.socket | None = None
+        self._program: PipedProgram | None = None
 
     def connect(self, pins: Pins) -> None:
         rows = [f"* {pins.host}"]
@@ -109,26 +106,20 @@ class SystemLink:
         return Pins(key, authorities={self._target.known_as: authority} if authority else {})
 
     def open_sftp(self) -> Stream | None:
-        self._socket, theirs = socket.socketpair()
         program, *arguments = self._ssh()
-        with theirs, self._errors.open("wb") as errors:
-            self._process = subprocess.Popen(
-                [program, "-s", *arguments, "sftp"],
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=errors,
-                start_new_session=True,
-            )
-        return self._socket
+        return self._start([program, "-s", *arguments, "sftp"])
 
     def explain_silence(self) -> None:
-        """`ssh` connects as SFTP starts, so this is where its failures show."""
-        if self._process:
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(commands.EXIT_GRACE_SECONDS)
-        with suppress(OSError):
-            if error := self._named(self._errors.read_text(errors="replace")):
-                raise error
+        if error := self._failure():
+            raise error
+
+    def open_shell(self, *, terminal: bool) -> ShellStream:
+        if terminal:
+            return self._start(self._ssh("RequestTTY=force", "EscapeChar=none"))
+        return self._start([*self._ssh(), "sh"])
+
+    def why_no_shell(self, printed: str, *, terminal: bool) -> ConnectError:
+        return self._failure() or no_shell_over_ssh(self.name, printed, terminal=terminal)
 
     def run(self, command: str, timeout_seconds: float) -> CommandResult:
         result = commands.run_program([*self._ssh(), command], timeout_seconds)
@@ -140,17 +131,23 @@ class SystemLink:
         return result
 
     def close(self) -> None:
-        if self._process and self._process.poll() is None:
-            # The whole group, to end a ProxyCommand too.
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-        if self._socket:
-            # A master holds the other end, so the death of our `ssh` alone releases no reader.
-            with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
-            self._socket.close()
+        if self._program:
+            self._program.close()
         self._folder.cleanup()
+
+    def _start(self, arguments: Sequence[str]) -> ShellStream:
+        with self._errors.open("wb") as errors:
+            self._program = PipedProgram(arguments, errors=errors)
+        return self._program.socket
+
+    def _failure(self) -> ConnectError | None:
+        """`ssh` connects as SFTP or the shell starts, so this is where its failures show."""
+        if self._program:
+            with suppress(subprocess.TimeoutExpired):
+                self._program.process.wait(commands.EXIT_GRACE_SECONDS)
+        with suppress(OSError):
+            return self._named(self._errors.read_text(errors="replace"))
+        return None
 
     def _ssh(self, *options: str) -> list[str]:
         pinned = ["StrictHostKeyChecking=yes", f'UserKnownHostsFile="{self._known_hosts}"']

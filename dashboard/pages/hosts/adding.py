@@ -22,7 +22,8 @@ class HostForm(forms.Form):
         label="SSH line",
         help_text=(
             "Paste the ssh command that your provider shows, or an alias from your SSH config. "
-            "Tailboard reads the address, port and key from this line, and does not run it."
+            "Tailboard reads the address, port and key from this line, and does not run it. "
+            "For a container, paste its kubectl exec or docker exec command."
         ),
         widget=forms.TextInput(
             {**_AS_TYPED, "class": "mono", "placeholder": "ssh -p 2222 root@203.0.113.7"}

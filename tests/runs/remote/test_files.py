@@ -1,7 +1,8 @@
-"""The promises of `Files`, kept alike by the local disk and both SSH transports."""
+"""The promises of `Files`, kept alike by every transport."""
 
 import os
 import random
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -9,22 +10,18 @@ from pathlib import Path
 import pytest
 
 from runs.remote.files import FileError, FileExists, FileMissing, Read, Span
-from runs.remote.local import LocalFiles
 
-
-@pytest.fixture(params=["local", "paramiko", "system"])
-def files(request, dial):
-    if request.param == "local":
-        return LocalFiles()
-    if request.param == "system" and not shutil.which("ssh"):
-        pytest.skip("No ssh client is installed.")
-    return dial(request.getfixturevalue("sshd").line, request.param)
+HOSTILE_NAMES = [
+    *("a b ", "it's", '"x"', "$(touch ran)", "`touch ran`", "; exit;", "*", "[a]", "-n", "..."),
+    *("line\nbreak\n", "\r\t", "\\n\\", "%s%n", "!!", "\n~.", "\x03\x04\x10\x11\x13\x1b[A\x7f"),
+    *("損失\x81", "a' -> 'b", "x: Permission denied"),
+]
 
 
 def test_spans_equal_slices_of_the_file(files, tmp_path):
     chance = random.Random(1)
     reads, expected = [], []
-    for number, size in enumerate([0, 1, 100, 32768, 261120, 261121, 3_000_000] + [50] * 250):
+    for number, size in enumerate([0, 1, 50, 100, 32768, 261120, 261121, 3_000_000]):
         data = chance.randbytes(size)
         (tmp_path / str(number)).write_bytes(data)
         spans = [Span(0, 0), Span(0, 1 << 40), Span(size, 10), Span(size + 5, 10), Span(-7, 5)]
@@ -33,6 +30,72 @@ def test_spans_equal_slices_of_the_file(files, tmp_path):
         expected.append((size, tuple(data[span.offset :][: span.length] for span in spans)))
 
     assert [(each.size, each.parts) for each in files.read_many(reads)] == expected
+
+
+def test_more_files_than_one_request_holds_are_all_read(files, tmp_path):
+    for number in range(0, 450, 15):
+        (tmp_path / str(number)).write_text(str(number))
+
+    results = files.read_many([Read(f"{tmp_path}/{n}", (Span(0, 9),)) for n in range(450)])
+
+    assert [None if isinstance(each, FileMissing) else each.parts[0] for each in results] == [
+        None if number % 15 else b"%d" % number for number in range(450)
+    ]
+
+
+def test_every_name_is_only_a_name(files, tmp_path):
+    folder = tmp_path.resolve() / "it's $HOME\n*"
+    folder.mkdir()
+    paths = [f"{folder}/{name}" for name in HOSTILE_NAMES]
+    for name in HOSTILE_NAMES:
+        (folder / name).write_text(name)
+        (folder / f"{name}@").symlink_to(name)
+    links = [f"{path}@" for path in paths]
+
+    contents = files.read_many([Read(path, (Span(0, 300),)) for path in paths])
+
+    assert [each.parts[0].decode() for each in contents] == HOSTILE_NAMES
+    assert {(each.name, each.size) for each in files.entries(str(folder)) if not each.is_link} == {
+        (name, len(name.encode())) for name in HOSTILE_NAMES
+    }
+    assert files.resolve_many(links) == paths
+    assert files.links_among(paths + links) == set(links)
+    assert {(each.name, each.target) for each in files.links_in([str(folder)], 100)[0]} == {
+        (f"{name}@", name) for name in HOSTILE_NAMES
+    }
+
+
+def test_a_file_with_a_hostile_name_is_replaced_and_removed(files, tmp_path):
+    folder = tmp_path / "pushed"
+    folder.mkdir()
+    target = folder / "".join(HOSTILE_NAMES)
+    target.write_text("old")
+    data = bytes(range(256))
+
+    files.create(f"{target}~", data, like=files.stat(str(target)))
+    files.replace(f"{target}~", str(target))
+
+    assert [(each, each.read_bytes()) for each in folder.iterdir()] == [(target, data)]
+    files.remove(str(target))
+    assert list(folder.iterdir()) == []
+
+
+def test_a_relative_path_that_looks_like_an_option_is_a_path(files):
+    for path in ("--version", "~/-", "-rf"):
+        with pytest.raises(FileMissing):
+            files.stat(path)
+        with pytest.raises(FileMissing):
+            files.read(path, 9)
+
+
+def test_several_folders_are_listed_up_to_a_limit(files, tmp_path):
+    for name in ("few/.a", "few/b", "many/1", "many/2", "many/3", "many/4"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+
+    few, absent, many = files.entries_many([f"{tmp_path}/{n}" for n in ("few", "no", "many")], 3)
+
+    assert (sorted(each.name for each in few), absent, len(many)) == ([".a", "b"], [], 3)
 
 
 def test_a_bad_path_is_named_and_stops_no_other(files, tmp_path):
@@ -152,3 +215,11 @@ def test_a_command_that_overruns_leaves_the_connection_usable(files):
 
     assert result.status == 124
     assert files.stat("/").is_dir
+
+
+def test_a_command_has_no_terminal_and_no_input_and_its_text_arrives_unchanged(files):
+    text = "".join(HOSTILE_NAMES[:11])
+
+    result = files.run(f"cat; (: </dev/tty) 2>/dev/null && echo tty\nprintf %s {shlex.quote(text)}")
+
+    assert (result.status, result.output) == (0, text)

@@ -9,15 +9,6 @@ from contextlib import chdir
 import pytest
 
 from runs.remote.files import FileError, Read, Span
-from runs.remote.local import LocalFiles
-from tests.support.ssh_home import needs_ssh
-
-
-@pytest.fixture(params=["local", "paramiko", pytest.param("system", marks=needs_ssh)])
-def files(request, dial):
-    if request.param == "local":
-        return LocalFiles()
-    return dial(request.getfixturevalue("sshd").line, request.param)
 
 
 def make_socket(path):
