@@ -30,17 +30,17 @@ def measure(folder: Path) -> Appends:
 
 def _append_until_compacted(path: Path) -> Appends:
     from runs.hosts.leases import Lease
-    from runs.remote.local import LocalFiles
     from runs.series.models import Head
     from runs.tailing.log_watcher import LogWatcher
     from runs.tailing.manage_logs import add_log
     from tests.support.factories import make_run
+    from tests.support.polling import poll
 
     run = make_run()
     log = add_log(run, str(path))
     lease = Lease(run.host_id)
     lease.claim()
-    watcher, files, random = LogWatcher(run, lease), LocalFiles(), np.random.default_rng(0)
+    watcher, random = LogWatcher(run, lease), np.random.default_rng(0)
     names = [f"train/metric_{index:03}" for index in range(METRICS)]
     rows, seconds, wal_before = 0, 0.0, _wal_position()
     with path.open("ab", buffering=0) as file:
@@ -48,7 +48,7 @@ def _append_until_compacted(path: Path) -> Appends:
             values = dict(zip(names, random.normal(size=METRICS).tolist(), strict=True))
             file.write(orjson.dumps({"step": rows, **values}) + b"\n")
             started = time.perf_counter()
-            watcher.handle_results(files.read_many(watcher.plan_reads()), files)
+            poll(watcher)
             seconds += time.perf_counter() - started
             rows += 1
     if Head.objects.get(log=log).rows != rows:

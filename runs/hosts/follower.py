@@ -23,7 +23,7 @@ from runs.hosts.connections import open_files, release_database
 from runs.hosts.leases import Lease, LeaseLost, renewer
 from runs.hosts.models import Connection, Host
 from runs.hosts.sharing import SharedConnection
-from runs.hosts.watchers import HostChecks, RunWatchers, running
+from runs.hosts.watchers import HostChecks, RunWatchers, run_together, running
 from runs.remote.faults import Cause, ConnectError
 from runs.remote.files import Contents, FileError, Files, HostError
 from runs.remote.restricted import read_within
@@ -172,10 +172,13 @@ class Follower:
             due, results = self._read(files, everything=True)
         self._pause_seconds = self._host.interval_seconds
         self._host.polled_at = timezone.now()
-        for poller in due:
-            poller.handle_results(
-                results, restrictions.restricted(cast(Files, _DbReleasingFiles(files)), poller.run)
-            )
+        releasing = cast(Files, _DbReleasingFiles(files))
+        run_together(
+            [
+                poller.handle_results(results, restrictions.restricted(releasing, poller.run))
+                for poller in due
+            ]
+        )
         self._record_errors()
         self._lease.polled_at = timezone.now()
         if not was_current:

@@ -9,9 +9,9 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Protocol, TypeVar
+from typing import Any, Protocol
 
 import psycopg
 from django import db
@@ -46,12 +46,17 @@ _UNEXPECTED = (
     "Tailboard keeps trying; if this lasts, an admin can find the cause on the System page."
 )
 
-_Result = TypeVar("_Result")
-
 
 class Fence(Protocol):
     def hold(self) -> None:
         """Inside a transaction: raise unless this follower still has the host's lease."""
+
+
+class SharedWrite(Protocol):
+    """A write that costs less in one statement with those of the host's other runs."""
+
+    @staticmethod
+    def store_together(writes: Sequence[Any]) -> None: ...
 
 
 class Watcher(Protocol):
@@ -67,8 +72,13 @@ class Watcher(Protocol):
     def plan_reads(self) -> Sequence[Read]:
         """This poll's reads. The follower sends those of all its watchers together."""
 
-    def handle_results(self, results: Sequence[Contents | FileError], files: Files) -> None:
-        """Handle the results, in the order asked for. `files` serves rare further calls."""
+    def handle_results(
+        self, results: Sequence[Contents | FileError], files: Files
+    ) -> Iterator[SharedWrite] | None:
+        """Handle the results, in the order asked for. `files` serves rare further calls.
+
+        It may be a generator, which goes on once the write that it has yielded was tried.
+        """
 
 
 class HostWatcher(Protocol):
@@ -121,21 +131,27 @@ class RunWatchers:
         watchers_before = set(self._watchers)
         for name in settings.RUN_WATCHERS:
             if now >= self._retry_at.get(name, 0):
-                reads = self._guarded(name, self._plan_reads_of, name)
-                if reads is not None:
-                    self._planned[name] = reads
+                try:
+                    self._planned[name] = self._plan_reads_of(name)
+                except Exception as error:
+                    self._handle_failure(name, error)
         if self._watchers.keys() - watchers_before:
             self._load_granted_folders()
         return [read for reads in self._planned.values() for read in reads]
 
-    def handle_results(self, results: Iterator[Contents | FileError], files: Files) -> None:
-        """Consume as many results as `plan_reads` asked for."""
+    def handle_results(
+        self, results: Iterator[Contents | FileError], files: Files
+    ) -> Iterator[SharedWrite]:
+        """Before its first write, it consumes as many results as `plan_reads` asked for."""
         seen = {}
-        for name, reads in self._planned.items():
-            own = [next(results) for _ in reads]
-            for read, result in zip(reads, own, strict=True):
+        taken = {name: [next(results) for _ in reads] for name, reads in self._planned.items()}
+        for name, own in taken.items():
+            for read, result in zip(self._planned[name], own, strict=True):
                 seen[read] = hash(result) if isinstance(result, Contents) else 0
-            self._guarded(name, self._watchers[name].handle_results, own, files)
+            try:
+                yield from self._watchers[name].handle_results(own, files) or ()
+            except Exception as error:
+                self._handle_failure(name, error)
             if name in self._watchers:
                 self.errors.pop(name, None)
                 self._logged.pop(name, None)
@@ -153,24 +169,27 @@ class RunWatchers:
             self._watchers[name] = import_string(name)(self.run, self._fence)
         return self._watchers[name].plan_reads()
 
-    def _guarded(self, name: str, call: Callable[..., _Result], *args: object) -> _Result | None:
-        try:
-            return call(*args)
-        except Exception as error:
-            if _affects_whole_host(error):
-                raise
-            if self._logged.get(name) is not type(error):
-                logger.exception(
-                    "%s failed with %s on the run %s",
-                    name.rpartition(".")[2],
-                    type(error).__name__,
-                    self.run.name,
-                )
-            self.errors[name], self._logged[name] = _message_for(error), type(error)
-            # What it holds in memory may be ahead of the database, so a new watcher replaces it.
-            self._watchers.pop(name, None)
-            self._retry_at[name] = time.monotonic() + RETRY_SECONDS
-            return None
+    def _handle_failure(self, name: str, error: Exception) -> None:
+        if _affects_whole_host(error):
+            raise error
+        if self._logged.get(name) is not type(error):
+            logger.error(
+                "%s failed with %s on the run %s",
+                name.rpartition(".")[2],
+                type(error).__name__,
+                self.run.name,
+                exc_info=error,
+            )
+        self.errors[name], self._logged[name] = _message_for(error), type(error)
+        # What it holds in memory may be ahead of the database, so a new watcher replaces it.
+        self._watchers.pop(name, None)
+        self._retry_at[name] = time.monotonic() + RETRY_SECONDS
+
+
+def run_together(handlers: Sequence[Iterator[SharedWrite]]) -> None:
+    """Run each up to its next write, store those writes together, and repeat until all end."""
+    while writes := [write for each in handlers if (write := next(each, None))]:
+        writes[0].store_together(writes)
 
 
 def _message_for(error: Exception) -> str:

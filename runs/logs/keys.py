@@ -88,6 +88,7 @@ def could_be_time(name: str) -> bool:
     return _normalised(name) in _TIMES
 
 
+@_cached
 def _normalised(name: str) -> str:
     """`time/Total Timesteps` is `total_timesteps`. A logged setting is never a step or a time."""
     if _SETTINGS.match(name):

@@ -1,6 +1,5 @@
 """Every change to a log's stored rows. The caller must update `Log.rows`."""
 
-from copy import copy
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -13,7 +12,7 @@ from django.utils import timezone
 
 from runs.logs.batch import Batch
 from runs.series.models import Chunk, Head, HotRows
-from runs.series.storage import chunks
+from runs.series.storage import chunks, sql
 from runs.series.storage.columns import ARRIVED, Table
 from runs.series.storage.reader import SeriesReader
 from runs.series.storage.writer import Writer
@@ -52,7 +51,7 @@ def plan_append(
     head: Head, log: "Log", batch: Batch, *, arrived_at: datetime
 ) -> PlannedAppend | None:
     """What `append` would write, worked out with no query. None if one hot row is not enough."""
-    writer = Writer.of_log(copy(head), log)
+    writer = Writer.of_log(sql.copied(head), log)
     points = writer.add_packed(batch, np.full(batch.rows, arrived_at.timestamp()))
     return PlannedAppend(writer.head, writer.changes(), points) if points else None
 

@@ -1,10 +1,10 @@
 """Stores a log's rows and its cursor, together or not at all.
 
 `commit_rows` handles every case. `Committer` adds a fast path for the common one, in which a few
-live rows are appended with a single SQL statement.
+live rows are appended, in one SQL statement with those of the host's other logs.
 """
 
-from copy import copy
+from collections.abc import Generator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -23,27 +23,12 @@ from runs.secrets import mask_secrets
 from runs.series import catalog, store
 from runs.series.models import Head
 from runs.series.storage import sql
+from runs.tailing.appends import Append
 from runs.tailing.models import BadLine, Log, Segment
 
 KEPT_BAD_LINES = 100
 _KEY_FIELDS = ("step_key", "epoch_key", "time_key", "time_scale")
 _LAST_DATE = 253_402_300_799
-
-# It writes all three tables or none. Like every writer, it locks the log before its head.
-_APPEND = """
-    WITH held AS (
-        SELECT log_id AS held_id FROM tailing_log log JOIN series_head head ON log_id = log.id
-        WHERE log.id = %s AND version = %s
-            AND head.rows = %s AND revision = %s AND wanted_metric = %s
-        FOR NO KEY UPDATE
-    ), log AS (
-        UPDATE tailing_log SET {log} FROM held WHERE id = held_id
-    ), head AS (
-        UPDATE series_head SET {head} FROM held WHERE log_id = held_id
-    )
-    INSERT INTO series_hotrows (log_id, last_row, points) SELECT held_id, %s, %s FROM held
-    RETURNING log_id
-"""
 
 
 class CursorConflict(Conflict):
@@ -56,28 +41,34 @@ class Committer:
     def __init__(self) -> None:
         self._head: Head | None = None
 
-    def commit(self, log: Log, advance: Advance, *, live: bool, **fields: Any) -> Log:
-        """Use the fast path if the advance only adds a few live rows, and else `commit_rows`."""
+    def commit(
+        self, log: Log, advance: Advance, *, live: bool, **fields: Any
+    ) -> Generator[Append, None, Log]:
+        """Yield an `Append` if the advance only adds a few live rows. Return the stored log.
+
+        `commit_rows` stores every other advance, and an append that its caller could not store.
+        """
         head, self._head = self._head, None
         live = live and not advance.is_reread
-        appended = self._append(log, head, advance, fields) if live else None
-        return appended or commit_rows(log, advance, live=live, **fields)
+        if live and (append := _plan_append(log, head, advance, fields)):
+            yield append
+            if append.is_stored:
+                self._head = append.planned.head
+                return with_fields(log, append.log_changes)
+        return commit_rows(log, advance, live=live, **fields)
 
-    def _append(
-        self, log: Log, head: Head | None, advance: Advance, fields: dict[str, Any]
-    ) -> Log | None:
-        """Return None, and store nothing, if one statement is not enough."""
-        now = timezone.now()
-        changes = _changed_fields(log, advance, now, fields)
-        if not _only_appends(log, advance, changes):
-            return None
-        head = head or sql.head_of(log.pk, lock=False)
-        planned = head and store.plan_append(head, log, advance.batch, arrived_at=now)
-        changes["version"] = log.version + 1
-        if not (head and planned and _store(log, changes, head, planned)):
-            return None
-        self._head = planned.head
-        return with_fields(log, changes)
+
+def _plan_append(
+    log: Log, head: Head | None, advance: Advance, fields: dict[str, Any]
+) -> Append | None:
+    now = timezone.now()
+    changes = _changed_fields(log, advance, now, fields)
+    if not _only_appends(log, advance, changes):
+        return None
+    head = head or sql.head_of(log.pk, lock=False)
+    planned = head and store.plan_append(head, log, advance.batch, arrived_at=now)
+    changes["version"] = log.version + 1
+    return Append(log, head, changes, planned) if head and planned else None
 
 
 def reader_of(log: Log, names: Names) -> Reader:
@@ -129,7 +120,7 @@ def change(log: Log, **fields: Any) -> Log:
 
 
 def with_fields(log: Log, fields: dict[str, Any]) -> Log:
-    changed = copy(log)
+    changed = sql.copied(log)
     for name, value in fields.items():
         setattr(changed, name, value)
     return changed
@@ -199,12 +190,3 @@ def _keep_problems(log: Log, advance: Advance) -> None:
     )
     older = BadLine.objects.filter(log=log).values("pk")[KEPT_BAD_LINES:]
     BadLine.objects.filter(pk__in=older).delete()
-
-
-def _store(log: Log, changes: dict[str, Any], head: Head, planned: store.PlannedAppend) -> bool:
-    """False if the log or its head is no longer as it was read."""
-    of_log, log_values = sql.assignments(changes)
-    of_head, head_values = sql.assignments(planned.changes)
-    as_read = [log.pk, log.version, log.rows, head.revision, head.wanted_metric]
-    values = [*as_read, *log_values, *head_values, planned.head.rows - 1, planned.points]
-    return bool(sql.fetch(_APPEND.format(log=of_log, head=of_head), values))

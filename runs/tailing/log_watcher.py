@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -17,6 +17,7 @@ from runs.logs.tail import Tail
 from runs.models import Run
 from runs.remote.files import Contents, FileError, Files, Read
 from runs.tailing import backfill, commit, merged_logs
+from runs.tailing.appends import Append
 from runs.tailing.commit import Committer
 from runs.tailing.models import Log
 
@@ -36,13 +37,15 @@ class LogWatcher:
         self._planned = [watched.plan_reads() for watched in self._logs]
         return [read for reads in self._planned for read in reads]
 
-    def handle_results(self, results: Sequence[Contents | FileError], files: Files) -> None:
+    def handle_results(
+        self, results: Sequence[Contents | FileError], files: Files
+    ) -> Iterator[Append]:
         remaining, is_behind = iter(results), False
         for watched, reads in zip(self._logs, self._planned, strict=True):
             own = list(islice(remaining, len(reads)))
             # A second logger waits for the first one's history, to see which metrics it repeats.
             if not (is_behind and watched.log.files) or watched.log.backfill_path:
-                watched.handle_results(own, files)
+                yield from watched.handle_results(own, files)
             is_behind |= bool(watched.log.files and watched.log.backfill_path)
         self._logs = [watched for watched in self._logs if not watched.log.closed]
 
@@ -69,25 +72,27 @@ class _WatchedLog:
     def plan_reads(self) -> Sequence[Read]:
         return [self.tail.wants()]
 
-    def handle_results(self, results: Sequence[Contents | FileError], files: Files) -> None:
+    def handle_results(
+        self, results: Sequence[Contents | FileError], files: Files
+    ) -> Iterator[Append]:
         if self.log.backfill_path:
             self._await_backfill()
             return
         if self._stopped:
             return
         try:
-            self._read(results, files)
+            yield from self._read(results, files)
         except commit.CursorConflict:
             self._reload()
         if self.log.backfill_path:
             self._ask_for_backfill()
 
-    def _read(self, results: Sequence[Contents | FileError], files: Files) -> None:
+    def _read(self, results: Sequence[Contents | FileError], files: Files) -> Iterator[Append]:
         log, error, (result,) = self.log, "", results
         try:
             for advance in self.tail.poll(result, files, time.time()):
                 backlog = self.tail.backlog
-                self.log = self._committer.commit(
+                self.log = yield from self._committer.commit(
                     self.log,
                     advance,
                     live=self._is_live() and not backlog,
@@ -161,11 +166,11 @@ class _WatchedFiles(_WatchedLog):
     def plan_reads(self) -> Sequence[Read]:
         return [] if self.log.backfill_path else self._merged.wants()
 
-    def _read(self, results: Sequence[Contents | FileError], files: Files) -> None:
+    def _read(self, results: Sequence[Contents | FileError], files: Files) -> Iterator[Append]:
         tail, merger = self._merged, self._merged.merger
         try:
             for advance in tail.poll(results, files, time.time()):
-                self.log = self._committer.commit(
+                self.log = yield from self._committer.commit(
                     self.log,
                     advance,
                     live=self._is_live() and not tail.backlog,

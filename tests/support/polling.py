@@ -6,6 +6,7 @@ from contextlib import closing
 from runs.hosts import leases
 from runs.hosts.follower import Follower
 from runs.hosts.models import Host
+from runs.hosts.watchers import run_together
 from runs.logs.tail import PATIENCE_POLLS
 from runs.remote.local import LocalFiles
 from runs.series import export
@@ -110,4 +111,8 @@ def exported(run):
 
 def poll(watcher):
     files = LocalFiles()
-    watcher.handle_results(files.read_many(watcher.plan_reads()), files)
+    handle(watcher, files.read_many(watcher.plan_reads()), files)
+
+
+def handle(watcher, results, files):
+    run_together([iter(watcher.handle_results(results, files) or ())])

@@ -1,17 +1,29 @@
 """Statements for the paths that every row and chart takes, where the ORM would cost the most."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
+from django.db.models import Model
+from django.db.models.base import ModelState
 from psycopg.types.json import Jsonb
 
 from runs.series.models import Head
 
 HEAD_FIELDS = [field.attname for field in Head._meta.concrete_fields]
 _LOG_FIELDS = ("run_id", "path", "step_key", "time_key", "time_scale", "printed_budget")
+
+_Row = TypeVar("_Row", bound=Model)
+
+
+def copied(row: _Row) -> _Row:
+    """As `copy.copy`, which takes ten times as long for a model."""
+    new = object.__new__(type(row))
+    new.__dict__ = row.__dict__ | {"_state": ModelState()}
+    vars(new._state).update(vars(row._state), fields_cache=dict(row._state.fields_cache))
+    return new
 
 
 def binary_cursor() -> CursorWrapper:

@@ -63,7 +63,7 @@ class Axis:
         before[starts] = self.last_x[columns]
         self.last_x[columns] = now[stops - 1]
         back = (now < before).nonzero()[0]
-        return np.unique(table.rows[back[is_metric[table.columns[back]]]])
+        return np.unique(table.rows[back[is_metric[table.columns[back]]]]) if len(back) else back
 
     def _within_epochs(self, metrics: Table, steps: Floats, epochs: Floats) -> Floats:
         x = np.empty(len(steps))

@@ -250,9 +250,8 @@ def test_idle_and_finished_runs_are_polled_less_until_a_file_changes(db, seen, w
                 (tmp_path / run.name).write_text("2")
             if of_run.is_due(start + second):
                 times.append(second)
-                of_run.handle_results(
-                    iter(LocalFiles().read_many(of_run.plan_reads(start + second))), None
-                )
+                results = iter(LocalFiles().read_many(of_run.plan_reads(start + second)))
+                watchers.run_together([of_run.handle_results(results, None)])
         return times
 
     idle = polls(writing("idle", "1"), 405, time.monotonic())

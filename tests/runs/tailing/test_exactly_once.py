@@ -21,7 +21,7 @@ from runs.remote.local import LocalFiles
 from runs.tailing.log_watcher import LogWatcher
 from runs.tailing.manage_logs import add_log
 from tests.support.factories import make_run
-from tests.support.polling import OpenFence, exported, poll
+from tests.support.polling import OpenFence, exported, handle, poll
 
 # Each format's header, and its row.
 FORMATS = {
@@ -120,7 +120,7 @@ class Tailing(RuleBasedStateMachine):
     def store_what_was_read_earlier(self):
         for follower, results in zip(self.followers, self.in_flight, strict=True):
             if results:
-                follower.handle_results(results, LocalFiles())
+                handle(follower, results, LocalFiles())
         self.in_flight = [None, None]
 
     @rule(which=FOLLOWERS)

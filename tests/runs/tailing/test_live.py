@@ -31,6 +31,40 @@ def test_a_plain_row_takes_one_query(followed, django_assert_num_queries):
     assert followed.log.read_bytes == followed.path.stat().st_size
 
 
+@pytest.fixture
+def three(followed, tmp_path):
+    """Three runs with live rows on one host. The last one's follower holds the lease."""
+    runs = [followed, *(Followed(tmp_path / f"{name}.log") for name in ("b", "c"))]
+    for step in range(3):
+        for each in runs:
+            each.append(json_rows([step]))
+        runs[-1].poll()
+    return runs
+
+
+def test_the_rows_of_a_hosts_runs_share_one_query(three, django_assert_num_queries):
+    three[0].append(json_rows([3]))
+    three[1].append(json_rows([3, 1]))
+    three[2].append(b'{"step": 3, "loss": NaN}\n')
+
+    with django_assert_num_queries(1):
+        three[-1].follower.step(everything=True)
+
+    assert [each.steps()[3:] for each in three] == [[3], [3, 1], [3]]
+    heads = [(head.resumes, head.turned_non_finite) for head in Head.objects.order_by("log")]
+    assert heads == [(0, False), (1, False), (0, True)]
+
+
+def test_a_log_that_changed_meanwhile_is_stored_apart_from_the_others(three):
+    store.compact(three[1].log)
+    for each in three:
+        each.append(json_rows([3]))
+
+    three[-1].poll()
+
+    assert [each.steps() for each in three] == [[0, 1, 2, 3]] * 3
+
+
 def test_rows_stored_one_by_one_leave_the_head_that_they_would_together(followed, tmp_path):
     lines = [
         *(json_rows([step]) for step in (1, 2, 3, 4, 2, 3)),
