@@ -103,6 +103,8 @@ class Watch(models.Model):
     use_repo_rules = models.BooleanField(default=True)
     # Every `secret` pattern that the rules have had, until an admin clears it.
     kept_secrets = models.JSONField(default=list)
+    # For each alert that an operator added: a keyed digest of that user and the alert as it stands.
+    operator_alerts = models.JSONField(default=list, db_default=[])
 
     state = models.CharField(max_length=10, choices=State, default=State.UNKNOWN)
     drifted_keys = models.JSONField(default=list)

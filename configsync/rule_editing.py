@@ -73,7 +73,7 @@ def save(run: Run, text: str, *, use_repo_rules: bool, version: str = "", actor:
         watch.use_repo_rules = use_repo_rules
         return text.replace("\r\n", "\n").removeprefix("\ufeff")
 
-    _edit(run, replace, actor)
+    edit(run, replace, actor)
 
 
 def _version(watch: Watch) -> str:
@@ -86,15 +86,13 @@ def label_key(run: Run, label: str, key: str, *, actor: User) -> None:
     if not key.isprintable():
         raise TailboardError("The key has a control character in it. Match it with a pattern.")
     setting = cast(editing.PatternSetting, label)
-    _edit(
-        run, lambda watch: editing.add_pattern(run_rules.browser_text(watch), setting, key), actor
-    )
+    edit(run, lambda watch: editing.add_pattern(run_rules.browser_text(watch), setting, key), actor)
 
 
 def add(run: Run, snippet: str, *, actor: User) -> None:
     """Join more rules, such as a suggestion, to those that are there."""
     parse_rules(snippet.encode(errors="surrogatepass"), _NAME)
-    _edit(run, lambda watch: _joined(run_rules.browser_text(watch), snippet), actor)
+    edit(run, lambda watch: _joined(run_rules.browser_text(watch), snippet), actor)
 
 
 @transaction.atomic
@@ -112,17 +110,19 @@ def clear_secret(run: Run, pattern: str, *, actor: User) -> None:
 
 
 @transaction.atomic
-def _edit(run: Run, edit: Callable[[Watch], str], actor: User) -> None:
+def edit(run: Run, change: Callable[[Watch], str], actor: User) -> None:
+    """`change` is given the run's locked watch, and returns the new text of its rules."""
     watches = _lock_group(run)
     own = next(watch for watch in watches if watch.run_id == run.pk)
     before = run_rules.browser_text(own), own.use_repo_rules
-    text = edit(own)
+    text = change(own)
     data = text.encode(errors="replace")
     parse_rules(data, _NAME)
     if (text, own.use_repo_rules) == before:
         return
     for watch in watches:
         watch.sealed_browser_rules, watch.use_repo_rules = crypto.encrypt(data), own.use_repo_rules
+        watch.operator_alerts = own.operator_alerts
         run_rules.keep_secrets(watch)
         _apply(watch)
     detail = _audit_lines(before[0], text)

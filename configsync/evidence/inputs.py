@@ -107,11 +107,13 @@ class ConfigHistory:
             Position.from_json(change.position), _for_expressions(self._newest(earlier))
         )
 
-    def recent_changes(self, keys: Iterable[str]) -> list[ConfigChange]:
+    def recent_changes(
+        self, keys: Iterable[str], count: int = _RECENT_CHANGES
+    ) -> list[ConfigChange]:
         names = {self._rules.current_name(key) for key in keys}
         changes = [each for each in self._changing() if not names.isdisjoint(each.changed_keys)]
         changes.sort(key=lambda snapshot: snapshot.pk)
-        return [self.describe_change(change) for change in changes[-_RECENT_CHANGES:]]
+        return [self.describe_change(change) for change in changes[-count:]]
 
     def setting_at_start(self, key: str, started_at: datetime | None) -> Setting | None:
         """What a trainer read at its start. With no start known, it began before its first row."""

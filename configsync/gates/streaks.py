@@ -1,7 +1,7 @@
 """Finds the rows on which a condition holds, and says what each of its parts gives."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -47,10 +47,11 @@ def where_held(
         then = later[0].before if later else config
         return holds(expression, sample, then, is_gate=is_gate), len(later) if is_gate else 0
 
-    stretches = []
-    for (held, _), group in groupby(samples_of(rows, expression), outcome):
-        if held:
-            steps = [sample.row.step for sample in group]
-            met_at = steps[needed - 1] if len(steps) >= needed else None
-            stretches.append(Stretch(steps[0], steps[-1], len(steps), met_at))
-    return stretches
+    groups = groupby(samples_of(rows, expression), outcome)
+    return [stretch_of(group, needed) for (held, _), group in groups if held]
+
+
+def stretch_of(samples: Iterable[Sample], needed: int) -> Stretch:
+    steps = [sample.row.step for sample in samples]
+    met_at = steps[needed - 1] if len(steps) >= needed else None
+    return Stretch(steps[0], steps[-1], len(steps), met_at)

@@ -262,6 +262,7 @@ def _inherit_rules(watch: Watch, actor: User | None) -> None:
     group = watch.run.group
     if sibling := group and Watch.objects.filter(run__group=group).first():
         watch.sealed_browser_rules = sibling.sealed_browser_rules
+        watch.operator_alerts = sibling.operator_alerts
         watch.use_repo_rules, watch.kept_secrets = sibling.use_repo_rules, sibling.kept_secrets
     if watch.repo and actor and not actor.is_admin:
         # Otherwise, watching the same files at a ref without the rules would show their secrets.

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from configsync import rule_editing
 from configsync.comparison.rules import InvalidRules
 from configsync.reporting.rule_suggestions import suggestions
+from configsync.rule_form import entries
 from dashboard.access import get_run, role_required, user_of
 from runs.accounts.models import Role
 from runs.errors import Conflict
@@ -55,6 +56,8 @@ def _page(request: HttpRequest, run: Run, **typed: object) -> HttpResponse:
         "rules": run_rules,
         "text": run_rules.text,
         "use_repo_rules": run_rules.use_repo_rules,
+        "entries": entries.entries(run, to=user_of(request)),
+        "kinds": entries.kinds_for(user_of(request), run),
         "suggestions": suggestions(run),
     }
     return render(request, "drift/rules.html", context | typed)

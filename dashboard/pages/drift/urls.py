@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from dashboard.pages.drift import history, panel, rules, sources
+from dashboard.pages.drift import history, panel, rule_form, rules, sources
 
 _OF_A_RUN = [
     path("drift/banner/", panel.banner, name="drift_banner"),
@@ -14,6 +14,9 @@ _OF_A_RUN = [
     path("history/", history.history, name="run_history"),
     path("history/diff/", history.difference, name="history_diff"),
     path("rules/", rules.rules, name="run_rules"),
+    path("rules/form/", rule_form.form, name="rule_form"),
+    path("rules/form/preview/", rule_form.show_preview, name="rule_preview"),
+    path("rules/form/delete/", rule_form.delete, name="rule_delete"),
     path("rules/label/", rules.label, name="rules_label"),
     path("rules/add/", rules.add, name="rules_add"),
     path("rules/reveal/", rules.clear_secret, name="rules_clear_secret"),
