@@ -6,3 +6,16 @@ class Installation(models.Model):
 
     fingerprint = models.CharField(max_length=64)
     format_version = models.PositiveIntegerField()
+
+
+class DailySummary(models.Model):
+    """A user's wish to get the summary by email each day."""
+
+    user = models.OneToOneField("accounts.User", models.CASCADE, primary_key=True, related_name="+")
+    at = models.TimeField()
+    time_zone = models.CharField(max_length=100)
+    # Null for all projects.
+    project = models.ForeignKey("runs.Project", models.CASCADE, null=True, related_name="+")
+    due_at = models.DateTimeField()
+    # The end of the period that the last summary covered.
+    covered_until = models.DateTimeField(null=True)

@@ -195,6 +195,7 @@ _PERIODIC_TASK_SECONDS = {
     "configsync.evidence.tasks.sweep": 3,
     "configsync.pushes.tasks.sweep": 10,
     "dashboard.tasks.ping": 60,
+    "dashboard.tasks.mail_summaries": 60,
 }
 # Periodic tasks expire, or the scheduler would pile them up while the workers are down.
 CELERY_BEAT_SCHEDULE = {

@@ -5,6 +5,7 @@ import httpx
 from celery import shared_task
 from django.conf import settings
 
+from dashboard.summary import mailing
 from dashboard.system import health
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,11 @@ def ping() -> None:
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         # The error's own text holds the URL, which is the monitor's secret.
         logger.error("TAILBOARD_PING_URL did not take the ping: %s.", type(error).__name__)
+
+
+@shared_task
+def mail_summaries() -> None:
+    mailing.send_due()
 
 
 def _trusted_authorities() -> ssl.SSLContext:

@@ -37,6 +37,7 @@ _AREAS = [
     "hosts",
     "scanning",
     "vitals",
+    "summary",
     "accounts",
     "tokens",
     "system",

@@ -23,7 +23,7 @@ _SECTIONS = {
     "overview": ("/runs/", "/compare/", "/watch/"),
     "projects": (),
     "pushes": (),
-    "incidents": ("/alerts/",),
+    "incidents": ("/alerts/", "/summary/"),
     "hosts": (),
     "audit": (),
     "users": (),

@@ -15,6 +15,7 @@ _AREAS = [
     "projects",
     "pushes.urls",
     "runs.urls",
+    "summary",
     "system",
     "vitals",
     "watch.urls",

@@ -10,6 +10,8 @@ from runs.alerts.models import Incident, Message
 
 # A message about a push has no incident, and only its link says what it is about.
 _PUSH_LINK = re.compile(r"/pushes/(\d+)/")
+# The same holds for the incidents that a daily summary lists.
+_INCIDENT_LINK = re.compile(r"/incidents/(\d+)/")
 
 
 def mask_incidents(incidents: Sequence[Incident]) -> None:
@@ -51,6 +53,8 @@ def _subjects(messages: Sequence[Message]) -> dict[int, set[str]]:
         for section in message.sections:
             if found := _PUSH_LINK.fullmatch(section.link):
                 subjects[message.pk].add(f"push {found[1]}")
+            if found := _INCIDENT_LINK.fullmatch(section.incident_link):
+                subjects[message.pk].add(f"incident {found[1]}")
     return subjects
 
 
