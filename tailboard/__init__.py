@@ -8,12 +8,12 @@ client.runs(group="sweep")
 
 from typing import TYPE_CHECKING, Any
 
-from tailboard.errors import Conflict, Forbidden, NotFound, TailboardError
+from tailboard.errors import Conflict, Forbidden, NotFound, TailboardError, Unreachable
 
 if TYPE_CHECKING:
     from tailboard.client import Client
 
-__all__ = ["Client", "Conflict", "Forbidden", "NotFound", "TailboardError"]
+__all__ = ["Client", "Conflict", "Forbidden", "NotFound", "TailboardError", "Unreachable"]
 
 
 def __getattr__(name: str) -> Any:

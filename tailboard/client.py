@@ -2,8 +2,9 @@
 
 import json
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import islice
 from operator import getitem
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -18,6 +19,9 @@ Json = dict[str, Any]
 # One name, or several.
 Names = str | Iterable[str]
 
+_FEW_KEYS = 6
+_TABLE_PAGE_RUNS = 10_000
+
 
 def run_path(name: str) -> str:
     if "/" in name or not name.strip("."):
@@ -27,6 +31,12 @@ def run_path(name: str) -> str:
 
 def host_path(name: str) -> str:
     return f"/hosts/{quote(name, safe='', errors='replace')}"
+
+
+def few_keys(columns: Sequence[str]) -> list[str]:
+    """Unrelated runs differ in hundreds of config keys, which would crowd out their metrics."""
+    surplus = {*[name for name in columns if name.startswith("config.")][_FEW_KEYS:]}
+    return [name for name in columns if name not in surplus]
 
 
 def _listed(names: Names) -> list[str]:
@@ -40,9 +50,70 @@ class Client(Connection):
     TAILBOARD_TOKEN, or else the instance that runs on the data folder, as its owner.
     """
 
+    def runs(
+        self,
+        group: str = "",
+        *,
+        project: str = "",
+        tag: str = "",
+        filter: str = "",
+        archived: bool = False,
+        columns: Names = "*",
+        sort: str = "name",
+    ) -> "pd.DataFrame":
+        """A row for each run, by name, with "config.KEY" and "last.", "min." and "max.METRIC".
+
+        Config values are those in effect, so launch flags count. `filter` takes conditions, such as
+        "lr=0.01 val/acc>0.9". `columns` takes names and patterns, such as "last.*".
+        """
+        from tailboard import frames
+
+        selected = {"project": project, "tag": tag, "filter": filter, "archived": archived}
+        return frames.runs(self.table(group=group, columns=columns, sort=sort, **selected))
+
+    def aggregate(
+        self,
+        metric: str,
+        *,
+        by: Names = "*",
+        group: str = "",
+        project: str = "",
+        tag: str = "",
+        filter: str = "",
+    ) -> "pd.DataFrame":
+        """The mean and sample deviation of a result, over the runs that agree on the keys in `by`.
+
+        `metric` means its last value; "min.METRIC" and "max.METRIC" work too. By default, runs must
+        agree on all keys but the seed. The lowest mean comes first. A mean is NaN if any run's is.
+        """
+        from tailboard import frames
+
+        selected = {"group": group, "project": project, "tag": tag, "filter": filter}
+        table = self.table(columns=metric, sort=metric, by=_listed(by) or "*", **selected)
+        if table["items"] and len(table["sets"][0]["values"]) != 1:
+            raise NotFound(f"{metric!r} does not name one metric of these runs.")
+        return frames.sets(table)
+
+    def table(self, *, columns: Names = (), by: Names = (), **selected: Any) -> Json:
+        """The reply of `GET /table`, with the runs of all its pages. It needs no pandas."""
+        asked = {"column": _listed(columns), "by": _listed(by), "limit": _TABLE_PAGE_RUNS}
+        table = self.get("/table", **asked, **selected)
+        for offset in range(_TABLE_PAGE_RUNS, table["count"], _TABLE_PAGE_RUNS):
+            table["items"] += self.get("/table", offset=offset, **asked, **selected)["items"]
+        if not table["count"] and (group := selected.get("group")):
+            # A misspelt group is an error, and not an empty table.
+            self.get(f"/groups/{quote(group, safe='')}")
+        return dict(table)
+
     def run(self, name: str) -> Json:
         """The run's state, trainer, drift, evidence and open incidents."""
         return dict(self.get(run_path(name)))
+
+    def metrics(self, run: str) -> "pd.DataFrame":
+        """A row for each metric, by name. "first", "last", "min" and "max" are of finite values."""
+        from tailboard import frames
+
+        return frames.metrics(list(self.items(f"{run_path(run)}/metrics", limit=1000)))
 
     def history(self, runs: "Names | pd.DataFrame", metrics: Names = ()) -> "pd.DataFrame":
         """A row for each run and step, with "run", "step", and a column for each metric.
@@ -70,3 +141,33 @@ class Client(Connection):
             holder = reduce(getitem, parents, reply["values"])
             holder[last] = json.loads(holder[last])
         return dict(reply["values"])
+
+    def output(self, run: str, *, last: int | None = None, after: int = 0) -> Json:
+        """What the trainer printed after the line whose id is `after`, or its `last` lines."""
+        limit = {} if last is None else {"last": last}
+        return dict(self.get(f"{run_path(run)}/output", after=after, **limit))
+
+    def incidents(
+        self, run: str = "", *, with_resolved: bool = False, limit: int | None = None
+    ) -> list[Json]:
+        """The open incidents of one run, or of all runs and hosts, newest first."""
+        only_open = {} if with_resolved else {"resolved": False}
+        return list(islice(self.items("/incidents", run=run, **only_open), limit))
+
+    def summary(self, hours: float = 12, *, project: str = "", group: str = "") -> Json:
+        """What ended in the last `hours` and why, what is best, and what waits for a person."""
+        return dict(self.get("/summary", hours=hours, project=project, group=group))
+
+    def request_push(
+        self, run: str, values: Json, reason: str = "", trial: Json | None = None
+    ) -> Json:
+        """Request that these values, by dotted key, be written to the config on the host.
+
+        An admin's request is approved at once, unless the token is request-only.
+        """
+        body = {"values": values, "reason": reason} | ({} if trial is None else {"trial": trial})
+        return dict(self.post(f"{run_path(run)}/pushes", body))
+
+    def add_note(self, run: str, text: str, step: float | None = None) -> Json:
+        """Add a note to the run's journal, at `step` or else at the run's current step."""
+        return dict(self.post(f"{run_path(run)}/notes", {"text": text, "step": step}))

@@ -8,10 +8,14 @@ from typing import Any
 
 import httpx
 
-from tailboard.errors import Conflict, Forbidden, NotFound, TailboardError
+from tailboard.errors import Conflict, Forbidden, NotFound, TailboardError, Unreachable
 from tailboard.local_instance import owner_connection
 
-_ERRORS = {403: Forbidden, 404: NotFound, 409: Conflict}
+_ERRORS: dict[int, type[TailboardError]] = {
+    403: Forbidden,
+    404: NotFound,
+    409: Conflict,
+} | dict.fromkeys((502, 503, 504), Unreachable)
 
 
 def _find_server(url: str | None, token: str | None) -> tuple[str, str]:
@@ -109,4 +113,4 @@ class Connection:
                     raise _ERRORS.get(response.status_code, TailboardError)(_cause(response))
                 yield response
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise TailboardError(f"Cannot reach Tailboard at {self.url}: {error}.") from None
+            raise Unreachable(f"Cannot reach Tailboard at {self.url}: {error}.") from None

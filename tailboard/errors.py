@@ -15,3 +15,7 @@ class Forbidden(TailboardError):
 
 class NotFound(TailboardError):
     """The named thing does not exist."""
+
+
+class Unreachable(TailboardError):
+    """The client got no answer, or the server cannot work just now. A later try may succeed."""

@@ -4,7 +4,7 @@ import io
 import json
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,38 @@ class _Line(NamedTuple):
     axis: str
     x: Floats
     y: Floats
+
+
+def runs(table: dict[str, Any]) -> pd.DataFrame:
+    """From `GET /table`. "changed" lists the keys whose values changed during the run."""
+    facts = ["project", "group", "host", "tags", "activity", "step"]
+    records = [
+        {name: run[name] for name in facts}
+        | {"changed": list(run["changed"])}
+        | run["values"]
+        | {column: float(kind) for column, kind in run["non_finite"].items()}
+        for run in table["items"]
+    ]
+    names = pd.Index([run["name"] for run in table["items"]], dtype=str, name="run")
+    return pd.DataFrame(records, names, list(dict.fromkeys([*facts, "changed", *table["columns"]])))
+
+
+def sets(table: dict[str, Any]) -> pd.DataFrame:
+    """From `GET /table` with `by` and the column of one metric."""
+    keys, figures = [f"config.{key}" for key in table["by"]], ["mean", "stdev"]
+    records = [
+        {f"config.{key}": value for key, value in each["config"].items()}
+        | next(iter(each["values"].values()))
+        | {"crashed": len(each["crashed"]), "runs": each["runs"]}
+        for each in table["sets"]
+    ]
+    columns = [*keys, *figures, "count", "non_finite", "crashed", "runs"]
+    return pd.DataFrame(records, columns=columns).astype(dict.fromkeys(figures, float))
+
+
+def metrics(items: list[dict[str, Any]]) -> pd.DataFrame:
+    columns = ["name", "count", "non_finite", "first", "last", "min", "max"]
+    return pd.DataFrame(items, columns=columns).set_index("name")
 
 
 def history(reply: bytes, metrics: Sequence[str]) -> pd.DataFrame:

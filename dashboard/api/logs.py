@@ -1,11 +1,11 @@
 """A run's logs of metrics, and the text that its trainer prints."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from ninja import Field, Router, Schema, Status
+from ninja import Field, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
 from dashboard.access import get_run, role_required, user_of
@@ -19,6 +19,8 @@ from runs.tailing import manage_logs, output, rereading
 from runs.tailing.models import BadLine, Log, Segment
 
 router = Router(tags=["logs"])
+
+LineCount = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class LogOut(Schema):
@@ -102,6 +104,8 @@ class Printed(Schema):
     lines: list[PrintedLine]
     unfinished: str
     error: str
+    path: str = Field("", description="The file on the host. Empty if none is watched.")
+    finished: bool = Field(False, description="The run has finished, or is archived.")
 
 
 @router.get("/runs/{name}/logs", response=list[LogOut])
@@ -181,9 +185,22 @@ def split_run(request: HttpRequest, name: str, body: Split) -> Status[Split]:
 
 
 @router.get("/runs/{name}/output", response=Printed, tags=["runs"])
-def get_output(request: HttpRequest, name: str, after: int = 0) -> dict[str, Any]:
-    """The stored lines of what the trainer printed, after the line whose id is `after`."""
+def get_output(
+    request: HttpRequest, name: str, after: int = 0, last: Query[LineCount | None] = None
+) -> dict[str, Any]:
+    """The stored lines of what the trainer printed, after the line whose id is `after`.
+
+    With `last`, only that many of the newest.
+    """
     run = get_run(name)
     state = Output.objects.filter(run=run).first() or Output(run=run)
-    lines = output.lines_after(run, after)
-    return {"lines": lines, "unfinished": output.unfinished_line(state), "error": state.error}
+    if last:
+        older = run.output_lines.order_by("-id").values_list("id", flat=True)[last : last + 1]
+        after = max([after, *older])
+    return {
+        "lines": output.lines_after(run, after),
+        "unfinished": output.unfinished_line(state),
+        "error": state.error,
+        "path": run.output_path,
+        "finished": run.frozen,
+    }

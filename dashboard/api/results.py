@@ -45,6 +45,8 @@ class TableRow(Schema):
     host: str
     tags: list[str]
     activity: str = Field(description="As pages show it, with `completed`, `crashed` and `ended`")
+    drift_state: str
+    open_incidents: int
     step: int | float | None
     values: dict[str, Any] = Field(description="By column. A column with no value is left out")
     non_finite: dict[str, str] = Field(description="The columns that are `nan`, `inf` or `-inf`")
@@ -118,6 +120,8 @@ def _row(row: Row, columns: Sequence[tuple[str, Column]]) -> dict[str, Any]:
         "tags": run.tags,
         "activity": row.status.shown_activity,
         "step": row.results.step,
+        "drift_state": row.status.drift,
+        "open_incidents": row.status.open_incidents,
         "values": values,
         "non_finite": {
             name: kind_of(value)

@@ -3,10 +3,12 @@
 import os
 import sys
 from importlib import import_module
+from importlib.machinery import PathFinder
+from pathlib import Path
 
 import click
 
-from runs.errors import TailboardError
+from tailboard.errors import TailboardError
 
 _COMMANDS = {
     "up": "server:up",
@@ -24,9 +26,19 @@ _COMMANDS = {
     "watch": "runs:watch",
     "project": "projects:project",
     "status": "status:status",
+    "summary": "summary:summary",
+    "runs": "run_table:runs",
+    "metrics": "reading:metrics",
+    "incidents": "reading:incidents",
+    "output": "reading:output",
     "push": "push:push",
+    "requests": "approvals:requests",
+    "approve": "approvals:approve",
+    "reject": "approvals:reject",
+    "rollback": "approvals:rollback",
     "export": "runs:export",
     "checkpoints": "checkpoints:checkpoints",
+    "mcp": "agents:mcp",
     "inspect": "inspect:inspect",
     "diff": "configs:diff",
     "plan": "configs:plan",
@@ -67,7 +79,23 @@ def tailboard() -> None:
     """
 
 
+def _prefer_own_packages() -> None:
+    """With `PYTHONPATH=.`, a project's own `runs` package would be imported in place of ours."""
+    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    own = Path(__file__).resolve().parents[2]
+
+    def shadows(folder: str) -> bool:
+        found = PathFinder.find_spec("runs", [folder])
+        return bool(found and found.origin) and Path(folder).resolve() != own
+
+    if os.environ.get("PYTHONPATH") and any(map(shadows, folders)):
+        # The services that `up` starts read the variable again.
+        os.environ["PYTHONPATH"] = os.pathsep.join(each for each in folders if not shadows(each))
+        sys.path[:] = [each for each in sys.path if not shadows(each)]
+
+
 def main() -> None:
+    _prefer_own_packages()
     try:
         tailboard(prog_name="tailboard")
     except TailboardError as error:

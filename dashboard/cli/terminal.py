@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import Any
 
 import click
@@ -24,6 +25,11 @@ def confirm(question: str, *, undone: str, yes: bool) -> None:
 
 def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2))
+
+
+def aside_from_json(as_json: bool) -> AbstractContextManager[object]:
+    """With --json, what is shown for review goes to standard error."""
+    return redirect_stdout(sys.stderr) if as_json else nullcontext()
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
