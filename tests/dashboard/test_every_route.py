@@ -37,7 +37,7 @@ ANYONE_WRITES = r"""
 ADMINS_ONLY = r"""
     (api/v1/)? ( users.* | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
                | hosts(?!/<name>/trainers/).* | add-host/ | pushes/<number>/(approve|reject)/?
-               | runs/<name>/(rules.* | process | push.settings/?) )
+               | runs/<name>/(rules(?!/(entries|form|preview)).* | process | push.settings/?) )
 """
 
 
