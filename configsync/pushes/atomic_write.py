@@ -1,6 +1,6 @@
 """Replace a file so that a reader sees the whole old one or the whole new one.
 
-Another writer's edit between the last check and the rename is lost: SFTP has no
+Another writer's edit between the last check and the rename is lost: a rename has no
 compare-and-swap.
 """
 

@@ -18,7 +18,7 @@ _RULES = "rules_without_alerts"
 # A request from release 0.1.0 has this term in its place: the version of the rules' whole text.
 _OLD_RULES = "rules"
 _TERMS = {
-    "host": "The host's address or key changed",
+    "host": "The host's address, key or container changed",
     "path": "The run now watches another config path",
     _RULES: "The run's rules changed",
     "reload": "The run's reload step changed",

@@ -21,6 +21,7 @@ _NEVER_TRAIN = SHELLS | _names(
     docker-init dumb-init runsv dbus-daemon gpg-agent dockerd containerd docker nginx postgres
     postmaster redis-server valkey-server chrome chromium firefox Xorg Xvfb gnome-shell cp mv tar
     gzip zstd curl wget flock xargs make timeout time nohup setsid slurmstepd slurmd salloc squeue
+    base64 dd find md5sum stat
     """
 )
 _NOT_TRAINERS = _names(

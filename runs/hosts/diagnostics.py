@@ -17,7 +17,6 @@ from runs.hosts.models import Host
 from runs.remote.faults import REMEDIES, Cause, ConnectError, quoted
 from runs.remote.files import FileError, FileMissing, Files, HostError, SpecialFile
 from runs.remote.read_only import ReadOnlyCommand
-from runs.remote.shell.files import ShellFiles
 from runs.remote.ssh import SshFiles
 from runs.text import counted
 
@@ -129,9 +128,10 @@ def _of_transport(host: Host, files: Files) -> list[Check]:
         return []
     if host.is_container:
         return [Check("Container", text=host.container_name)]
-    if not isinstance(files, ShellFiles):
+    # Only a shell's files say this, also from behind a wrapper that makes them read-only.
+    if (has_terminal := getattr(files, "has_terminal", None)) is None:
         return _passed(host, list(_STEPS))
-    offer = "only a terminal" if files.has_terminal else "no SFTP"
+    offer = "only a terminal" if has_terminal else "no SFTP"
     text = f"The host offers {offer}, so its files are read through a shell."
     return [*_passed(host, list(_STEPS)[:-1]), Check("Shell", text=text)]
 

@@ -20,7 +20,7 @@ class ContainerLink:
     def __init__(self, line: ContainerLine) -> None:
         """The line must name its pod: see `find_pod`."""
         _require_program(line)
-        self.name = f"the {'pod' if line.program == 'kubectl' else 'container'} {line.name}"
+        self.name = line.name
         self._line = line
         self._program: PipedProgram | None = None
 

@@ -62,6 +62,7 @@ echo $$ >>{folder}/running/$name/pids
 cut=$(head -n 1 {folder}/cuts)
 sed -i 1d {folder}/cuts
 set -- env -i HOME={folder}/running/$name PATH={path} sh
+. {folder}/wrapper.sh
 [ -n "$cut" ] || exec "$@"
 exec {python} {folder}/cut.py $cut "$@"
 """
@@ -84,11 +85,11 @@ def busybox_folder(folder):
     return folder
 
 
-def start_server(children, folder, kind):
+def start_server(children, folder, kind, path=os.defpath):
     """A server of the kind `no-sftp`, `terminal` or `busybox-terminal`, with its own `home`."""
     home = folder / "home"
     home.mkdir(parents=True)
-    config = f"SetEnv HOME={home}\nSubsystem other /bin/true\n"
+    config = f"SetEnv HOME={home} PATH={path}\nSubsystem other /bin/true\n"
     if kind != "no-sftp":
         (home / "interactive.sh").write_text(_BASHRC)
         shell = f"env TERM=xterm bash --rcfile {home}/interactive.sh -i"
@@ -119,6 +120,7 @@ class Containers:
             (self.bin / program).chmod(0o755)
         self.use_context("lab", "research")
         self.cut_after()
+        self.start_under("")
         self.run_pods("trainer")
 
     def use_context(self, name, namespace):
@@ -143,6 +145,9 @@ class Containers:
             with suppress(psutil.Error):
                 if (shell := psutil.Process(int(pid))).environ().get("HOME") == str(pids.parent):
                     shell.kill()
+
+    def start_under(self, wrapper):
+        (self.folder / "wrapper.sh").write_text(f'set -- {wrapper} "$@"\n')
 
     def cut_after(self, *counts):
         """Each of the next shells ends, with status 0, once it has printed that many bytes."""

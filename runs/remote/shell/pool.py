@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from runs.remote.faults import ConnectError
 from runs.remote.files import HostError
 from runs.remote.shell.replies import Request, Result
 from runs.remote.shell.session import Shell, ShellLost
@@ -98,16 +97,15 @@ class ShellPool:
     def _add_shell(self) -> None:
         try:
             shell = self._open_shell()
-        except ConnectError:
+            if shell.machine != self.machine:
+                shell.leave()
+                raise HostError(f"{self.name} has restarted, or is now another machine.")
+        except HostError:
             with self._changed:
                 if not (self._busy or self._idle):
                     raise
                 self._refused_until = time.monotonic() + _REFUSED_SECONDS
             return
-        if shell.machine != self.machine:
-            shell.leave()
-            self.close()
-            raise HostError(f"{self.name} has restarted, or is now another machine.")
         with self._changed:
             if not self._is_closed:
                 self._idle.append(shell)

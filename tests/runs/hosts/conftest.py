@@ -1,6 +1,10 @@
 import pytest
 
 from runs.hosts import registry
+from tests.support.shell_hosts import (
+    shell_hosts,  # noqa: F401
+    shell_servers,  # noqa: F401
+)
 from tests.support.ssh_home import (
     home,  # noqa: F401
     noisy,  # noqa: F401
