@@ -25,6 +25,8 @@ class Environment:
     public_url: str
     email_url: str
     ping_url: str
+    # By provider: the address of its API, or nothing if it is switched off.
+    provider_urls: dict[str, str]
     embeds_postgres: bool
     embeds_redis: bool
     # The secret comes from the environment, and not from the data folder.
@@ -52,6 +54,9 @@ class Environment:
         _check_url("PUBLIC_URL", self.public_url, "https", "http")
         if self.ping_url:
             _check_url("PING_URL", self.ping_url, "https", "http")
+        for provider, url in self.provider_urls.items():
+            if url:
+                _check_url(f"{provider.upper()}_URL", url, "https", "http")
         if not self.embeds_postgres and not self.secret:
             raise TailboardError(
                 "An external database needs TAILBOARD_SECRET_KEY: set it to a long random value, "
@@ -70,6 +75,10 @@ def read() -> Environment:
         public_url=(public_url or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/"),
         email_url=_setting("EMAIL_URL"),
         ping_url=_setting("PING_URL"),
+        provider_urls={
+            "runpod": _provider_url(_setting("RUNPOD_URL") or "https://api.runpod.io"),
+            "vast": _provider_url(_setting("VAST_URL") or "https://console.vast.ai"),
+        },
         embeds_postgres=not _setting("DATABASE_URL"),
         embeds_redis=not _setting("REDIS_URL"),
         secret_is_setting=bool(_setting("SECRET_KEY")),
@@ -102,6 +111,10 @@ def _with_tls_options(redis_url: str) -> str:
     if options.get("ssl_check_hostname", "").lower() in ("0", "f", "n", "no", "off"):
         options["ssl_check_hostname"] = "false"
     return f"{redis_url.partition('?')[0]}?{urlencode(options)}"
+
+
+def _provider_url(setting: str) -> str:
+    return "" if setting.lower() == "off" else setting
 
 
 def _options(url: str) -> dict[str, str]:

@@ -15,6 +15,7 @@ DATA_DIR = _ENVIRONMENT.data
 PUBLIC_URL = _ENVIRONMENT.public_url
 EMAIL_URL = _ENVIRONMENT.email_url
 PING_URL = _ENVIRONMENT.ping_url
+PROVIDER_URLS = _ENVIRONMENT.provider_urls
 INSTANCE_SECRET = _ENVIRONMENT.secret
 SECRET_KEY = hmac.new(INSTANCE_SECRET.encode(), b"sessions", "sha256").hexdigest()
 
@@ -59,6 +60,7 @@ INSTALLED_APPS = [
     "runs.alerts",
     "runs.trainers",
     "runs.vitals",
+    "runs.providers",
     "runs.notes",
     "configsync",
     "configsync.actions",

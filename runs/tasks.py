@@ -12,6 +12,7 @@ from runs.groups.matching import Found
 from runs.hosts import follower, leases
 from runs.hosts.leases import renewer
 from runs.hosts.models import Host
+from runs.providers import checks
 from runs.series import store
 from runs.status import activity, completion_messages, trainer_endings
 from runs.tailing import backfill
@@ -20,9 +21,16 @@ from runs.vitals import history
 
 
 @shared_task(name="runs.tasks.sweep")
-def queue_group_scans() -> None:
+def queue_scans_and_checks() -> None:
     for group_id in service.claim_due():
         scan_group.delay(group_id)
+    for account_id in checks.due_accounts():
+        check_provider_account.apply_async([account_id], expires=5)
+
+
+@shared_task(name="runs.tasks.check_provider_account")
+def check_provider_account(account_id: int) -> None:
+    checks.check(account_id)
 
 
 @shared_task(name="runs.tasks.scan_group")

@@ -47,7 +47,7 @@ def _cause(response: httpx.Response) -> str:
         return f"{response.url} answered {response.status_code} {response.reason_phrase}."
 
 
-def _tls_context(url: str) -> ssl.SSLContext:
+def tls_context(url: str) -> ssl.SSLContext:
     """Trust httpx's certificate authorities and this computer's, which may include a team's own."""
     if not url.startswith("https://"):
         # Loading them takes 50 ms, and plain HTTP needs none. This context trusts nobody.
@@ -64,7 +64,7 @@ class Connection:
         url, token = _find_server(url, token)
         self.url = url.rstrip("/")
         self._token = token.strip()
-        self._tls = _tls_context(self.url)
+        self._tls = tls_context(self.url)
 
     def get(self, path: str, /, **params: Any) -> Any:
         return self.send("GET", path, params=params)

@@ -27,6 +27,8 @@ for name in [name for name in os.environ if name.startswith("TAILBOARD_")]:
     del os.environ[name]
 os.environ.pop("SSH_AUTH_SOCK", None)
 os.environ["TAILBOARD_DATA"] = str(FOLDER.path)
+# Nor may one reach a real provider. Those that need one set the address of a mock.
+os.environ["TAILBOARD_RUNPOD_URL"] = os.environ["TAILBOARD_VAST_URL"] = "off"
 os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
 
 # The tests start many processes, and each would otherwise compile every library again.

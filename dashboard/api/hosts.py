@@ -29,6 +29,9 @@ class HostOut(Schema):
     error: str = Field(alias="trouble")
     polled_at: datetime | None
     watched_since: datetime | None
+    is_key_confirmed: bool = Field(True, description="While it is false, the host is only read")
+    fingerprint_to_confirm: str = Field("", description="Of a new key that waits for an admin")
+    provider_state: str = Field("", description="What its provider last reported, if it has one")
     follower: str = Field(description="The worker that polls the host")
 
 

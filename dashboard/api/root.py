@@ -35,6 +35,7 @@ _AREAS = [
     "checkpoints",
     "journal",
     "hosts",
+    "providers",
     "scanning",
     "vitals",
     "summary",

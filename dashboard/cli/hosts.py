@@ -4,9 +4,11 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
+from dashboard.cli.terminal import read_secret
 from dashboard.cli.wording import state_label
 from runs.errors import TailboardError
 from runs.remote import containers
@@ -82,19 +84,48 @@ def add(
     body = {"name": name, "line": _with_absolute_paths(line), "system_ssh": system_ssh}
     client = Client()
     if has_passphrase:
-        body["passphrase"] = _passphrase()
+        body["passphrase"] = read_secret("Passphrase")
     if not trust and sys.stdin.isatty():
         offer = client.post("/ssh/scan", body)
         question = f"{offer['text']}.\nTrust it?"
         if offer["needs_confirmation"] and not click.confirm(question, err=True):
             raise TailboardError("The host key was not trusted, so nothing has changed.")
         trust = offer["fingerprint"]
-    added = client.post("/hosts", {**body, "trust": trust, "interval_seconds": interval})
+    print_added(client.post("/hosts", {**body, "trust": trust, "interval_seconds": interval}))
+
+
+def print_added(added: dict[str, Any]) -> None:
+    name = added["host"]["name"]
     click.echo(f"{'Added' if added['created'] else 'Updated'} {name}. {added['pinned']}")
     for warning in added["warnings"]:
         click.echo(f"Warning: {warning}", err=True)
     if added["created"]:
         click.echo(f"To list its trainers, run `tailboard scan {name}`.", err=True)
+
+
+@host.command()
+@click.argument("name")
+@click.option(
+    "--trust", default="", metavar="SHA256:…", help="The new key's fingerprint. Nothing is asked."
+)
+def confirm(name: str, trust: str) -> None:
+    """Trust the new host key of a machine that has restarted.
+
+    This is for a host that Tailboard has followed through `tailboard provider`. In a terminal, you
+    are shown the key's fingerprint, and asked. In a script, give it with --trust.
+
+    \b
+    Example:
+      tailboard host confirm pod
+    """
+    client = Client()
+    if not trust and (trust := client.get(host_path(name))["fingerprint_to_confirm"]):
+        text = f"The new host key of {name} is {trust}"
+        if not sys.stdin.isatty():
+            raise TailboardError(f"{text}: if you expect that, add --trust {trust}.")
+        if not click.confirm(f"{text}.\nTrust it?", err=True):
+            raise TailboardError("The host key was not trusted, so nothing has changed.")
+    print_added(client.post(f"{host_path(name)}/confirm-key", {"fingerprint": trust}))
 
 
 @host.command(name="list")
@@ -247,12 +278,6 @@ def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ss
             click.echo(f"  {result}  {check['step']:10}  {check['text']}".rstrip())
             failed |= check["result"] == "failed"
     sys.exit(1 if failed else 0)
-
-
-def _passphrase() -> str:
-    if sys.stdin.isatty():
-        return str(click.prompt("Passphrase", hide_input=True, err=True))
-    return sys.stdin.readline().rstrip("\r\n")
 
 
 def _with_absolute_paths(text: str) -> str:

@@ -21,6 +21,7 @@ _COMMANDS = {
     "service": "server:service",
     "manage": "server:manage",
     "host": "hosts:host",
+    "provider": "providers:provider",
     "doctor": "hosts:doctor",
     "scan": "scan:scan",
     "watch": "runs:watch",

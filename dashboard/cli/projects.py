@@ -1,10 +1,10 @@
 """`tailboard project`: list, rename and delete projects, and move runs to one."""
 
-import json
 from urllib.parse import quote
 
 import click
 
+from dashboard.cli.terminal import json_option, print_json, print_table
 from runs import project_names
 from runs.text import counted
 from tailboard.client import Client
@@ -28,7 +28,7 @@ def project() -> None:
 
 
 @project.command(name="list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def list_projects(as_json: bool) -> None:
     """List the projects, with the number of runs in each.
 
@@ -38,12 +38,11 @@ def list_projects(as_json: bool) -> None:
     """
     found = list(Client().items("/projects"))
     if as_json:
-        click.echo(json.dumps({"projects": found}, indent=2))
-        return
-    width = max((len(each["name"]) for each in found), default=0)
-    for each in found:
-        click.echo(f"{each['name']:{width}}  {counted(each['runs'], 'run'):>10}  {each['url']}")
-    if not found:
+        print_json({"projects": found})
+    elif found:
+        rows = ([each["name"], str(each["runs"]), each["url"]] for each in found)
+        print_table(["Project", "Runs", "Overview"], rows)
+    else:
         click.echo("There are no projects yet. Watching a run makes one.", err=True)
 
 

@@ -23,6 +23,13 @@ def confirm(question: str, *, undone: str, yes: bool) -> None:
         raise TailboardError(f"{undone}.")
 
 
+def read_secret(prompt: str) -> str:
+    """From standard input if there is no terminal. An argument would show in the process list."""
+    if sys.stdin.isatty():
+        return str(click.prompt(prompt, hide_input=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
 def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2))
 

@@ -24,7 +24,7 @@ _SECTIONS = {
     "projects": (),
     "pushes": (),
     "incidents": ("/alerts/", "/summary/"),
-    "hosts": (),
+    "hosts": ("/providers/",),
     "audit": (),
     "users": (),
     "system": (),

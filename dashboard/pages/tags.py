@@ -21,6 +21,8 @@ _STATES = {
     "connecting": ("clock", "quiet"),
     "unreachable": ("cross", "bad"),
     "new_key": ("key", "bad"),
+    "stopped": ("pause", "warn"),
+    "starting": ("clock", "quiet"),
     "paused": ("pause", "quiet"),
     "waiting": ("clock", "quiet"),
     "active": ("pulse", "good"),
@@ -68,6 +70,7 @@ _STATES = {
 # The labels of states whose own names do not say what they are about.
 _LABELS = {
     "new_key": "Host key changed",
+    "unlisted": "No longer listed",
     "invalid": "Invalid config",
     "missing": "Config missing",
     "unwatched": "No config watched",

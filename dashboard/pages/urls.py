@@ -13,6 +13,7 @@ _AREAS = [
     "hosts.urls",
     "logs.urls",
     "projects",
+    "providers",
     "pushes.urls",
     "runs.urls",
     "summary",

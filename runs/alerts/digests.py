@@ -122,7 +122,7 @@ def _recent_digest_count(group_id: int, now: datetime) -> int:
 def _is_explained_by_outage(notice: Notice) -> bool:
     incident = notice.incident
     host = incident.run.host if incident.run else incident.host
-    if host is None or incident.kind in (Kind.UNREACHABLE, Kind.NEW_KEY):
+    if host is None or incident.kind in (Kind.UNREACHABLE, Kind.NEW_KEY, Kind.STOPPED):
         return False
     # A reminder would claim to know that the incident still holds.
     return host.is_out_of_reach and (incident.kind in _NEEDS_HOST or notice.event == Event.REMINDER)
@@ -166,8 +166,8 @@ def _mark_sent(notice: Notice, setup: Setup, now: datetime) -> None:
             # Whoever acknowledged it had not seen this.
             incident.acknowledged_at, incident.acknowledged_by = None, ""
         incident.save(update_fields=["told_titles", "acknowledged_at", "acknowledged_by"])
-    # A trainer that has merely ended was often stopped on purpose.
-    is_settled = incident.resolved_at or incident.acknowledged_at or incident.kind == Kind.ENDED
+    is_often_intended = incident.kind in (Kind.ENDED, Kind.STOPPED)
+    is_settled = incident.resolved_at or incident.acknowledged_at or is_often_intended
     if is_settled or not setup.reminder_hours:
         Notice.objects.filter(pk=notice.pk).delete()
     else:

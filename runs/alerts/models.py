@@ -24,6 +24,7 @@ class Kind(models.TextChoices):
     PUSH = "push", "Push without effect"
     UNREACHABLE = "unreachable", "Unreachable host"
     NEW_KEY = "new_key", "New host key"
+    STOPPED = "stopped", "Stopped machine"
     STALLED = "stalled", "Stalled run"
     NON_FINITE = "non_finite", "NaN or infinity"
     DISK = "disk", "Nearly full disk"

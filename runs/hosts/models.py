@@ -67,7 +67,7 @@ class Host(models.Model):
     # False while the host is read under a key that it got in a restart, and that no admin has
     # confirmed. Nothing on the host may be changed then.
     is_key_confirmed = models.BooleanField(default=True, db_default=True)
-    # Of the key that waits for an admin's confirmation, whether or not the host is read under it.
+    # Of the other key that a provider's machine shows, while `connection` is `new_key`.
     new_fingerprint = models.TextField(blank=True, default="", db_default="")
     jump_keys = models.JSONField(default=dict)
     # By name in known_hosts: the certificate authority that vouched for the key of the host, or of
@@ -147,9 +147,9 @@ class Host(models.Model):
 
     @property
     def fingerprint_to_confirm(self) -> str:
-        is_needed = self.connection == Connection.NEW_KEY or not self.is_key_confirmed
-        is_reachable = not (self.provider_report or self.is_paused)
-        return self.new_fingerprint if is_needed and is_reachable else ""
+        if self.connection == Connection.NEW_KEY and not self.provider_report:
+            return self.new_fingerprint
+        return "" if self.is_key_confirmed or self.is_out_of_reach else self.fingerprint
 
     @property
     def why_read_only(self) -> str:

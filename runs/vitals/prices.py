@@ -23,10 +23,10 @@ def current(host: Host) -> float | None:
 
 @transaction.atomic
 def set_price(
-    host: Host, dollars_per_hour: float | None, *, actor: User, replace_earlier: bool = False
+    host: Host, dollars_per_hour: float | None, *, actor: User | None, replace_earlier: bool = False
 ) -> None:
     """None or zero removes the price. A host's first price also covers its past."""
-    if not actor.is_admin:
+    if actor and not actor.is_admin:
         raise Forbidden("Only an admin can set a host's price.")
     price = dollars_per_hour or 0
     if not 0 <= price <= MAX_DOLLARS:

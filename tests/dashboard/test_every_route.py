@@ -36,6 +36,7 @@ ANYONE_WRITES = r"""
 """
 ADMINS_ONLY = r"""
     (api/v1/)? ( users.* | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
+               | provider.* | projects/<name>(/settings/|/delete/)?
                | hosts(?!/<name>/trainers/).* | add-host/ | pushes/<number>/(approve|reject)/?
                | runs/<name>/(rules(?!/(entries|form|preview)).* | process | push.settings/?) )
 """

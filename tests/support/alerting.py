@@ -17,7 +17,7 @@ def sleep(**length):
 
     Moving Python's clock would not do, since messages and claims go by the database's.
     """
-    for app in ("accounts", "alerts", "hosts", "runs", "tailing", "trainers"):
+    for app in ("accounts", "alerts", "hosts", "providers", "runs", "tailing", "trainers"):
         for model in apps.get_app_config(app).get_models():
             moments = [f.name for f in model._meta.fields if isinstance(f, DateTimeField)]
             if moments:

@@ -74,7 +74,7 @@ def add(request: HttpRequest) -> HttpResponse:
                 if offer.needs_confirmation:
                     return render(request, "hosts/add.html", {**context, "offer": offer})
                 trusted = offer.fingerprint
-            return _added(request, registry.add(**given, trust=trusted, actor=user_of(request)))
+            return show_added(request, registry.add(**given, trust=trusted, actor=user_of(request)))
         except ConnectError as error:
             context["checks"] = diagnostics.of_failure(error)
             context["is_locked"] = error.cause == Cause.LOCKED_KEY
@@ -85,7 +85,7 @@ def add(request: HttpRequest) -> HttpResponse:
     return render(request, "hosts/add.html", context)
 
 
-def _added(request: HttpRequest, added: registry.Added) -> HttpResponse:
+def show_added(request: HttpRequest, added: registry.Added) -> HttpResponse:
     messages.success(request, f"Connected to {added.host.name}. {added.pinned}")
     for warning in added.warnings:
         messages.warning(request, warning)

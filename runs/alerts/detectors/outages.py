@@ -1,4 +1,4 @@
-"""A host that is unreachable or shows a new key: one incident, for all its runs."""
+"""A host that is unreachable, is stopped or shows a new key: one incident, for all its runs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from runs import locks
 from runs.alerts import incidents
 from runs.alerts.incidents import Ending, Problem
 from runs.alerts.models import Incident, Kind
-from runs.hosts.models import Connection, Gap, GapCause, Host
+from runs.hosts.models import DOWN, Connection, Gap, GapCause, Host, MachineState
 from runs.models import Run
 from runs.text import duration, first_few
 
@@ -20,9 +20,22 @@ _RECONNECT_SECONDS = 3
 
 _LOOK_BACK = timedelta(minutes=1)
 _STOPPED_AFTER = timedelta(minutes=5)
-_KINDS = (Kind.UNREACHABLE, Kind.NEW_KEY)
-_TITLES = {Kind.UNREACHABLE: "The host is unreachable", Kind.NEW_KEY: "The host has a new key"}
+# A machine that its provider has started needs this long before it counts as unreachable.
+_START_TIME = timedelta(minutes=3)
+# An alert about a provider's machine waits this long for the provider to tell the cause.
+_PROVIDER_SECONDS = 10
+_TITLES = {
+    Kind.UNREACHABLE: "The host is unreachable",
+    Kind.STOPPED: "The machine is stopped",
+    Kind.NEW_KEY: "The host has a new key",
+}
+_KINDS = tuple(_TITLES)
 _ANSWERS = Ending("The host answers again.")
+_REPLACED = {
+    Kind.UNREACHABLE: "The machine is no longer known to be stopped, and does not answer.",
+    Kind.STOPPED: "Its provider reports that the machine is stopped.",
+    Kind.NEW_KEY: "The host came back with a new key.",
+}
 
 
 def check_hosts(runs: Sequence[Run], *, not_before: datetime | None) -> None:
@@ -36,15 +49,13 @@ def check_hosts(runs: Sequence[Run], *, not_before: datetime | None) -> None:
     if not watched or (not_before and now < not_before):
         return
     for host, its_runs in watched.items():
-        if host.connection == Connection.NEW_KEY:
-            kind = Kind.NEW_KEY
-        elif host.connection == Connection.UNREACHABLE:
-            kind = Kind.UNREACHABLE
-        else:
-            continue
-        reported = {(host.pk, kind), (host.pk, Kind.NEW_KEY)} & still_open
-        if not reported and now - host.connection_since >= _least_outage(host):
-            _open(kind, host, its_runs)
+        reported = still_open.get(host.pk)
+        if kind := _kind_to_report(host, reported and Kind(reported.kind), now):
+            problem = _problem(kind, host, its_runs)
+            # What a provider tells of the machine can change while the incident lasts.
+            is_revised = host.provider_state and reported and reported.lines != problem.lines
+            if reported is None or reported.kind != kind or is_revised:
+                _open(kind, host, problem)
     ended = Gap.objects.filter(cause=GapCause.HOST, host__in=watched, end__gt=now - _LOOK_BACK)
     for gap in ended.select_related("host"):
         is_outage = gap.end - gap.start >= _least_outage(gap.host)
@@ -52,14 +63,32 @@ def check_hosts(runs: Sequence[Run], *, not_before: datetime | None) -> None:
             _report_past_outage(gap, watched[gap.host])
 
 
+def _kind_to_report(host: Host, reported: Kind | None, now: datetime) -> Kind | None:
+    """None leaves the host's incident, if it has one, as it is."""
+    lasted = now - host.connection_since
+    if host.is_stopped:
+        return Kind.STOPPED
+    if host.fingerprint_to_confirm:
+        return Kind.NEW_KEY
+    if host.connection not in DOWN or lasted < _least_outage(host):
+        return None
+    if host.connection == Connection.NEW_KEY and not host.provider_report:
+        return Kind.NEW_KEY
+    is_starting = host.provider_state == MachineState.STARTING or lasted < _START_TIME
+    # A pod that restarts goes through several of these states, with one cause.
+    if reported == Kind.NEW_KEY or (reported == Kind.STOPPED and is_starting):
+        return None
+    return Kind.UNREACHABLE
+
+
 def _least_outage(host: Host) -> timedelta:
     """The shortest silence that is an outage. A connection that comes straight back is none."""
     return timedelta(seconds=host.interval_seconds + _RECONNECT_SECONDS)
 
 
-def _end_past_incidents() -> set[tuple[int, str]]:
-    """End the hosts' incidents that are over. Return the host and kind of each other one."""
-    still_open = set()
+def _end_past_incidents() -> dict[int, Incident]:
+    """End the hosts' incidents that are over. Return the outages that last, by host."""
+    still_open = {}
     of_hosts = Incident.objects.filter(resolved_at=None, host__isnull=False, run=None)
     for incident in of_hosts.select_related("host"):
         host, this = incident.host, Incident.objects.filter(pk=incident.pk)
@@ -72,21 +101,36 @@ def _end_past_incidents() -> set[tuple[int, str]]:
         # This is queried again, since an incident can be newer than the caller's list of runs.
         elif not host.runs.unfrozen().exists():
             incidents.close_quietly(this, "The host has no unfinished runs.")
-        elif incident.kind in _KINDS and host.connection == Connection.CONNECTED:
+        elif incident.kind not in _KINDS:
+            continue
+        elif host.connection == Connection.CONNECTED and host.is_key_confirmed:
             incidents.sync(Kind(incident.kind), host, [], _ANSWERS)
         else:
-            still_open.add((host.pk, incident.kind))
+            still_open[host.pk] = incident
     return still_open
 
 
+def _problem(kind: Kind, host: Host, runs: Sequence[Run]) -> Problem:
+    if host.connection in DOWN:
+        lines = [host.why_down, f"Until it is back, Tailboard cannot watch {_names(runs)}."]
+    else:
+        lines = [host.why_read_only, f"The new key is {host.fingerprint}."]
+    is_explained = host.provider_report or host.fingerprint_to_confirm
+    return Problem(
+        _TITLES[kind],
+        lines,
+        host.get_absolute_url(),
+        since=host.connection_since,
+        delay_seconds=_PROVIDER_SECONDS if host.provider_state and not is_explained else 0,
+    )
+
+
 @transaction.atomic
-def _open(kind: Kind, host: Host, runs: Sequence[Run]) -> None:
-    if kind == Kind.NEW_KEY:
-        # A pod that restarts is first unreachable and then has a new key: one cause.
-        replaced = Ending("The host came back with a new key.", fixed=False)
-        incidents.sync(Kind.UNREACHABLE, host, [], replaced)
-    lines = [host.error, f"Until it is back, Tailboard cannot watch {_names(runs)}."]
-    _report(kind, host, lines, host.connection_since)
+def _open(kind: Kind, host: Host, problem: Problem) -> None:
+    for other in _KINDS:
+        if other != kind:
+            incidents.sync(other, host, [], Ending(_REPLACED[kind], fixed=False))
+    incidents.sync(kind, host, [problem])
 
 
 @transaction.atomic
@@ -98,14 +142,9 @@ def _report_past_outage(gap: Gap, runs: Sequence[Run]) -> None:
             f"The host gave no answer for {duration(gap.seconds)}.",
             f"During that time, Tailboard could not watch {_names(runs)}.",
         ]
-        _report(Kind.UNREACHABLE, gap.host, lines, gap.start, is_over=True)
-
-
-def _report(
-    kind: Kind, host: Host, lines: list[str], since: datetime, *, is_over: bool = False
-) -> None:
-    problem = Problem(_TITLES[kind], lines, host.get_absolute_url(), since=since, is_over=is_over)
-    incidents.sync(kind, host, [problem], _ANSWERS)
+        title, link = _TITLES[Kind.UNREACHABLE], gap.host.get_absolute_url()
+        problem = Problem(title, lines, link, since=gap.start, is_over=True)
+        incidents.sync(Kind.UNREACHABLE, gap.host, [problem], _ANSWERS)
 
 
 def _names(runs: Sequence[Run]) -> str:
