@@ -291,6 +291,7 @@ class Override(models.Model):
     value = models.CharField(max_length=64)
     # A digest of the repo's value. It is empty, and the override inactive, until it is written.
     against = models.CharField(max_length=64, blank=True)
+    # Empty where the repo's value was reverted after a failed trial.
     actor = models.CharField(max_length=150, blank=True)
     reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)

@@ -24,6 +24,7 @@ from configsync.evidence import incidents
 from configsync.evidence.models import Review
 from configsync.evidence.results import Effect
 from configsync.evidence.review import gather_evidence, save_review
+from configsync.gates import service as gates
 from configsync.models import (
     LOST_DATABASE,
     Condition,
@@ -123,6 +124,7 @@ def settings_changed(watch: Watch) -> None:
     summarize_run(watch, configs)
     _report_drift(watch)
     watch.save()
+    gates.rules_changed(watch)
 
 
 def update_drift_incidents() -> None:

@@ -7,7 +7,7 @@ from celery import shared_task
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from configsync import due_reviews, pipeline, repo_sync
+from configsync import due_reviews, pipeline, repo_sync, steering
 from configsync.arming import service as arming
 from configsync.models import Repo, Watch
 from configsync.pipeline import advance_push, store_large_configs
@@ -17,10 +17,13 @@ from configsync.pushes.states import UNDER_WAY, PushState
 from configsync.pushes.transitions import transition
 from configsync.scanning import automatic
 from configsync.snapshots import timing
+from configsync.trials import service as trials
 from runs.locks import Slots
 
 _checking_repos = Slots()
 _parsing = Slots()
+_steering = Slots()
+_announcing = Slots()
 
 # With hundreds of busy runs, each is reviewed less often, so that reviews never fill a core.
 _BUDGET_SECONDS = 1.0
@@ -61,6 +64,13 @@ def review_due_runs() -> None:
         pipeline.try_review(run_id)
         if time.monotonic() > deadline:
             break
+    with _steering.try_take() as taken:
+        if taken:
+            steering.check_runs()
+    # This asks hosts for their checkpoints, so a slow host must not hold up the checks above.
+    with _announcing.try_take() as taken:
+        if taken:
+            trials.announce_verdicts()
 
 
 @shared_task(name="configsync.pushes.tasks.write")

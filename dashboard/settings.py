@@ -68,6 +68,7 @@ INSTALLED_APPS = [
     "configsync.checkpoints",
     "configsync.code",
     "configsync.evidence",
+    "configsync.gates",
     "configsync.pushes",
     "configsync.scanning",
     "dashboard",

@@ -7,13 +7,16 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import Max
+from django.db.models import Max, Q
 from django.urls import reverse
 from django.utils import timezone
 
 from configsync.arming import readiness
 from configsync.arming.models import OPEN, Arming, ArmingQuerySet, ArmingState
 from configsync.pushes import policies
+from configsync.pushes.models import OPEN_TRIAL, Push, Trial
+from configsync.pushes.states import PushState
+from configsync.pushes.transitions import transition
 from runs import crypto
 from runs.accounts.models import Role, User
 from runs.alerts.outbox import notify
@@ -188,11 +191,12 @@ def disarm(arming: Arming, *, actor: User) -> None:
         raise Forbidden("You need the operator role to disarm a gate or an action.")
     Arming.objects.filter(pk=arming.pk).update(withdrawn=True)
     end(arming, f"{actor.name} disarmed it.", actor=actor)
+    _cancel_unwritten(Q(arming=arming), actor)
 
 
 @transaction.atomic
 def disarm_all(*, actor: User) -> int:
-    """Disarm every gate and action of every run. Returns how many were open."""
+    """Withdraw every approval in advance, that of a trial's revert too. Returns how many ended."""
     if not actor.is_admin:
         raise Forbidden("Only an admin can disarm everything.")
     # One that has ended may have a last firing that is still to be carried out.
@@ -200,8 +204,18 @@ def disarm_all(*, actor: User) -> int:
     armings = list(detailed().filter(state__in=OPEN))
     for arming in armings:
         end(arming, f"{actor.name} disarmed everything.", actor=actor)
+    Trial.objects.filter(state__in=OPEN_TRIAL, push__approved_at__isnull=False).update(
+        revert_withdrawn=True
+    )
+    _cancel_unwritten(Q(arming__isnull=False) | Q(reverted_trial__isnull=False), actor)
     record("arming.all_disarmed", actor=actor, detail=f"{counted(len(armings), 'arming')} ended.")
     return len(armings)
+
+
+def _cancel_unwritten(which: Q, actor: User) -> None:
+    for push in Push.objects.filter(which, state=PushState.APPROVED):
+        note = "Its approval in advance was withdrawn."
+        transition(push, PushState.CANCELLED, actor=actor, note=note)
 
 
 def _of(target: Target) -> ArmingQuerySet:

@@ -6,10 +6,11 @@ from typing import Any
 from django.db import transaction
 
 from configsync import run_rules
-from configsync.comparison.sides import Side, live_side
+from configsync.comparison.sides import Side, live_side, same
 from configsync.drift.evaluate import compare_run
 from configsync.models import ConfigFile, KeptOverride, Override, lock_watch
 from configsync.snapshots.load import meaning, parsed
+from configsync.snapshots.sides import Sides
 from runs.accounts.models import User
 from runs.models import Run
 
@@ -22,6 +23,13 @@ def declare(
     """Call it before `data` is written, so that no poll reports the keys as drift."""
     name = actor.name if actor else "Tailboard"
     _declare(config, dict.fromkeys(keys, (name, reason)), data)
+
+
+def declare_reverted(config: ConfigFile, keys: Iterable[str], data: bytes, now: Sides) -> None:
+    """Like `declare`, for those keys whose value from the repo has failed its trial."""
+    if (repo := now.repo) and (live := now.live):
+        from_repo = [key for key in keys if same(repo.get(key), live.get(key))]
+        _declare(config, dict.fromkeys(from_repo, ("", "")), data)
 
 
 def in_force(config: ConfigFile, keys: Iterable[str], live: Side | None) -> list[KeptOverride]:

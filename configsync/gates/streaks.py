@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
+from configsync.evidence import conditions
 from configsync.evidence.checks import Config, ConfigChange, Sample, is_after, samples_of
+from configsync.evidence.conditions import Reading
 from runs.expressions import Expression
 from runs.series.rows import Row
+from runs.text import one_line
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,11 +24,36 @@ class Stretch:
     met_at: float | None
 
 
+@dataclass(frozen=True, slots=True)
+class RowReadings:
+    """What each of a gate's conditions gave on one row."""
+
+    step: float
+    readings: list[Reading]
+
+    @property
+    def failing(self) -> list[Reading]:
+        return [reading for reading in self.readings if not reading.holds]
+
+
 def holds(expression: Expression, sample: Sample, config: Config, *, is_gate: bool) -> bool:
     """A row with NaN or ∞ fails a gate, although a function over rows would skip that value."""
     if is_gate and not all(map(math.isfinite, sample.metric.values())):
         return False
     return bool(sample.fits(expression, config))
+
+
+def read(expression: Expression, sample: Sample, config: Config) -> RowReadings:
+    """Each of a gate's conditions on one row."""
+    inputs = {"metric": sample.metric, "config": config, "history": sample.history}
+    readings = []
+    for part in expression.parts:
+        reading = conditions.read(part, **inputs)
+        if broken := [name for name in part.metrics if not math.isfinite(sample.metric[name])]:
+            detail = one_line(f"`{broken[0]}` is NaN or infinite.")
+            reading = replace(reading, holds=False, detail=detail)
+        readings.append(reading)
+    return RowReadings(sample.row.step, readings)
 
 
 def where_held(

@@ -1,6 +1,7 @@
 """What people do with a push: request, approve, reject, cancel and roll back."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
 from django.db.models.functions import Now
@@ -9,7 +10,7 @@ from django.utils import timezone
 from configsync.comparison.secrets import text_masker
 from configsync.models import ConfigFile, lock_watch
 from configsync.pushes import policies, preconditions, queries, transitions
-from configsync.pushes.models import Push, PushKind
+from configsync.pushes.models import Push, PushKind, Trial
 from configsync.pushes.proposals import Intent, Proposal, propose
 from configsync.pushes.states import PushState, described
 from configsync.pushes.transitions import ask_for_approval, audit, summary, transition
@@ -51,9 +52,7 @@ def request(
     lock_watch(config.run_id)
     if (digest or reuse) and (same := queries.under_way(config, proposal.digest, actor)):
         return same
-    preconditions.end_outdated(config, [change.key for change in proposal.plan.changes])
-    push = _create(proposal, actor, _clean_reason(config.run, reason, proposal), rolls_back)
-    audit(push, PushState.REQUESTED, "\n".join(filter(None, [push.reason, *summary(push)])), actor)
+    push = record_request(proposal, actor, reason, actor=actor, rolls_back=rolls_back)
     if may_approve(actor, push):
         approve(push, digest=push.digest, actor=actor)
     else:
@@ -91,13 +90,34 @@ def approve(push: Push, *, digest: str, actor: User) -> None:
     # A push's digest never changes, so matching it ties the approval to what the approver saw.
     if digest != push.digest:
         raise Conflict("This is not the push that you reviewed: its digest differs. Open it again.")
-    now, soon = timezone.now(), Now() + _QUEUE_TIME
-    if not transition(
-        push, PushState.APPROVED, actor=actor, approved_by=actor, approved_at=now, busy_until=soon
-    ):
+    if push.is_unclaimed and second_person_run(push):
+        _claim_request(push, actor)
+    elif not record_approval(push, actor, actor=actor):
         raise _too_late(push, "approved")
+
+
+def _claim_request(push: Push, actor: User) -> None:
+    """A gate is no person, and an admin can write one. So the first admin only asks for it."""
+    unclaimed = Push.objects.filter(pk=push.pk, state=PushState.REQUESTED, requested_by=None)
+    note = f"{actor.name} has approved it. It now needs the approval of a second admin."
+    if not unclaimed.update(requested_by=actor, note=note):
+        raise Conflict(f"Push {push.pk} has changed meanwhile. Open it again.")
+    push.requested_by, push.note = actor, note
+    audit(push, "first_approval", "", actor)
+    ask_for_approval(push)
+
+
+def record_approval(
+    push: Push, approver: User | None, *, actor: User | None = None, note: str = ""
+) -> bool:
+    """Checks nobody's role. With no `actor`, the approval was given in advance, as `note` says."""
+    fields: dict[str, Any] = {"approved_by": approver, "approved_at": timezone.now()}
+    fields["busy_until"] = Now() + _QUEUE_TIME
+    if not transition(push, PushState.APPROVED, actor=actor, note=note, **fields):
+        return False
     # If the broker is down, the periodic task finds the approved push later.
     transaction.on_commit(lambda: transitions.queue_write(push.pk), robust=True)
+    return True
 
 
 def reject(push: Push, *, reason: str, actor: User) -> None:
@@ -129,7 +149,7 @@ def rollback_intent(push: Push) -> tuple[ConfigFile, Intent]:
             f"Push {push.pk} cannot be rolled back: {push.run.name} no longer watches {push.path}."
         )
     whole = Intent.unseal(push.sealed_intent).keys is None and push.kind != PushKind.OVERRIDE
-    keys = None if whole else push.keys
+    keys = None if whole and not hasattr(push, "trial") else push.keys
     return push.config, Intent(PushKind.ROLLBACK, keys, snapshot_id=push.based_on_id)
 
 
@@ -141,9 +161,18 @@ def roll_back(push: Push, *, actor: User, reason: str = "", digest: str = "") ->
     )
 
 
-def _create(proposal: Proposal, actor: User, reason: str, rolls_back: Push | None) -> Push:
+def record_request(
+    proposal: Proposal,
+    requested_by: User | None,
+    reason: str = "",
+    *,
+    actor: User | None = None,
+    **fields: Any,
+) -> Push:
+    """Checks nobody's role, and asks nobody. The caller holds the lock on the run's watch."""
     config = proposal.config
-    return Push.objects.create(
+    preconditions.end_outdated(config, [change.key for change in proposal.plan.changes])
+    push = Push.objects.create(
         run=config.run,
         config=config,
         host=config.run.host,
@@ -158,10 +187,15 @@ def _create(proposal: Proposal, actor: User, reason: str, rolls_back: Push | Non
         masked_keys=proposal.secret_keys,
         reload_step=proposal.reload_step,
         based_on=proposal.sides.live_snapshot if proposal.sides.live else None,
-        rolls_back=rolls_back,
-        reason=reason,
-        requested_by=actor,
+        reason=_clean_reason(config.run, reason, proposal),
+        requested_by=requested_by,
+        **fields,
     )
+    if proposal.intent.trial:
+        Trial.objects.create(push=push, plan=proposal.intent.trial)
+    lines = [push.reason, *summary(push), *proposal.trial_terms]
+    audit(push, PushState.REQUESTED, "\n".join(filter(None, lines)), actor)
+    return push
 
 
 def _clean_reason(run: Run, reason: str, proposal: Proposal | None = None) -> str:

@@ -1,4 +1,4 @@
-"""Pushes, and the settings that an admin has chosen for a run's pushes.
+"""Pushes, their trials, and the settings that an admin has chosen for a run's pushes.
 
 `sealed_` fields are encrypted, and the plain ones hold values only once masked. A push's
 timeline is its audit events.
@@ -11,6 +11,7 @@ from django.db import models
 from django.urls import reverse
 from typing_extensions import TypedDict
 
+from configsync.comparison.gates import TrialPlan
 from configsync.evidence.results import EvidenceStatus
 from configsync.models import KeptOverride
 from configsync.pushes.states import BEFORE_WRITING, LANDED, UNDER_WAY, PushState
@@ -127,6 +128,9 @@ class Push(models.Model):
     approved_at = models.DateTimeField(null=True)
     # A run that requires a second person, and whose config the writer found to be this same file.
     second_person_run = models.ForeignKey("runs.Run", models.SET_NULL, "+", null=True)
+    # The name of the gate that asked for it, and the approval in advance that covered it.
+    gate = models.TextField(blank=True, db_default="")
+    arming = models.ForeignKey("arming.Arming", models.SET_NULL, "pushes", null=True)
 
     # The file that the writer has claimed, with its links resolved, and its temporary file.
     target = models.TextField(blank=True)
@@ -168,6 +172,18 @@ class Push(models.Model):
         return f"push {self.pk}"
 
     @property
+    def requester(self) -> str:
+        """Who asked for it, as it stands within a sentence."""
+        if self.gate:
+            return f"the gate “{self.gate}”"
+        return self.requested_by.name if self.requested_by else "a former user"
+
+    @property
+    def is_unclaimed(self) -> bool:
+        """Whether a gate asked for it, and no person has put their name to the request."""
+        return bool(self.gate) and self.requested_by_id is None
+
+    @property
     def keys(self) -> list[str]:
         return [change["key"] for change in self.changes]
 
@@ -182,3 +198,52 @@ class Push(models.Model):
     @property
     def has_landed(self) -> bool:
         return self.state in LANDED
+
+
+class TrialState(models.TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+
+
+OPEN_TRIAL = (TrialState.WAITING, TrialState.RUNNING)
+
+
+class Trial(models.Model):
+    """The judging of one push by the rows that follow it. A worker holds the run's watch for it."""
+
+    push = models.OneToOneField(Push, models.CASCADE, related_name="trial")
+    plan = records.field(TrialPlan)
+    state = models.CharField(
+        max_length=12, choices=TrialState, default=TrialState.WAITING, db_index=True
+    )
+    # The reason for the verdict, or what the trial is waiting for.
+    note = models.TextField(blank=True)
+    # Identifies what was known at the latest check. Another is due once that differs.
+    basis = models.TextField(blank=True)
+    # A `trials.judging.Progress`, and the `Position` at which it began and up to which it has read.
+    # They are null until it starts.
+    progress = models.JSONField(null=True)
+    start = models.JSONField(null=True)
+    position = models.JSONField(null=True)
+    # The evidence showed that the trainer took up the change.
+    is_proven = models.BooleanField(default=False)
+    ended_at = models.DateTimeField(null=True)
+
+    # The rollback that Tailboard made under the push's own approval, or why it made none.
+    revert = models.OneToOneField(Push, models.SET_NULL, related_name="reverted_trial", null=True)
+    revert_note = models.TextField(blank=True)
+    # An admin has disarmed everything since the push was approved.
+    revert_withdrawn = models.BooleanField(default=False)
+    # The sentence that names the last checkpoint before the change.
+    checkpoint = models.TextField(blank=True)
+    # The verdict has yet to be sent to anyone.
+    is_unannounced = models.BooleanField(default=False, db_index=True)
+    # Who decided to keep the change, although the trial did not pass.
+    kept_by = models.CharField(max_length=150, blank=True)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_TRIAL

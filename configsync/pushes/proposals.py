@@ -9,6 +9,7 @@ from configsync import formats, run_rules
 from configsync.comparison import dumps, json_comments
 from configsync.comparison import plan as plans
 from configsync.comparison.drift import Change, compare, describe
+from configsync.comparison.gates import TrialPlan
 from configsync.comparison.masking import line_diff
 from configsync.comparison.plan import Plan
 from configsync.comparison.secrets import MASK, copies_of
@@ -16,7 +17,7 @@ from configsync.comparison.sides import Side
 from configsync.comparison.value_types import type_warning
 from configsync.drift import deliberate_overrides
 from configsync.models import Condition, ConfigFile, Watch
-from configsync.pushes import policies
+from configsync.pushes import policies, trial_plans
 from configsync.pushes.models import PushChange, PushKind, PushLine
 from configsync.snapshots import sides, store
 from configsync.snapshots.flags import flags_of
@@ -46,6 +47,7 @@ class Intent:
     values: dict[str, str] = field(default_factory=dict)
     # The live snapshot that a rollback goes back to.
     snapshot_id: int | None = None
+    trial: TrialPlan | None = None
 
     def seal(self) -> bytes:
         return crypto.encrypt(json.dumps(records.dump(Intent, self)).encode())
@@ -68,7 +70,12 @@ class Proposal:
     @property
     def digest(self) -> str:
         fixed = json.dumps([self.config.pk, self.intent.kind, self.terms], sort_keys=True)
-        return crypto.digest(fixed.encode() + self.plan.fingerprint)
+        trial = self.intent.trial.canonical() if self.intent.trial else ""
+        return crypto.digest(fixed.encode() + self.plan.fingerprint + trial.encode())
+
+    @property
+    def trial_terms(self) -> list[str]:
+        return trial_plans.describe(self.intent.trial) if self.intent.trial else []
 
     @property
     def changes(self) -> list[PushChange]:
@@ -145,6 +152,8 @@ class Proposal:
         warnings = self._flag_warnings() + warnings + self._type_warnings()
         if self.sides.live_reading.condition == Condition.INVALID:
             warnings.append("The file on the host cannot be parsed. Any edit in it will be lost.")
+        if self.intent.trial:
+            warnings += trial_plans.warnings(self.intent.trial, self.config.run)
         return warnings
 
     def _unknown_keys(self, added: list[str]) -> list[str]:
@@ -216,6 +225,9 @@ def propose(config: ConfigFile, intent: Intent, now: Sides | None = None) -> Pro
         # Without pruning, a key is removed only to make way for another. To name it is an error.
         named = [change.key for change in plan.changes if intent.prune or change.repo is not None]
         intent = replace(intent, keys=named)
+    if intent.trial:
+        _check_revertible(plan, now)
+        intent = replace(intent, trial=trial_plans.completed(intent.trial, run))
     step = policies.reload_step(policies.policy_of(run))
     return Proposal(config, intent, now, plan, terms_of(config), step)
 
@@ -280,6 +292,18 @@ def _plan(config: ConfigFile, intent: Intent, now: Sides) -> Plan:
     # A key that the push added may be gone again.
     present = [key for key in intent.keys if past.get(key) or now.live.get(key)]
     return plans.plan(past, now.live, rules, keys=present, prune=True)
+
+
+def _check_revertible(plan: Plan, now: Sides) -> None:
+    if now.live is None:
+        raise TailboardError(
+            "This push cannot have a trial, since the host has no valid config to go back to."
+        )
+    if ignored := [change.key for change in plan.changes if now.rules.ignores(change.key)]:
+        raise TailboardError(
+            f"This push cannot have a trial: the rules ignore {listed(ignored)}, so Tailboard "
+            "does not follow its value."
+        )
 
 
 def _refuse_references(values: Mapping[str, formats.Value], live: Side) -> None:

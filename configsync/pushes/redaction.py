@@ -18,7 +18,7 @@ from configsync.evidence.inputs import ConfigHistory
 from configsync.evidence.models import Review
 from configsync.formats.keys import key_of, path_of
 from configsync.models import Condition, Snapshot, Watch
-from configsync.pushes.models import Push, PushKind
+from configsync.pushes.models import Push, PushKind, Trial
 from configsync.pushes.proposals import Intent
 from configsync.snapshots.load import of_snapshot
 from runs.alerts.models import Incident
@@ -211,6 +211,13 @@ def _mask_push(push: Push, secret_keys: Collection[str], mask: Masker) -> None:
     push.masked_keys = sorted({*push.masked_keys, *secret_keys})
     masked = ["lines", "reload_output", "changes", "reason", "note", "verdicts"]
     push.save(update_fields=[*masked, "masked_keys", "withheld"])
+    for trial in Trial.objects.select_for_update().filter(push=push):
+        # Its conditions may have read a config value.
+        for tally in trial.progress["tallies"] if trial.progress else ():
+            if reading := tally["reading"]:
+                reading["detail"] = mask(reading["detail"])
+        trial.note, trial.revert_note = mask(trial.note), mask(trial.revert_note)
+        trial.save(update_fields=["progress", "note", "revert_note"])
 
 
 def _mask_review(review: Review, secret_keys: Collection[str], mask: Masker) -> None:

@@ -1,6 +1,6 @@
 """Changes a push's state by compare-and-swap, audits the change, and notifies those involved."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from celery import current_app
@@ -8,7 +8,8 @@ from django.db import transaction
 from django.db.models import Q
 
 from configsync.drift import deliberate_overrides
-from configsync.pushes.models import Push, PushKind
+from configsync.pushes import trial_plans
+from configsync.pushes.models import Push, PushKind, Trial, TrialState
 from configsync.pushes.states import SOURCES, PushState, described
 from runs.accounts.models import Role, User
 from runs.alerts.models import Channel, Message
@@ -56,6 +57,9 @@ def transition(
     if state in _ENDINGS:
         if push.kind in (PushKind.OVERRIDE, PushKind.ROLLBACK) and push.outcome and push.config:
             deliberate_overrides.withdraw(push.config, push.keys)
+        Trial.objects.filter(push=push).update(
+            state=TrialState.INCONCLUSIVE, note="The push was not written, so nothing was tried."
+        )
         people = {push.requested_by, push.approved_by} - {actor}
         said = f"{actor.name} gave this reason: {note}" if actor and note else note
         line = said if state == PushState.REJECTED else note
@@ -72,10 +76,14 @@ def audit(push: Push, action: str, detail: str, actor: User | None = None) -> No
     record(f"push.{action}", actor=actor, run=push.run.name, subject=push.subject, detail=detail)
 
 
-def ask_for_approval(push: Push) -> None:
-    requester = push.requested_by.name if push.requested_by else "A former user"
-    asks = f"{requester} asks for this push" + (f": “{push.reason}”." if push.reason else ".")
-    lines = [asks, push.note, *push.warnings]
+def ask_for_approval(push: Push, evidence: Sequence[str] = ()) -> None:
+    if push.gate:
+        asks = f"{push.reason} It asks for this push."
+    else:
+        requester = push.requested_by.name if push.requested_by else "A former user"
+        asks = f"{requester} asks for this push" + (f": “{push.reason}”." if push.reason else ".")
+    terms = trial_plans.describe(push.trial.plan) if hasattr(push, "trial") else []
+    lines = [asks, *evidence, push.note, *push.warnings, *terms]
     admins = User.objects.filter(role=Role.ADMIN, is_active=True)
     if push.requested_by and (token := push.requested_by.request_only_token):
         # An agent has asked, so the token's own user does not know of the request yet.
@@ -83,8 +91,17 @@ def ask_for_approval(push: Push) -> None:
     else:
         admins = admins.exclude(pk=push.requested_by_id or 0)
     notify_users(admins, push, _ASKS_USER, lines)
-    channels = Channel.objects.exclude(muted_kinds__contains=[AlertKind.PUSH.value])
-    notify_users(channels, push, _ASKS_CHANNEL, lines)
+    notify_users(push_channels(), push, _ASKS_CHANNEL, lines)
+
+
+def push_channels() -> Iterable[Channel]:
+    return Channel.objects.exclude(muted_kinds__contains=[AlertKind.PUSH.value])
+
+
+def notify_involved(push: Push, event: str, lines: list[str]) -> None:
+    """Tell of something that Tailboard did or found by itself."""
+    people = {push.requested_by, push.approved_by, push.run.owner}
+    notify_users([*filter(None, people), *push_channels()], push, event, lines)
 
 
 def _drop_unsent_requests(push: Push) -> None:

@@ -23,7 +23,7 @@ from configsync.evidence.wording import at_step
 from configsync.models import ConfigFile, Snapshot, lock_watch
 from configsync.pushes import atomic_write, policies, preconditions
 from configsync.pushes.atomic_write import TargetChanged
-from configsync.pushes.models import BUSY, Push, PushKind, Reload
+from configsync.pushes.models import BUSY, Push, PushKind, Reload, Trial, TrialState
 from configsync.pushes.preconditions import APPROVAL_LIFE, Stale
 from configsync.pushes.states import PushState
 from configsync.pushes.transitions import ask_for_approval, audit, transition
@@ -93,7 +93,7 @@ def _connect(push: Push) -> Iterator[Files]:
 def _claim(push: Push, files: Files) -> bool:
     """False if the approval no longer counts, or another push is writing the file."""
     target = _resolved(files, push.path)
-    if push.approved_by_id == push.requested_by_id and (
+    if (push.is_unclaimed or push.approved_by_id == push.requested_by_id) and (
         run := policies.second_person_run(push.run, target, partial(_resolved, files))
     ):
         _return_for_approval(push, run)
@@ -168,10 +168,11 @@ def _replace(push: Push, files: Files, attempt: int) -> None:
     push.replaced_overrides = deliberate_overrides.in_force(config, push.keys, now.live)
     _renew_claim(push, outcome=_values_digest(push, plan.result))
     if push.kind == PushKind.OVERRIDE:
-        deliberate_overrides.declare(
-            config, push.keys, plan.data, actor=push.requested_by, reason=push.reason
-        )
+        author = push.requested_by or push.approved_by
+        deliberate_overrides.declare(config, push.keys, plan.data, actor=author, reason=push.reason)
     elif push.rolls_back:
+        if Trial.objects.filter(push=push.rolls_back, state=TrialState.FAILED).exists():
+            deliberate_overrides.declare_reverted(config, push.keys, plan.data, now)
         deliberate_overrides.reinstate(
             config, push.rolls_back.replaced_overrides, plan.result, now.repo
         )

@@ -91,7 +91,13 @@ class DriftDetail:
         return _LABELS[self.change["reload"]]
 
     @property
+    def is_reverted(self) -> bool:
+        return self.override is not None and not self.override.actor
+
+    @property
     def cause(self) -> str:
+        if self.is_reverted:
+            return "The repo's value was reverted after a failed trial."
         if self.override:
             reason = f": “{self.override.reason}”." if self.override.reason else "."
             return f"A deliberate override by {self.override.actor}{reason}"
@@ -170,6 +176,7 @@ class DriftDetail:
             "at_least": self.at_least,
             "uncommitted": self.drift.uncommitted,
             "override": self.override is not None,
+            "reverted": self.is_reverted,
             "cause": self.cause,
             "cost": self.cost,
             "live_in_use": self.confirmation is not None,

@@ -51,6 +51,7 @@ class DriftedKeyOut(Schema):
     at_least: bool
     uncommitted: bool
     override: bool
+    reverted: bool
     cause: str
     cost: str
     live_in_use: bool = Field(False, description="The trainer is confirmed to use the host's value")

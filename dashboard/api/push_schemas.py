@@ -1,17 +1,21 @@
 """The requests and replies of the push routes."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal
 
 from ninja import Field, Schema
 from pydantic import ConfigDict, model_serializer
 
-from configsync.pushes import queries
+from configsync.pushes import queries, trial_plans
 from configsync.pushes.models import Push, PushKind
 from configsync.pushes.proposals import Intent
+from configsync.trials.judging import Comparison
+from configsync.trials.queries import ConditionStatus, TrialStatus, status_of
 from dashboard.api.snapshots import LineOut
 from runs.errors import TailboardError
+from runs.models import Run
 from runs.secrets import mask_secrets
 
 
@@ -29,8 +33,15 @@ class PushRequest(Strict):
     values: dict[str, Any] | None = None
     reason: str = ""
     digest: str = ""
+    trial: dict[str, Any] | None = Field(
+        None, description="The same table as `[gate.trial]` in the rules. `{}` is the default trial"
+    )
 
-    def intent(self) -> Intent:
+    def intent(self, run: Run) -> Intent:
+        trial = None if self.trial is None else trial_plans.read(self.trial, run)
+        return replace(self._change(), trial=trial)
+
+    def _change(self) -> Intent:
         narrowed = self.keys is not None or self.prune
         if self.values is not None:
             if narrowed or self.kind != "repo":
@@ -95,6 +106,7 @@ class PushPreview(Schema):
     lines: list[LineOut]
     warnings: list[str]
     reload_step: str
+    trial_terms: list[str]
 
     @staticmethod
     def resolve_host(proposal: Any) -> str:
@@ -120,6 +132,24 @@ class Event(Schema):
     detail: str
 
 
+class TrialOut(Schema):
+    state: str = Field(description="`waiting`, `running`, `passed`, `failed` or `inconclusive`")
+    note: str
+    terms: list[str]
+    rows: int
+    rows_seen: int
+    first_step: float | None
+    last_step: float | None
+    conditions: list[ConditionStatus]
+    comparisons: list[Comparison]
+    is_proven: bool = Field(description="Whether evidence showed that the change was in effect")
+    will_revert: bool
+    revert_id: int | None = Field(description="The push that reverted it, as was approved")
+    revert_note: str
+    checkpoint: str
+    kept_by: str
+
+
 class PushSummary(Schema):
     id: int
     state: str
@@ -138,6 +168,12 @@ class PushSummary(Schema):
     written_at: datetime | None
     rolls_back_id: int | None
     verdicts: dict[str, KeyVerdict]
+    gate: str = Field(description="The name of the gate that asked for it, if one did")
+    trial: TrialOut | None
+
+    @staticmethod
+    def resolve_trial(push: Push) -> TrialStatus | None:
+        return status_of(push)
 
     @staticmethod
     def resolve_run(push: Push) -> str:

@@ -11,6 +11,7 @@ from configsync.pushes import approvals, bulk, policies, queries
 from configsync.pushes.models import Policy, Push
 from configsync.pushes.proposals import Proposal, propose
 from configsync.repo_sync import current_config
+from configsync.trials import service as trials
 from dashboard.access import get_run, role_required, user_of
 from dashboard.api import push_schemas as shapes
 from runs.accounts.models import Role
@@ -43,7 +44,7 @@ def request_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> S
     config = current_config(get_run(name), str(body.config))
     push = approvals.request(
         config,
-        body.intent(),
+        body.intent(config.run),
         actor=user_of(request),
         reason=body.reason,
         digest=body.digest,
@@ -56,7 +57,8 @@ def request_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> S
 @role_required(Role.OPERATOR)
 def preview_push(request: HttpRequest, name: str, body: shapes.PushRequest) -> Proposal:
     """What the same request would change. Nothing is recorded or written."""
-    return propose(current_config(get_run(name), str(body.config)), body.intent())
+    config = current_config(get_run(name), str(body.config))
+    return propose(config, body.intent(config.run))
 
 
 @router.post("/runs/{name}/pushes/all", response=list[shapes.RunResult])
@@ -114,6 +116,14 @@ def roll_back_push(
 def preview_rollback(request: HttpRequest, number: int) -> Proposal:
     """What a rollback would change. Nothing is recorded or written."""
     return propose(*approvals.rollback_intent(queries.get_push(number)))
+
+
+@router.post("/pushes/{number}/keep", response=shapes.PushDetail)
+@role_required(Role.ADMIN)
+def keep_push(request: HttpRequest, number: int) -> Push:
+    """Keep a change that did not pass its trial. A trial that is still open ends, inconclusive."""
+    trials.keep(push := queries.get_push(number), actor=user_of(request))
+    return push
 
 
 @router.get("/runs/{name}/push-settings", response=shapes.PushSettings)

@@ -30,6 +30,7 @@ _AREAS = [
     "drift",
     "evidence",
     "pushes",
+    "gates",
     "arming",
     "alerts",
     "checkpoints",

@@ -88,12 +88,30 @@ class RowPositions(Schema):
     axis: str = "step"
 
 
+class Phase(Schema):
+    """The steps between two pushes of gates. The first has no `start`, and the last no `end`."""
+
+    number: int
+    title: str
+    start: Number | None
+    end: Number | None
+
+
+class TrialSpan(Schema):
+    push: int
+    state: str
+    start: Number
+    end: Number
+
+
 class Annotations(Schema):
     axis: str
     markers: list[dict[str, Any]] = Field(description="Pushes, and edits of the config on the host")
     spans: list[dict[str, Any]] = Field(
         description="The intervals of drift. A null end means that the drift goes on"
     )
+    phases: list[Phase]
+    trials: list[TrialSpan]
     segments: list[dict[str, Any]]
     bounds: list[dict[str, Any]]
     streaks: list[dict[str, Any]]

@@ -100,7 +100,9 @@ def _change_line(change: dict[str, Any], *, is_finished: bool = False) -> str:
         remarks = [f"the trainer {'used' if is_finished else 'uses'} the host's value"]
     else:
         remarks = [] if is_finished else [reload_label(change["reload"])]
-    if change["override"]:
+    if change.get("reverted"):
+        remarks.append("the repo's value was reverted after a failed trial")
+    elif change["override"]:
         remarks.append("the host's value is a deliberate override")
     return f"{change['key']}: {values}" + (f" ({'; '.join(remarks)})" if remarks else "")
 

@@ -22,7 +22,7 @@ register = template.Library()
 _SECTIONS = {
     "overview": ("/runs/", "/compare/", "/watch/"),
     "projects": (),
-    "pushes": (),
+    "pushes": ("/armings/",),
     "incidents": ("/alerts/", "/summary/"),
     "hosts": ("/providers/",),
     "audit": (),

@@ -10,6 +10,7 @@ _AREAS = [
     "code",
     "drift.urls",
     "evidence",
+    "gates",
     "hosts.urls",
     "logs.urls",
     "projects",

@@ -113,7 +113,7 @@ class _Names:
 
 
 def _window(history: History, function: str, metric: str, rows: int, skipped: int) -> float:
-    values = list(_Names("metric", history)[metric])
+    values = _Names("metric", history)[metric]
     end = len(values) - skipped
     finite = [value for value in values[max(0, end - rows) : end] if math.isfinite(value)]
     if end < rows:

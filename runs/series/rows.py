@@ -79,9 +79,14 @@ def rows_after(
 
 
 @consistent
-def latest_rows(run: Run, *, names: Collection[str] | None = None, count: int) -> list[Row]:
-    """The last rows, oldest first; `names` is as for `rows_after`."""
-    each = [list(islice(_backwards(reader, names, count), count))[::-1] for reader in readers(run)]
+def latest_rows(
+    run: Run, *, names: Collection[str] | None = None, count: int, before: Position | None = None
+) -> list[Row]:
+    """The last rows, or those just `before`, oldest first; `names` is as for `rows_after`."""
+    each = [
+        list(islice(_backwards(reader, names, count, before), count))[::-1]
+        for reader in readers(run)
+    ]
     return _oldest_first(each)[-count:]
 
 
@@ -101,8 +106,10 @@ def _forwards(
         start, size = start + size, min(size * 16, _MOST_ROWS_A_READ)
 
 
-def _backwards(reader: SeriesReader, names: Collection[str] | None, size: int) -> Iterator[Row]:
-    stop = reader.rows
+def _backwards(
+    reader: SeriesReader, names: Collection[str] | None, size: int, before: Position | None
+) -> Iterator[Row]:
+    stop = min(reader.rows, before.rows.get(reader.log.pk, 0)) if before else reader.rows
     while stop > 0:
         yield from _read(reader, stop - size, stop, names, direction=-1)
         stop, size = stop - size, min(size * 16, _MOST_ROWS_A_READ)

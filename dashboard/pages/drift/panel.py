@@ -97,6 +97,7 @@ def banner(request: HttpRequest, name: str) -> HttpResponse:
         "named": changes[:_BANNER_KEYS],
         "more": len(changes[_BANNER_KEYS:]),
         "deliberate": all(change["override"] for change in changes),
+        "reverted": all(change["reverted"] for change in changes),
         "ignored_overrides": [change["key"] for change in ignored],
         "ignored_pushes": sorted({change["push"] for change in ignored if change["push"]}),
         "uncommitted": all(change["uncommitted"] for change in changes),

@@ -1,6 +1,7 @@
 """The pages that preview a push and request it, for one run, several runs or an override."""
 
 import base64
+from dataclasses import replace
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
@@ -13,11 +14,12 @@ from configsync.comparison.drift import compare
 from configsync.models import ConfigFile
 from configsync.pushes import approvals, bulk, queries
 from configsync.pushes.models import PushKind
-from configsync.pushes.proposals import Intent, offer
+from configsync.pushes.proposals import Intent, offer, propose
 from configsync.snapshots import sides
 from dashboard.access import get_run, role_required, user_of
+from dashboard.pages.pushes.trial_form import TrialForm
 from runs.accounts.models import Role
-from runs.errors import TailboardError
+from runs.errors import Conflict, TailboardError
 from runs.text import sanitize
 
 _LISTED_KEYS = 2000
@@ -66,6 +68,15 @@ def request_push(request: HttpRequest, name: str) -> HttpResponse:
     else:
         intent = _intent(form, form.get("kind") or PushKind.REPO)
     digest, reason = form.get("digest", ""), form.get("reason", "")
+    try:
+        trial = TrialForm(form).plan(config.run)
+    except TailboardError as error:
+        typed = {"trial_form": TrialForm(form), "trial_error": error, "reason": reason}
+        context = _context(request, config, intent) | typed | {"encrypted_intent": _encrypt(intent)}
+        return render(request, "pushes/retry.html", context, status=422)
+    if trial:
+        intent = replace(intent, trial=trial)
+        digest = _with_trial(config, intent, digest)
     return redirect(approvals.request(config, intent, actor=user, reason=reason, digest=digest))
 
 
@@ -82,7 +93,7 @@ def override(request: HttpRequest, name: str) -> HttpResponse:
             PushKind.OVERRIDE, values={typed.cleaned_data["key"]: typed.cleaned_data["value"]}
         )
         context = _context(request, config, intent)
-        context["encrypted_intent"] = base64.b64encode(intent.seal()).decode()
+        context["encrypted_intent"] = _encrypt(intent)
     settings = list(live.settings.values())[:_LISTED_KEYS] if live else []
     context |= {
         "form": OverrideForm(initial={"key": sanitize(key)}),
@@ -119,6 +130,7 @@ def _context(request: HttpRequest, config: ConfigFile, intent: Intent) -> dict[s
         "tab": "pushes",
         "kind": intent.kind,
         "offer": offer(config, intent),
+        "trial_form": TrialForm(),
         "approves_own": approvals.approves_own(user_of(request), config.run, config.path),
     }
 
@@ -141,6 +153,18 @@ def _intent(form: QueryDict, kind: str) -> Intent:
 
 def _is_ticked(change: Any, intent: Intent) -> bool:
     return change.repo is not None if intent.keys is None else change.key in intent.keys
+
+
+def _with_trial(config: ConfigFile, intent: Intent, previewed: str) -> str:
+    """The push's digest. The preview's does not cover the trial, which was typed below it."""
+    proposal = propose(config, intent)
+    if previewed != replace(proposal, intent=replace(proposal.intent, trial=None)).digest:
+        raise Conflict("The config or its settings changed after the preview. Review it again.")
+    return proposal.digest
+
+
+def _encrypt(intent: Intent) -> str:
+    return base64.b64encode(intent.seal()).decode()
 
 
 def _decrypt_intent(text: str) -> Intent:

@@ -14,6 +14,8 @@ from configsync.pushes import approvals, preconditions, queries
 from configsync.pushes.models import Push
 from configsync.pushes.proposals import Offer, offer
 from configsync.pushes.states import PushState
+from configsync.trials import service as trials
+from configsync.trials.queries import status_of
 from dashboard.access import role_required, user_of
 from runs.accounts.models import Role
 from runs.audit.models import AuditEvent
@@ -23,6 +25,8 @@ from runs.secrets import mask_secrets
 # The label and the colour of each audit action on the push's timeline.
 _STEPS = {
     "requested": ("Requested", "quiet"),
+    "gate_held": ("The gate held", "quiet"),
+    "first_approval": ("First of two approvals", "info"),
     "approved": ("Approved", "info"),
     "returned": ("Returned for a second person's approval", "warn"),
     "writing": ("Writing began", "quiet"),
@@ -35,6 +39,11 @@ _STEPS = {
     "awaiting_restart": ("Awaiting restart", "warn"),
     "stale": ("Out of date", "warn"),
     "failed": ("Failed", "bad"),
+    "trial_started": ("The trial began", "info"),
+    "trial_passed": ("The trial passed", "good"),
+    "trial_failed": ("The trial failed", "bad"),
+    "trial_inconclusive": ("The trial was inconclusive", "warn"),
+    "trial_kept": ("The change was kept", "quiet"),
 }
 
 
@@ -77,6 +86,13 @@ def roll_back(request: HttpRequest, number: int) -> HttpResponse:
     return redirect(approvals.roll_back(push, actor=user, digest=request.POST.get("digest", "")))
 
 
+@require_POST
+@role_required(Role.ADMIN)
+def keep(request: HttpRequest, number: int) -> HttpResponse:
+    trials.keep(push := queries.get_push(number), actor=user_of(request))
+    return redirect(push)
+
+
 def _context(request: HttpRequest, number: int) -> dict[str, Any]:
     push, user = queries.get_push(number), user_of(request)
     results = {key: push.verdicts.get(key) for key in push.keys}
@@ -85,8 +101,13 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
     ]
     evidence = sentences(push.run) if push.state == PushState.REQUESTED else {}
     second_person_run = approvals.second_person_run(push)
+    events = queries.timeline(push)
+    held = [event.detail for event in events if event.action == "push.gate_held"]
     return {
         "push": push,
+        "gate_evidence": held[0].splitlines() if held else [],
+        "trial": status_of(push),
+        "is_undecided": trials.is_undecided(push),
         "is_interrupted": push.busy_until is not None and push.busy_until < timezone.now(),
         "run": push.run,
         "changes": [
@@ -97,7 +118,7 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
         # Output that release 0.1.0 stored has only the config's own secrets masked.
         "reload_output": mask_secrets(push.reload_output),
         "overdue": any(result and result.overdue for result in results.values()),
-        "timeline": [_step(event) for event in queries.timeline(push)],
+        "timeline": [_step(event) for event in events],
         "stale_reason": preconditions.stale_reason(push)
         if push.state == PushState.REQUESTED
         else "",

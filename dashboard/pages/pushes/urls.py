@@ -12,6 +12,7 @@ urlpatterns = [
     path("pushes/<int:number>/reject/", push.reject, name="push_reject"),
     path("pushes/<int:number>/cancel/", push.cancel, name="push_cancel"),
     path("pushes/<int:number>/rollback/", push.roll_back, name="push_rollback"),
+    path("pushes/<int:number>/keep/", push.keep, name="push_keep"),
     path("runs/<str:name>/pushes/panel/", lists.run_panel, name="run_pushes_panel"),
     path("runs/<str:name>/push/", preview.page, name="push_preview"),
     path("runs/<str:name>/push/request/", preview.request_push, name="push_request"),

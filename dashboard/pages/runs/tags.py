@@ -30,7 +30,7 @@ register.simple_tag(cost_of)
 
 _WIDTH, _HEIGHT, _MARGIN = 110, 26, 2
 _CHART_MODULES = [
-    *("board", "chart", "drawing", "figure", "grouping", "marks"),
+    *("board", "chart", "drawing", "figure", "grouping", "marks", "phases"),
     *("scales", "source", "start", "text", "toolbar", "view"),
 ]
 
@@ -98,7 +98,7 @@ def launch_summary(run: Run) -> dict[str, Any]:
 
 @register.simple_tag(takes_context=True)
 def run_tabs(context: template.Context, run: Run) -> list[tuple[str, str]]:
-    names = ["drift", "code", "pushes", "incidents", "history", "rules"]
+    names = ["drift", "code", "pushes", "gates", "incidents", "history", "rules"]
     names += ["checkpoints", "output", "vitals", "logs"]
     if grants.may_manage(context["user"], run):
         names.append("settings")

@@ -1,4 +1,5 @@
 // What is drawn over a run's line: config changes, drift, evidence bounds and resumes.
+import { phaseMarks } from "./phases.js";
 import { faded, plottedX } from "./scales.js";
 import { escaped, number, shortened } from "./text.js";
 
@@ -97,9 +98,11 @@ function breakMarks(resumes, segments, { axis, ends, palette }) {
 }
 
 /** `frame` holds the axis, the x range in view as `ends`, `plotWidth` in pixels, `log` and the palette. */
-export function marks({ markers = [], spans = [], segments = [] }, bounds, resumes, frame) {
+export function marks(notes, bounds, resumes, frame) {
+  const { markers = [], spans = [], segments = [] } = notes;
   const all = [
     ...spanMarks(spans, frame),
+    ...phaseMarks(notes, frame),
     ...boundMarks(bounds, frame),
     ...breakMarks(resumes, segments, frame),
     ...markerMarks(markers, frame),

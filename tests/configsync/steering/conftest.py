@@ -1,0 +1,1 @@
+from tests.support.steering import steered  # noqa: F401
