@@ -2,9 +2,10 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 
-from runs.accounts import links, throttle
+from runs.accounts import links, single_sign_on, throttle
 from runs.accounts.models import User
 from runs.accounts.passwords import users_known_as
 from runs.alerts import outbox
@@ -24,21 +25,24 @@ def invite(user: User, *, actor: User) -> None:
         )
     if not mail.is_set_up():
         raise TailboardError("Email is not set up: hand over a one-time sign-in link instead.")
+    if single_sign_on.passwords_work_for(user):
+        how = f"Choose a password within {_INVITATION_DAYS} days to sign in."
+        link = links.password_link(user, timedelta(days=_INVITATION_DAYS))
+    else:
+        how = f"Sign in with {single_sign_on.require_provider().name} as {user.email}."
+        link = f"{settings.PUBLIC_URL}/sign-in/"
     outbox.notify_privately(
         user,
         subject=f"{actor.name} invites you to Tailboard",
-        lines=[
-            f"Your user name is {user.name}, and your role is {user.role}.",
-            f"Choose a password within {_INVITATION_DAYS} days to sign in.",
-        ],
-        link=links.password_link(user, timedelta(days=_INVITATION_DAYS)),
+        lines=[f"Your user name is {user.name}, and your role is {user.role}.", how],
+        link=link,
     )
     record("user.invited", actor=actor, subject=f"user {user.name}", detail=user.email)
 
 
 def request_reset(name: str) -> None:
     """Mail a link to whoever has this name or address. The caller never learns if anyone does."""
-    for user in users_known_as(name).exclude(email=""):
+    for user in filter(single_sign_on.passwords_work_for, users_known_as(name).exclude(email="")):
         try:
             throttle.attempt(f"reset {user.name}", limit=_RESET_MAILS)
         except throttle.Throttled:

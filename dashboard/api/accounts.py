@@ -25,6 +25,11 @@ class UserOut(Schema):
     is_active: bool
     has_password: bool
     last_login: datetime | None
+    has_second_factor: bool
+
+    @staticmethod
+    def resolve_has_second_factor(user: User) -> bool:
+        return hasattr(user, "second_factor")
 
 
 class UserIn(Schema):
@@ -87,7 +92,7 @@ def my_grants(request: HttpRequest) -> QuerySet[Grant]:
 @role_required(Role.ADMIN)
 @paginate
 def list_users(request: HttpRequest) -> QuerySet[User]:
-    return User.objects.order_by("name")
+    return User.objects.select_related("second_factor").order_by("name")
 
 
 @router.post("/users", response={201: UserOut})

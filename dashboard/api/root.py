@@ -3,6 +3,7 @@
 from typing import Any
 
 import orjson
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
@@ -17,6 +18,7 @@ from dashboard.responses import http_status
 from runs.accounts import tokens
 from runs.accounts.models import Role
 from runs.errors import Forbidden, TailboardError
+from tailboard.local_instance import InstanceFiles, read_text
 
 _AREAS = [
     "runs",
@@ -42,6 +44,7 @@ _AREAS = [
     "summary",
     "accounts",
     "tokens",
+    "sign_in",
     "system",
 ]
 
@@ -50,8 +53,19 @@ class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> tokens.Bearer | None:
         if bearer := tokens.bearer_of(token.strip()):
             token_scopes.enforce(request, bearer)
+            if bearer.lacks_second_factor:
+                _refuse_unless_on_server(bearer, token.strip())
             request.user = bearer.user
         return bearer
+
+
+def _refuse_unless_on_server(bearer: tokens.Bearer, token: str) -> None:
+    """Whoever can read the token in the data folder can also remove any second factor."""
+    if token != read_text(InstanceFiles(settings.DATA_DIR).owner_token):
+        raise Forbidden(
+            f"Every admin here needs a second factor. This token works again once "
+            f"{bearer.user.name} has signed in and set one up."
+        )
 
 
 class Session(SessionAuth):

@@ -73,6 +73,26 @@ def link(name: str) -> None:
         click.echo(passwords.issue_sign_in_link(_existing(name), actor=None))
 
 
+@user.command(name="reset-second-factor")
+@click.argument("name", default="owner")
+def reset_second_factor(name: str) -> None:
+    """Remove a user's second factor, and end their sessions.
+
+    NAME is `owner` by default. Use this when the user has lost both the authenticator app and the
+    recovery codes. Where a second factor is required, they set up a new one at their next sign-in.
+
+    \b
+    Examples:
+      tailboard user reset-second-factor
+      tailboard user reset-second-factor operator
+    """
+    with database():
+        from runs.accounts import second_factor
+
+        second_factor.reset(_existing(name), actor=None)
+    click.echo(f"{name} can sign in without a code again.", err=True)
+
+
 @user.command(name="list")
 def list_users() -> None:
     """List the users.

@@ -11,8 +11,10 @@ from django.shortcuts import redirect
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from dashboard.pages.accounts.admission import client_address
 from dashboard.pages.failures import refusal
 from dashboard.responses import http_status, wants_json
+from runs.accounts import sessions
 from runs.errors import TailboardError
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -38,7 +40,11 @@ class SignInRequired(LoginRequiredMiddleware):
         # The API answers 401 by itself.
         if request.path.startswith("/api/v1/"):
             return None
-        return super().process_view(request, *args, **kwargs)
+        to_sign_in = super().process_view(request, *args, **kwargs)
+        # An open page, such as the health check, must not need the database for a session.
+        if to_sign_in is None and request.session.accessed:
+            sessions.note_use(request.session, client_address(request))
+        return to_sign_in
 
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         # A panel that polls must not swap the sign-in page into itself.

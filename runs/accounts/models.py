@@ -118,3 +118,57 @@ class Attempts(models.Model):
     digest = models.CharField(max_length=64, primary_key=True)
     count = models.IntegerField(default=0)
     started_at = models.DateTimeField(db_index=True)
+
+
+class SecondFactor(models.Model):
+    """A user's authenticator app, and the recovery codes that stand in for it."""
+
+    user = models.OneToOneField(
+        User, models.CASCADE, primary_key=True, related_name="second_factor"
+    )
+    sealed_key = models.BinaryField()
+    # The 30-second step of the last code that was accepted, so that no code works twice.
+    last_step = models.BigIntegerField()
+    # Wrong codes since the last right one.
+    failures = models.IntegerField(default=0)
+    # Of the unused codes.
+    recovery_digests = models.JSONField(default=list)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+
+class SignInPolicy(models.Model):
+    """The table has at most one row."""
+
+    admins_need_second_factor = models.BooleanField(default=False)
+
+    @classmethod
+    def load(cls) -> "SignInPolicy":
+        return cls.objects.first() or cls(pk=1)
+
+
+class IdentityProvider(models.Model):
+    """The OpenID Connect provider for single sign-on. The table has at most one row."""
+
+    # What the sign-in button calls it.
+    name = models.CharField(max_length=60)
+    issuer = models.TextField()
+    client_id = models.TextField()
+    sealed_client_secret = models.BinaryField(default=b"")
+    # In lower case. With none, single sign-on adds no users.
+    allowed_domains = models.JSONField(default=list)
+    default_role = models.CharField(max_length=10, choices=Role, default=Role.VIEWER)
+    # Only the owner may then sign in with a password.
+    replaces_passwords = models.BooleanField(default=False)
+
+
+class Identity(models.Model):
+    """Who a user is at an identity provider. An address can change hands, but a subject cannot."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="identity")
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+    # Only for showing. Empty unless the provider had verified it.
+    email = models.EmailField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("issuer", "subject", name="one_user_a_subject")]

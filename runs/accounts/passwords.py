@@ -4,7 +4,7 @@ from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.db.models import Case, Q, QuerySet, When
 
-from runs.accounts import links, throttle, users
+from runs.accounts import links, single_sign_on, throttle, users
 from runs.accounts.models import Purpose, User
 from runs.audit.events import record
 from runs.errors import TailboardError
@@ -37,7 +37,7 @@ def authenticate(name: str, password: str, *, client: str) -> User:
             # Only this user's count starts again, so that guesses at the others stay limited.
             for counter in counters:
                 throttle.forget(counter)
-            record("user.signed_in", actor=user, subject=f"user {user.name}", detail=client)
+            _require_passwords_on(user)
             return user
         tried.append(user)
     for user in tried:
@@ -54,17 +54,22 @@ def _count_guess(who: str, client: str) -> list[str]:
     return list(limits)
 
 
-@transaction.atomic
+def _require_passwords_on(user: User) -> None:
+    if not single_sign_on.passwords_work_for(user):
+        raise TailboardError(
+            "Passwords are turned off here: use single sign-on, or ask an admin for a sign-in link."
+        )
+
+
 def sign_in_by_link(secret: str) -> User:
-    user = links.spend(secret, Purpose.SIGN_IN)
-    record("user.signed_in", actor=user, subject=f"user {user.name}", detail="one-time link")
-    return user
+    return links.spend(secret, Purpose.SIGN_IN)
 
 
 @transaction.atomic
 def set_by_link(secret: str, password: str) -> User:
     """A password that is refused leaves the link usable."""
     user = links.spend(secret, Purpose.PASSWORD)
+    _require_passwords_on(user)
     users.set_password(user, password)
     return user
 

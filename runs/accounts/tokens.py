@@ -18,7 +18,10 @@ _RECORD_USE_EVERY = timedelta(minutes=10)
 
 # Every API request asks this, and compiling it in the ORM costs more than running it.
 _USER_OF_TOKEN = """
-    SELECT person.*, token.used_at, token.id AS token_id, token.label, token.scope
+    SELECT person.*, token.used_at, token.id AS token_id, token.label, token.scope,
+        person.role = 'admin' AND token.scope = 'full'
+            AND EXISTS (SELECT FROM accounts_signinpolicy WHERE admins_need_second_factor)
+            AND NOT EXISTS (SELECT FROM accounts_secondfactor WHERE user_id = person.id) AS lacks
     FROM accounts_token token JOIN accounts_user person ON person.id = token.user_id
     WHERE token.digest = %s AND person.is_active
         AND (token.expires_at IS NULL OR token.expires_at > %s)
@@ -33,6 +36,8 @@ class Bearer:
     id: int
     label: str
     scope: str
+    # The token could approve, and its user has yet to set up a second factor that is required.
+    lacks_second_factor: bool = False
 
 
 def expiry_after(days: float | None) -> datetime | None:
@@ -89,7 +94,7 @@ def bearer_of(token: str) -> Bearer | None:
         row = vars(user)
         if row["used_at"] is None or now - row["used_at"] > _RECORD_USE_EVERY:
             Token.objects.filter(digest=digest).update(used_at=now)
-        return Bearer(user, row["token_id"], row["label"], row["scope"])
+        return Bearer(user, row["token_id"], row["label"], row["scope"], row["lacks"])
     return None
 
 

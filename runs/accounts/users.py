@@ -7,8 +7,8 @@ from django.contrib.auth import password_validation
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import IntegrityError, transaction
-from django.db.models import F
 
+from runs.accounts import second_factor, sessions
 from runs.accounts.models import Role, User
 from runs.audit.events import readable, record
 from runs.errors import Conflict, NotFound, TailboardError
@@ -90,12 +90,15 @@ def change(
     User.objects.filter(pk=user.pk).update(**changes)
     # Enabling does this too, since release 0.1.0 kept the credentials of the users it disabled.
     if "is_active" in changes:
-        User.objects.filter(pk=user.pk).update(session_version=F("session_version") + 1)
+        sessions.invalidate(User.objects.filter(pk=user.pk))
         user.tokens.all().delete()
     if "is_active" in changes or "email" in changes:
-        _delete_links(user)
+        delete_links(user)
     record("user.changed", actor=actor, subject=f"user {user.name}", detail=detail)
     user.refresh_from_db()
+    if "role" in changes and second_factor.is_required(user):
+        sessions.invalidate(User.objects.filter(pk=user.pk, second_factor=None))
+        user.refresh_from_db()
 
 
 @transaction.atomic
@@ -119,7 +122,7 @@ def set_password(user: User, password: str) -> None:
         raise TailboardError(error.messages[0]) from None
     user.set_password(password)
     user.save(update_fields=["password"])
-    _delete_links(user)
+    delete_links(user)
     record("user.password_set", actor=user, subject=f"user {user.name}")
 
 
@@ -137,7 +140,7 @@ def checked_address(email: str) -> str:
     return address
 
 
-def _delete_links(user: User) -> None:
+def delete_links(user: User) -> None:
     """Emails that still wait with one of these links are deleted too."""
     user.links.all().delete()
     user.messages.filter(sent_at=None, sealed_link__isnull=False).delete()

@@ -35,7 +35,8 @@ ANYONE_WRITES = r"""
     | api/v1/(me.* | history | tokens/.* | runs/<name>/(alerts|locate) | docs | openapi.json)
 """
 ADMINS_ONLY = r"""
-    (api/v1/)? ( users.* | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
+    (api/v1/)? ( users.* | system/(sign-in|retention).*
+               | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
                | provider.* | projects/<name>(/settings/|/delete/)?
                | hosts(?!/<name>/trainers/).* | add-host/ | pushes/<number>/(approve|reject)/?
                | runs/<name>/(rules(?!/(entries|form|preview)).* | process | push.settings/?) )

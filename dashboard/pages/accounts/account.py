@@ -1,4 +1,4 @@
-"""A user's own account: the first sign-in, their email address, password and tokens."""
+"""A user's own account: the first sign-in, their email address, password and sessions."""
 
 from django import forms
 from django.contrib import messages
@@ -10,9 +10,10 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from dashboard.access import user_of
-from dashboard.pages.accounts.sign_in import came_by_link, new_password_field
+from dashboard.pages.accounts.admission import came_by_link
+from dashboard.pages.accounts.sign_in import new_password_field
 from dashboard.pages.alerts.delivery import MailServerForm
-from runs.accounts import passwords, users
+from runs.accounts import passwords, second_factor, sessions, single_sign_on, users
 from runs.alerts.backends import mail
 from runs.errors import TailboardError
 from runs.hosts import grants
@@ -26,7 +27,7 @@ class WelcomeForm(forms.Form):
 @never_cache
 def welcome(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    if user.has_password:
+    if user.has_password or not single_sign_on.passwords_work_for(user):
         return redirect("account")
     form = WelcomeForm(request.POST or None, initial={"email": user.email})
     asks_server = user.is_admin and not mail.is_set_up()
@@ -64,8 +65,15 @@ def account(request: HttpRequest, new_token: str = "") -> HttpResponse:
     context = {
         "tokens": user.tokens.order_by("-pk"),
         "grants": grants.held_by(user),
-        "asks_password": _needs_current_password(request),
+        "asks_password": needs_current_password(request),
         "new_token": new_token,
+        "passwords_work": single_sign_on.passwords_work_for(user),
+        "has_second_factor": second_factor.is_set_up(user),
+        "needs_second_factor": second_factor.is_required(user),
+        "recovery_codes_left": second_factor.recovery_codes_left(user),
+        "provider": single_sign_on.provider(),
+        "identity": single_sign_on.identity_of(user),
+        "sessions": sessions.listed(user, request.session.session_key),
     }
     return render(request, "accounts/account.html", context)
 
@@ -74,7 +82,7 @@ def account(request: HttpRequest, new_token: str = "") -> HttpResponse:
 def set_address(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     # Whoever controls the address can reset the password, so changing it needs the password.
-    _check_current_password(request)
+    check_current_password(request)
     users.change(user, actor=user, email=request.POST.get("email", ""))
     messages.success(request, "Your email address is saved.")
     return redirect("account")
@@ -83,7 +91,7 @@ def set_address(request: HttpRequest) -> HttpResponse:
 @require_POST
 def set_password(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    _check_current_password(request)
+    check_current_password(request)
     users.set_password(user, request.POST.get("password", ""))
     update_session_auth_hash(request, user)
     request.session.pop("link_used_at", None)
@@ -91,10 +99,25 @@ def set_password(request: HttpRequest) -> HttpResponse:
     return redirect("account")
 
 
-def _needs_current_password(request: HttpRequest) -> bool:
+@require_POST
+def end_session(request: HttpRequest, session_id: str) -> HttpResponse:
+    sessions.end(user_of(request), session_id)
+    messages.success(request, "The session is ended.")
+    return redirect("account")
+
+
+@require_POST
+def end_other_sessions(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    sessions.end_all(user, actor=user, keep_key=request.session.session_key)
+    messages.success(request, "You are signed out everywhere else.")
+    return redirect("account")
+
+
+def needs_current_password(request: HttpRequest) -> bool:
     return user_of(request).has_password and not came_by_link(request)
 
 
-def _check_current_password(request: HttpRequest) -> None:
-    if _needs_current_password(request):
+def check_current_password(request: HttpRequest) -> None:
+    if needs_current_password(request):
         passwords.confirm(user_of(request), request.POST.get("current", ""))

@@ -1,25 +1,20 @@
 """Signing in and out, and resetting a password. Most of these pages need no sign-in."""
 
-import time
-
 from django import forms
-from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
+from dashboard.pages.accounts import admission
 from runs import invitations
-from runs.accounts import links, passwords
+from runs.accounts import links, passwords, single_sign_on
 from runs.accounts.models import Purpose
 from runs.accounts.throttle import Throttled
 from runs.alerts.backends import mail
 from runs.errors import NotFound, TailboardError
-
-_LINK_TRUSTED_SECONDS = 3600
 
 
 def new_password_field(label: str) -> forms.CharField:
@@ -58,17 +53,20 @@ class PasswordForm(forms.Form):
 @never_cache
 def sign_in(request: HttpRequest) -> HttpResponse:
     form = SignInForm(request.POST or None)
-    status = 200
+    status, next_page = 200, admission.next_page(request)
     if form.is_valid():
         try:
-            user = passwords.authenticate(**form.cleaned_data, client=_client_address(request))
-            auth.login(request, user)
+            user = passwords.authenticate(
+                **form.cleaned_data, client=admission.client_address(request)
+            )
+            return admission.admit(request, user, "password", next_page)
         except TailboardError as error:
             form.add_error(None, str(error))
             status = 429 if isinstance(error, Throttled) else 200
     if request.user.is_authenticated and not form.errors:
-        return redirect(_next_page(request))
-    return render(request, "accounts/sign_in.html", {"form": form}, status=status)
+        return redirect(next_page)
+    context = {"form": form, "provider": single_sign_on.provider(), "next_page": next_page}
+    return render(request, "accounts/sign_in.html", context, status=status)
 
 
 @login_not_required
@@ -79,21 +77,8 @@ def by_link(request: HttpRequest, secret: str) -> HttpResponse:
         user = passwords.sign_in_by_link(secret)
     except NotFound:
         return _link_expired(request)
-    auth.login(request, user)
-    request.session["link_used_at"] = time.time()
-    return redirect(_next_page(request) if user.has_password else "welcome")
-
-
-def _next_page(request: HttpRequest) -> str:
-    target = request.GET.get("next", "")
-    is_own = target.startswith("/") and url_has_allowed_host_and_scheme(target, None)
-    return target if is_own else "/"
-
-
-def came_by_link(request: HttpRequest) -> bool:
-    """A user who just signed in by link may set a password without the old, forgotten one."""
-    used_at: float = request.session.get("link_used_at", 0)
-    return time.time() - used_at < _LINK_TRUSTED_SECONDS
+    next_page = admission.next_page(request) if user.has_password else "welcome"
+    return admission.admit(request, user, admission.BY_LINK, next_page)
 
 
 @login_not_required
@@ -106,8 +91,8 @@ def choose_password(request: HttpRequest, secret: str) -> HttpResponse:
     form = PasswordForm(request.POST or None)
     if form.is_valid():
         try:
-            auth.login(request, passwords.set_by_link(secret, form.cleaned_data["password"]))
-            return redirect("/")
+            user = passwords.set_by_link(secret, form.cleaned_data["password"])
+            return admission.admit(request, user, "emailed link", "/")
         except TailboardError as error:
             form.add_error("password", str(error))
     return render(request, "accounts/choose_password.html", {"form": form, "person": link.user})
@@ -127,14 +112,6 @@ def forgot(request: HttpRequest) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     auth.logout(request)
     return redirect("sign_in")
-
-
-def _client_address(request: HttpRequest) -> str:
-    # The proxy adds the last entry itself. Any before it are the client's own claims.
-    forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
-    if settings.SECURE_PROXY_SSL_HEADER and forwarded:
-        return forwarded[:50]
-    return str(request.META.get("REMOTE_ADDR", ""))
 
 
 def _link_expired(request: HttpRequest) -> HttpResponse:

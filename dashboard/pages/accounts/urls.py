@@ -1,10 +1,21 @@
 from django.urls import path
 
-from dashboard.pages.accounts import account, sign_in, tokens, users
+from dashboard.pages.accounts import (
+    account,
+    second_factor,
+    sign_in,
+    sign_in_settings,
+    single_sign_on,
+    tokens,
+    users,
+)
 
 urlpatterns = [
     path("sign-in/", sign_in.sign_in, name="sign_in"),
     path("sign-in/forgot/", sign_in.forgot, name="forgot_password"),
+    path("sign-in/code/", second_factor.enter_code, name="enter_code"),
+    path("sign-in/sso/", single_sign_on.start, name="single_sign_on"),
+    path("sign-in/sso/return/", single_sign_on.come_back, name="single_sign_on_return"),
     path("sign-in/password/<slug:secret>/", sign_in.choose_password, name="choose_password"),
     path("sign-in/<slug:secret>/", sign_in.by_link, name="sign_in_link"),
     path("sign-out/", sign_in.sign_out, name="sign_out"),
@@ -12,13 +23,34 @@ urlpatterns = [
     path("account/", account.account, name="account"),
     path("account/address/", account.set_address, name="set_address"),
     path("account/password/", account.set_password, name="set_password"),
+    path("account/second-factor/", second_factor.set_up, name="set_up_second_factor"),
+    path("account/second-factor/codes/", second_factor.renew_codes, name="renew_recovery_codes"),
+    path("account/second-factor/remove/", second_factor.remove, name="remove_second_factor"),
+    path("account/sessions/end/", account.end_other_sessions, name="end_other_sessions"),
+    path("account/sessions/<slug:session_id>/end/", account.end_session, name="end_session"),
+    path("account/sso/connect/", single_sign_on.connect, name="connect_identity"),
+    path("account/sso/disconnect/", single_sign_on.disconnect, name="disconnect_identity"),
     path("account/tokens/", tokens.create_token, name="create_token"),
     path("account/tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke_token"),
+    path("system/sign-in/", sign_in_settings.page, name="sign_in_settings"),
+    path(
+        "system/sign-in/second-factor/",
+        sign_in_settings.require_second_factor,
+        name="require_second_factor",
+    ),
+    path(
+        "system/sign-in/sso/off/",
+        sign_in_settings.turn_off_provider,
+        name="turn_off_single_sign_on",
+    ),
     path("users/", users.listing, name="users"),
     path("users/<name>/", users.user, name="user"),
     path("users/<name>/invite/", users.invite, name="invite_user"),
     path("users/<name>/email/", users.latest_email, name="user_latest_email"),
     path("users/<name>/link/", users.make_link, name="make_link"),
+    path("users/<name>/sessions/end/", users.end_sessions, name="end_user_sessions"),
+    path("users/<name>/second-factor/", users.reset_second_factor, name="reset_second_factor"),
+    path("users/<name>/disconnect/", users.disconnect, name="disconnect_user"),
     path("users/<name>/remove/", users.remove, name="remove_user"),
     path("users/<name>/grants/", users.grant, name="grant"),
     path("users/<name>/grants/<int:grant_id>/withdraw/", users.withdraw, name="withdraw_grant"),

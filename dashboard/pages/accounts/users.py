@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from dashboard.access import role_required, user_of
 from runs import invitations
-from runs.accounts import passwords, tokens, users
+from runs.accounts import passwords, second_factor, sessions, single_sign_on, tokens, users
 from runs.accounts.models import Role, User
 from runs.alerts import delivery
 from runs.alerts.backends import mail
@@ -72,6 +72,9 @@ def _page(request: HttpRequest, person: User, link: str = "") -> HttpResponse:
         "person": person,
         "latest_email": delivery.latest_email_to(person),
         "link": link,
+        "has_second_factor": second_factor.is_set_up(person),
+        "identity": single_sign_on.identity_of(person),
+        "session_count": len(sessions.listed(person, None)),
         "roles": Role.choices,
         "tokens": person.tokens.order_by("-pk"),
         "grants": grants.held_by(person),
@@ -109,6 +112,30 @@ def _invite(request: HttpRequest, person: User) -> HttpResponse:
 def make_link(request: HttpRequest, name: str) -> HttpResponse:
     person = users.get_user(name)
     return _page(request, person, passwords.issue_sign_in_link(person, actor=user_of(request)))
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def end_sessions(request: HttpRequest, name: str) -> HttpResponse:
+    sessions.end_all(users.get_user(name), actor=user_of(request))
+    messages.success(request, f"{name} is signed out everywhere.")
+    return redirect("user", name)
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def reset_second_factor(request: HttpRequest, name: str) -> HttpResponse:
+    second_factor.reset(users.get_user(name), actor=user_of(request))
+    messages.success(request, f"The second factor of {name} is removed.")
+    return redirect("user", name)
+
+
+@require_POST
+@role_required(Role.ADMIN)
+def disconnect(request: HttpRequest, name: str) -> HttpResponse:
+    single_sign_on.disconnect(users.get_user(name), actor=user_of(request))
+    messages.success(request, f"{name} is disconnected from single sign-on.")
+    return redirect("user", name)
 
 
 @require_POST
