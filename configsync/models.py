@@ -224,6 +224,8 @@ class Snapshot(models.Model):
     changed_keys = models.JSONField(default=list)
     # True for the content that was there when watching began, which is not a change.
     first = models.BooleanField(default=False)
+    # How many snapshots a retention setting has deleted between the previous valid one and this.
+    deleted_before = models.IntegerField(default=0, db_default=0)
 
     # The change was made by this time and position of the logs...
     taken_at = models.DateTimeField(default=timezone.now)

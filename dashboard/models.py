@@ -19,3 +19,10 @@ class DailySummary(models.Model):
     due_at = models.DateTimeField()
     # The end of the period that the last summary covered.
     covered_until = models.DateTimeField(null=True)
+
+
+class Retention(models.Model):
+    """How long one kind of data is kept. A kind with no row is kept for ever."""
+
+    kind = models.CharField(max_length=30, primary_key=True)
+    days = models.PositiveIntegerField()

@@ -198,6 +198,7 @@ _PERIODIC_TASK_SECONDS = {
     "configsync.evidence.tasks.sweep": 3,
     "configsync.pushes.tasks.sweep": 10,
     "dashboard.tasks.ping": 60,
+    "dashboard.tasks.apply_retention": 3600,
     "dashboard.tasks.mail_summaries": 60,
 }
 # Periodic tasks expire, or the scheduler would pile them up while the workers are down.

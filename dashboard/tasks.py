@@ -6,9 +6,14 @@ from celery import shared_task
 from django.conf import settings
 
 from dashboard.summary import mailing
-from dashboard.system import health
+from dashboard.system import health, retention
 
 logger = logging.getLogger(__name__)
+
+
+@shared_task
+def apply_retention() -> None:
+    retention.apply()
 
 
 @shared_task

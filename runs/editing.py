@@ -182,10 +182,20 @@ def delete(run: Run, *, actor: User, confirmation: str) -> None:
     grants.require_manager(actor, run)
     if confirmation.strip() != run.name:
         raise NotConfirmed("run", run.name)
+    erase(run, actor=actor)
+
+
+def erase(run: Run, *, actor: User | None) -> None:
+    """As `delete`, with no checks. Call it in a transaction."""
     follower.refresh(run.host_id, run.pk)
     # The lock makes a follower's append finish first, or find the log gone.
     list(run.logs.select_for_update())
     record("run.deleted", actor=actor, run=run.name)
+    keep_masked(run)
+    run.delete()
+
+
+def keep_masked(run: Run) -> None:
+    """Audit events and messages outlive the rows that tell which of the run's values are secret."""
     audit_masking.keep_masked(run.name)
     message_masking.keep_masked(run.name)
-    run.delete()

@@ -4,7 +4,8 @@ import hashlib
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 from django.conf import settings
@@ -84,7 +85,7 @@ def open_repo(repo: Repo, *, max_age_seconds: float = 0) -> RepoReader:
     if not repo.is_remote:
         return RepoReader(Path(repo.location), repo.location)
     name = hashlib.sha256(repo.location.encode()).hexdigest()[:24]
-    folder = Path(settings.DATA_DIR) / "repos" / name
+    folder = _cache_folder() / name
     try:
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock"), timeout=_FETCH_SECONDS):
@@ -101,6 +102,36 @@ def open_repo(repo: Repo, *, max_age_seconds: float = 0) -> RepoReader:
     except (RepoError, OSError) as error:
         raise RepoError(f"The repo {repo.location} cannot be fetched; {error}") from None
     return RepoReader(folder, repo.location, head=_HEAD)
+
+
+def unused_since(moment: datetime) -> list[Path]:
+    return [folder for folder in _cache_folder().glob("*/") if _is_unused(folder, moment)]
+
+
+def prune(before: datetime) -> int:
+    """Delete the copies that were last fetched before then, and compact the others."""
+    deleted = 0
+    for folder in _cache_folder().glob("*/"):
+        # A copy that is being fetched, or is damaged, is left to that fetch or the next.
+        with suppress(Timeout, RepoError), FileLock(folder.with_suffix(".lock"), timeout=0):
+            if _is_unused(folder, before):
+                shutil.rmtree(folder)
+                deleted += 1
+            else:
+                # A run may be pinned to a commit that no branch has any more.
+                options = ["--git-dir=.", "-c", "gc.autoDetach=false"]
+                compact = ["gc", "--auto", "--quiet", "--no-prune"]
+                git(folder, *options, *compact, timeout_seconds=_FETCH_SECONDS / 2)
+    return deleted
+
+
+def _cache_folder() -> Path:
+    return Path(settings.DATA_DIR) / "repos"
+
+
+def _is_unused(folder: Path, moment: datetime) -> bool:
+    fetched = folder / "fetched"
+    return (fetched if fetched.exists() else folder).stat().st_mtime < moment.timestamp()
 
 
 def _update(folder: Path, remote: Remote, max_age_seconds: float) -> None:

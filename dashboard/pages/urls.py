@@ -16,6 +16,7 @@ _AREAS = [
     "projects",
     "providers",
     "pushes.urls",
+    "retention",
     "runs.urls",
     "summary",
     "system",

@@ -4,7 +4,7 @@ from django.db import models
 class AuditEvent(models.Model):
     """Names are copied in, so that an event outlives its user and run.
 
-    A trigger refuses updates and deletes.
+    A trigger refuses updates, and deletes other than those of a retention setting.
     """
 
     at = models.DateTimeField(auto_now_add=True, db_index=True)
