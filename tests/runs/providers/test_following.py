@@ -26,13 +26,14 @@ from tests.stack.providers import API_KEY, SECRET
 from tests.support import alerting
 from tests.support.entry_points import user, watch
 from tests.support.polling import Poller, exported, json_rows
+from tests.support.shell_hosts import start_server
 from tests.support.ssh_home import alias
 
 
 class Pod:
     """It was added with one click, and has a run with three rows."""
 
-    def __init__(self, runpod, sshd, folder):
+    def __init__(self, runpod, sshd, folder, route="direct"):
         self.runpod, self.sshd, self.admin = runpod, sshd, user("admin")
         self.log, self.config = folder / "m.jsonl", folder / "live.yaml"
         self.log.write_bytes(json_rows(range(3)))
@@ -40,7 +41,7 @@ class Pod:
         sshd.authorized_keys.write_text(
             f"{sshd.authorized_keys.read_text()}\n{connections.public_key()}\n"
         )
-        runpod.start("a", sshd)
+        runpod.start("a", **{route: sshd})
         self.account = accounts.add("runpod", API_KEY, actor=self.admin)
         accounts.add_host(self.account, "a", actor=self.admin)
         self.run = watch("run", self.log, host=self.host, config=str(self.config))
@@ -324,3 +325,21 @@ def test_a_machine_that_refuses_the_key_leads_to_the_form_that_takes_another(
     assert f'value="ssh -p {sshd.port} {sshd.user}@127.0.0.1"' in form.text
     assert "name the right key with -i" in form.text
     assert not Host.objects.filter(name="pod-a").exists()
+
+
+def test_a_pod_with_only_the_terminal_proxy_is_read_and_its_restart_costs_no_click(
+    db, home, runpod, children, tmp_path
+):
+    proxy = start_server(children, tmp_path / "proxy", "terminal")
+    try:
+        pod = Pod(runpod, proxy, tmp_path, route="proxy")
+        runpod.stop("a")
+        proxy.stop()
+        assert pod.settle().state == "stopped"
+
+        proxy.start()
+        runpod.start("a", proxy=proxy)
+        pod.log.write_bytes(json_rows(range(6)))
+        assert (pod.settle().state, pod.steps()) == ("connected", list(range(6)))
+    finally:
+        proxy.stop()
