@@ -1,6 +1,6 @@
 """What watching a run costs its host: the CPU time of sshd and of all that it starts.
 
-    python -m benchmarks.host_load [--processes 200] [--seconds 120]
+    python -m benchmarks.host_load [--processes 200] [--seconds 120] [--terminal]
 
 The figure covers the polls of the run's log, output and config, the tracking of its trainer and of
 its git clone, and the vitals.
@@ -18,9 +18,10 @@ import click
 import psutil
 
 from benchmarks.workspace import workspace
-from dashboard.demo.sshd import SshServer
 from tests.stack.instance import Instance
+from tests.stack.sshd import Sshd
 from tests.stack.wait import until
+from tests.support.shell_hosts import start_server
 
 _TARGET_PERCENT = 2
 _GPUS = 8
@@ -50,7 +51,8 @@ for index in range({gpus}):
 @click.option("--processes", default=200, help="Other processes of the same account.")
 @click.option("--seconds", default=120, help="How long to measure.")
 @click.option("--nvidia-smi-seconds", default=0.05, help="The stand-in's CPU time for each call.")
-def main(processes: int, seconds: int, nvidia_smi_seconds: float) -> None:
+@click.option("--terminal", is_flag=True, help="The host offers only a terminal, and no SFTP.")
+def main(processes: int, seconds: int, nvidia_smi_seconds: float, terminal: bool) -> None:
     with workspace() as (children, root), ExitStack() as stack:
         project = _committed_project(root / "project")
         stand_in = _NVIDIA_SMI.format(
@@ -63,9 +65,11 @@ def main(processes: int, seconds: int, nvidia_smi_seconds: float) -> None:
         sleepers = f"for _ in $(seq {processes}); do sleep 86400 & done; wait"
         stack.enter_context(_running(sleepers, root))
 
-        sshd = SshServer(root / "sshd", f"SetEnv PATH={root}:{os.defpath}")
-        server = children.start(sshd.program())
-        server.wait_until_ready()
+        path = f"{root}:{os.defpath}"
+        if terminal:
+            sshd = start_server(children, root / "sshd", "terminal", path)
+        else:
+            sshd = Sshd(children, root / "sshd", f"SetEnv PATH={path}")
         instance = Instance(children, root).start()
         stack.callback(instance.stop)
         instance.cli("host", "add", "pod", sshd.line)
@@ -78,7 +82,7 @@ def main(processes: int, seconds: int, nvidia_smi_seconds: float) -> None:
             return has_cpu and len(vitals["gpus"]) == _GPUS and bool(vitals["disks"])
 
         until(is_measured, 180)
-        listener = psutil.Process(server.process.pid)
+        listener = sshd.processes()[0]
         before = _cpu_seconds(listener)
         time.sleep(seconds)
         percent = (_cpu_seconds(listener) - before) / seconds * 100

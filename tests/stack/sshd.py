@@ -25,14 +25,14 @@ class Sshd(SshServer):
         self._child.stop()
 
     def drop_connections(self):
-        self._signal(self._processes()[1:], signal.SIGKILL)
+        self._signal(self.processes()[1:], signal.SIGKILL)
 
     def freeze(self):
         """Keep every connection open, and answer nothing."""
-        self._signal(self._processes(), signal.SIGSTOP)
+        self._signal(self.processes(), signal.SIGSTOP)
 
     def thaw(self):
-        self._signal(self._processes(), signal.SIGCONT)
+        self._signal(self.processes(), signal.SIGCONT)
 
     def rekey(self, *, new_port=False):
         """Come back with another host key, as a restarted pod does."""
@@ -42,7 +42,7 @@ class Sshd(SshServer):
             self.port = ports.free_port()
         self.start()
 
-    def _processes(self):
+    def processes(self):
         listener = psutil.Process(self._child.process.pid)
         return [listener, *listener.children(recursive=True)]
 

@@ -85,7 +85,7 @@ def test_a_terminal_keeps_no_history_file_or_process(shell_hosts, kind):
     before = set(server.home.iterdir())
     files = shell_hosts.open(kind)
     assert files.run("echo hello").output == "hello\n"
-    processes = server._processes()[1:]
+    processes = server.processes()[1:]
 
     files.close()
 
