@@ -35,7 +35,7 @@ def affordable_seconds(cpu_seconds: float, hosts: int) -> float:
 
     Cheap checks stay frequent however many hosts there are, and costly ones leave time for polls.
     """
-    return cpu_seconds * max(hosts, 1) * _REST_PER_CPU_SECOND
+    return cpu_seconds * hosts * _REST_PER_CPU_SECOND
 
 
 def backoff_seconds(failures: int, cause: Cause | None) -> float:

@@ -15,6 +15,7 @@ from runs.hosts import backoff
 from runs.hosts.leases import renewer
 from runs.hosts.models import Host
 from runs.hosts.watchers import Fence
+from runs.locks import Slots
 from runs.models import Run
 from runs.remote.files import Files, HostError
 from runs.tailing.models import Log
@@ -31,8 +32,13 @@ _SEARCH_SECONDS = 10
 _EAGER_SECONDS = 20
 # With thousands of processes or many hosts, searches come less often, down to this.
 _SLOWEST_SEARCH_SECONDS = 60
+# After a change, the next search waits for only this share of the rest that its cost calls for.
+_HURRIED_SHARE = 0.2
 _OOM_COUNT_SECONDS = 6
 _NEXT_RUN_AFTER = timedelta(seconds=10)
+
+# When a worker starts, all its hosts are due, and their searches together would make polls late.
+_searching = Slots(2)
 
 
 class ProcessWatcher:
@@ -41,7 +47,7 @@ class ProcessWatcher:
         self._table = ProcessTable()
         self._living: list[Trainer] = []
         self._check_seconds: float = _CHECK_SECONDS
-        self._search_at = self._eager_until = self._count_at = 0.0
+        self._search_at = self._hurried_at = self._eager_until = self._count_at = 0.0
         self._checked_at: datetime | None = None
         self._boot = ""
         # By trainer: its cgroup, and the out-of-memory kills there at the last two counts.
@@ -61,18 +67,26 @@ class ProcessWatcher:
         if not (runs or self._living):
             return None
         self._notice_endings(files)
-        if (started := time.monotonic()) >= self._search_at:
-            cpu_before = time.thread_time()
-            self._search(files, runs)
-            is_eager = started < self._eager_until and self._has_unlinked(runs)
-            least_seconds = self._check_seconds if is_eager else _SEARCH_SECONDS
-            affordable = backoff.affordable_seconds(time.thread_time() - cpu_before, renewer.hosts)
-            self._search_at = started + min(max(least_seconds, affordable), _SLOWEST_SEARCH_SECONDS)
+        if time.monotonic() >= self._search_at:
+            # This raises or waits while the host does not answer, and so no slot is held meanwhile.
+            files.resolve("/")
+            with _searching.try_take() as taken:
+                if taken:
+                    self._search_and_rest(files, runs)
         self._count_oom_kills(files)
         return self._check_seconds
 
+    def _search_and_rest(self, files: Files, runs: Sequence[Run]) -> None:
+        started, cpu_before = time.monotonic(), time.thread_time()
+        self._search(files, runs)
+        is_eager = started < self._eager_until and self._has_unlinked(runs)
+        least_seconds = self._check_seconds if is_eager else _SEARCH_SECONDS
+        affordable = backoff.affordable_seconds(time.thread_time() - cpu_before, renewer.hosts)
+        self._search_at = started + min(max(least_seconds, affordable), _SLOWEST_SEARCH_SECONDS)
+        self._hurried_at = min(started + affordable * _HURRIED_SHARE, self._search_at)
+
     def _hurry(self) -> None:
-        self._search_at, self._eager_until = 0.0, time.monotonic() + _EAGER_SECONDS
+        self._search_at, self._eager_until = self._hurried_at, time.monotonic() + _EAGER_SECONDS
 
     def _stored(self) -> list[Trainer]:
         return [trainer for trainer in self._tracker.living() if trainer.pid]
