@@ -38,6 +38,7 @@ class ArmingOut(Schema):
     note: str
     armed_by: str | None = Field(None, alias="armed_by.name")
     approved_by: str | None = Field(None, alias="approved_by.name")
+    limits: str
     bounds: dict[str, list[float]]
     firings: int
     max_firings: int

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, model_serializer
 from configsync.pushes import queries, trial_plans
 from configsync.pushes.models import Push, PushKind
 from configsync.pushes.proposals import Intent
-from configsync.trials.judging import Comparison
+from configsync.trials.judging import Spread
 from configsync.trials.queries import ConditionStatus, TrialStatus, status_of
 from dashboard.api.snapshots import LineOut
 from runs.errors import TailboardError
@@ -132,10 +132,18 @@ class Event(Schema):
     detail: str
 
 
+class Comparison(Schema):
+    """A metric's last finite values before the change, and its last within the trial."""
+
+    metric: str
+    before: Spread | None
+    after: Spread | None
+    sentence: str
+
+
 class TrialOut(Schema):
     state: str = Field(description="`waiting`, `running`, `passed`, `failed` or `inconclusive`")
     note: str
-    terms: list[str]
     rows: int
     rows_seen: int
     first_step: float | None
@@ -197,9 +205,14 @@ class PushDetail(PushSummary):
     lines: list[LineOut]
     warnings: list[str]
     reload_step: str
+    trial_terms: list[str]
     reload: str
     reload_output: str
     timeline: list[Event]
+
+    @staticmethod
+    def resolve_trial_terms(push: Push) -> list[str]:
+        return status.terms if (status := status_of(push)) else []
 
     @staticmethod
     def resolve_step(push: Push) -> float | None:

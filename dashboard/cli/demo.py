@@ -23,15 +23,17 @@ The Tailboard demo is running at {url}
 
   Sign in as the owner:  {owner}
 
-The link opens the host `pod`. Tailboard was given only its ssh line, and found the demo's three
+The link opens the host `pod`. Tailboard was given only its ssh line, and found the demo's four
 trainers. That host is really this computer, so any other trainers of yours are listed too.
 
-  baseline  Click Watch. Its log, output, config and repo are already known.
-  selfplay  It trains on a config that is one commit behind the repo. Open it, push the repo's
-            values, and watch `avg_turns` fall under the new cap.
-  cooling   It crashes after half a minute. Its page and its email then give the cause.
+  baseline    Click Watch. Its log, output, config and repo are already known.
+  selfplay    It trains on a config that is one commit behind the repo. Open it, push the repo's
+              values, and watch `avg_turns` fall under the new cap.
+  cooling     It crashes after half a minute. Its page and its email then give the cause.
+  curriculum  Two armed gates lead it through three phases in about a minute. The first change
+              passes its trial. The second fails, and is reverted. See its Gates tab.
 
-The demo has clicked Watch for the last two. Their emails are under Mailbox.
+The demo has clicked Watch for the last three. Their emails are under Mailbox.
 
 An operator's push needs an admin's approval. To try that, open this link in a private window,
 and push from there:
@@ -49,7 +51,7 @@ The repo and the host's files are beside that folder. Ctrl-C stops and removes e
 def demo(port: int) -> None:
     """Try Tailboard on throwaway data.
 
-    This starts an SSH host, a git repo, three trainers and a mailbox on this computer, and prints
+    This starts an SSH host, a git repo, four trainers and a mailbox on this computer, and prints
     a sign-in link. Your own data is not touched, and Ctrl-C removes everything.
 
     \b
@@ -94,7 +96,8 @@ def _set_up_demo(instance: "Instance", host: "DemoHost") -> None:
     server = SshServer(host.root / "ssh", host.ssh_config)
     instance.children.start(server.program()).wait_until_ready()
     host.make_repo()
-    watched = [host.begin_incident(), host.experiment("cooling")]
+    curriculum = host.begin_curriculum()
+    watched = [curriculum, host.begin_incident(), host.experiment("cooling")]
     trainers = {
         run: instance.children.start(trainer_program(run))
         for run in (host.experiment("baseline"), *watched)
@@ -107,6 +110,7 @@ def _set_up_demo(instance: "Instance", host: "DemoHost") -> None:
         for run in watched:
             trainers[run].wait_until_ready()
             attach.watch_trainer(run, trainers[run].process.pid, pod, owner)
+            attach.arm_gates(run, owner)
         links["owner"] += f"?next={pod.get_absolute_url()}"
         data = os.environ["TAILBOARD_DATA"]
         guide = _GUIDE.format(url=instance.url, password=password, data=data, **links)

@@ -12,6 +12,7 @@ from runs.text import printable
 from tailboard.client import Client, run_path
 
 _WAIT_SECONDS = 60
+_TRIAL_OPTIONS = ("trial", "trial_rows", "succeed", "abort", "abort_rows", "revert")
 _MARKS = {"removed": ("-", "red"), "added": ("+", "green")}
 
 
@@ -42,6 +43,17 @@ _MARKS = {"removed": ("-", "red"), "added": ("+", "green")}
     is_flag=True,
     help="Put back the last valid config, if the host's is missing or does not parse.",
 )
+@click.option("--trial", is_flag=True, help="Judge the change by the rows that follow it.")
+@click.option("--trial-rows", type=int, help="How many rows the trial lasts.  [default: 50]")
+@click.option("--succeed", metavar="CONDITION", help="The trial passes if this holds at its end.")
+@click.option(
+    "--abort",
+    multiple=True,
+    metavar="CONDITION",
+    help="The trial fails as soon as this holds. Repeat it for more.",
+)
+@click.option("--abort-rows", type=int, help="For how many rows in a row --abort must hold.")
+@click.option("--revert", is_flag=True, help="Put the old values back if the trial fails.")
 def push(run: str, yes: bool, reason: str, **what: Any) -> None:
     """Write the repo's values to a run's config.
 
@@ -54,8 +66,10 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
       tailboard push my-run
       tailboard push my-run --key max_turns --yes
       tailboard push my-run --set optim.lr=1e-4 --reason "loss is unstable"
+      tailboard push my-run --set optim.lr=1e-2 --trial --revert
     """
-    client, body = Client(), _body(**what)
+    trial = _trial(**{name: what.pop(name) for name in _TRIAL_OPTIONS})
+    client, body = Client(), _body(**what) | trial
     preview = client.post(f"{run_path(run)}/pushes/preview", body)
     show(preview)
     confirm("Request this push?", undone="Nothing was requested", yes=yes)
@@ -109,6 +123,28 @@ def _body(
     }
 
 
+def _trial(
+    trial: bool,
+    trial_rows: int | None,
+    succeed: str | None,
+    abort: tuple[str, ...],
+    abort_rows: int | None,
+    revert: bool,
+) -> dict[str, Any]:
+    """Any one of these options asks for a trial."""
+    if abort_rows is not None and not abort:
+        raise TailboardError("--abort-rows needs a condition. Add --abort.")
+    aborts = [{"when": each, "rows": 1 if abort_rows is None else abort_rows} for each in abort]
+    table = {
+        "rows": trial_rows,
+        "succeed": succeed,
+        "abort": aborts or None,
+        "revert": revert or None,
+    }
+    given = {name: value for name, value in table.items() if value is not None}
+    return {"trial": given} if trial or given else {}
+
+
 def show(preview: dict[str, Any]) -> None:
     click.secho(printable(f"{preview['host']}:{preview['path']}"), bold=True)
     for change in preview["changes"]:
@@ -126,6 +162,8 @@ def show(preview: dict[str, Any]) -> None:
     click.echo()
     if preview["reload_step"]:
         click.echo(printable(f"After the write: {preview['reload_step']}."))
+    for line in preview["trial_terms"]:
+        click.echo(printable(line))
     for warning in preview["warnings"]:
         click.echo(f"Warning: {printable(warning)}", err=True)
 

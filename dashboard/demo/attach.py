@@ -1,5 +1,8 @@
 """The demo's users, host and runs, made through the services that the pages and commands use."""
 
+from configsync.arming.service import Limits
+from configsync.gates import queries as gate_queries
+from configsync.gates import service as gates
 from configsync.scanning import watching
 from dashboard.demo.host import DemoHost, Experiment
 from dashboard.demo.sshd import SshServer
@@ -9,6 +12,7 @@ from runs.accounts.models import Role, User
 from runs.alerts import incident_actions
 from runs.hosts import grants, registry
 from runs.hosts.models import Host
+from runs.models import Run
 from runs.spec import WatchSpec
 from runs.vitals import prices
 
@@ -37,10 +41,14 @@ def grant_workspace(demo: DemoHost, host: Host, actor: User) -> None:
 
 def watch_trainer(experiment: Experiment, pid: int, host: Host, actor: User) -> None:
     """What a click on Watch does: the scan finds the trainer's files and its repo."""
-    remote, nothing_given = str(experiment.repo), WatchSpec(logs=[])
-    watching.watch(
-        experiment.name, host, nothing_given, actor=actor, pid=pid, confirmed_remote=remote
-    )
+    remote, given = str(experiment.repo), WatchSpec(logs=[], rules=experiment.rules)
+    watching.watch(experiment.name, host, given, actor=actor, pid=pid, confirmed_remote=remote)
+
+
+def arm_gates(experiment: Experiment, actor: User) -> None:
+    run = Run.objects.get(name=experiment.name)
+    for gate in gate_queries.of_run(run):
+        gates.arm(run, gate.name, Limits(), digest=gate.digest, actor=actor)
 
 
 def add_earlier_run(experiment: Experiment, host: Host, actor: User) -> None:

@@ -19,6 +19,7 @@ _WARM_UP_ITERATIONS = 20
 _OTHER_LIVE_RUNS: dict[str, dict[str, float]] = {
     "baseline": {"games": 6, "seed": 5},
     "cooling": {"games": 6, "cooling_iterations": 30},
+    "curriculum": {"province_supply": 1, "max_turns": 50, "learning_rate": 30.0},
 }
 
 # Small enough to be trained while the demo starts.
@@ -49,6 +50,12 @@ class Experiment:
     @property
     def config(self) -> Path:
         return self.clone / self.repo_config
+
+    @property
+    def rules(self) -> str:
+        """Its own rules file in the repo, if it has one."""
+        name = f"{self.name}.toml"
+        return name if (self.repo / name).exists() else ""
 
     def trainer(self) -> Trainer:
         return Trainer(self.config, self.folder, self.log.name)
@@ -92,6 +99,12 @@ class DemoHost:
         run.trainer().train(until=_WARM_UP_ITERATIONS)
         _edit(self.repo / run.repo_config, province_supply=1, max_turns=30)
         self._commit("Shorten the games: one province, 30 turns")
+        return run
+
+    def begin_curriculum(self) -> Experiment:
+        """Train a run until shortly before its first gate holds."""
+        run = self.experiment("curriculum")
+        run.trainer().train(until=_WARM_UP_ITERATIONS)
         return run
 
     def train_earlier_run(self, name: str) -> Experiment:

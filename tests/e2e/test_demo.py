@@ -70,6 +70,18 @@ def test_the_wheel_plays_the_incident_from_another_folder(wheel, make_instance, 
     until(lambda: "ZeroDivisionError" in owner.get("/mailbox/").text)
     assert owner.get("/api/v1/runs/cooling").json()["trainer"]["state"] == "crashed"
 
+    def curriculum():
+        pushes = owner.get("/api/v1/runs/curriculum/pushes").json()["items"][::-1]
+        return [
+            (p["changes"][0]["new"], p["state"], (p["trial"] or {}).get("state")) for p in pushes
+        ]
+
+    played = [("3", "confirmed", "passed"), ("9", "confirmed", "failed"), ("3", "confirmed", None)]
+    until(lambda: curriculum() == played, 180)
+    phases = owner.get("/api/v1/runs/curriculum/annotations").json()["phases"]
+    assert [phase["number"] for phase in phases] == [1, 2, 3, 2]
+    until(lambda: "failed its trial" in owner.get("/mailbox/").text)
+
     for name in EARLIER_RUNS:
         until(lambda name=name: owner.get(f"/api/v1/runs/{name}").json().get("rows", 0) >= 60)
     assert "diverged" not in owner.get("/mailbox/").text

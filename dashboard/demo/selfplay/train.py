@@ -19,11 +19,12 @@ from . import game
 from .agent import Agent, Decision
 
 _CHECKPOINT_EVERY = 20
+_CHECKPOINTS_KEPT = 30
 _SECONDS_PER_ITERATION = 1.0
 
 
 class Trainer:
-    """Writes in `folder`, and starts from the checkpoint there if it has one."""
+    """Writes in `folder`, and starts from the last checkpoint there if it has one."""
 
     def __init__(self, config_path: Path, folder: Path, log_name: str = "losses.jsonl") -> None:
         self.config_path = config_path
@@ -32,8 +33,8 @@ class Trainer:
         self._config_text = config_path.read_text()
         self.config = _flatten(yaml.safe_load(self._config_text))
         self.iteration, self.agent = 0, Agent()
-        if (checkpoint := folder / "checkpoint.json").exists():
-            saved = json.loads(checkpoint.read_text())
+        if checkpoints := self._checkpoints():
+            saved = json.loads(checkpoints[-1].read_text())
             self.iteration, self.agent = saved["iteration"], Agent(**saved["agent"])
             self._print(f"Resumed from the checkpoint of iteration {self.iteration}")
         self._dice = random.Random(self.config["seed"] + self.iteration * 1000)
@@ -119,7 +120,14 @@ class Trainer:
         (self.folder / "heartbeat.json").write_text(json.dumps(beat))
         if self.iteration % _CHECKPOINT_EVERY == 0:
             saved = {"iteration": self.iteration, "agent": asdict(self.agent)}
-            (self.folder / "checkpoint.json").write_text(json.dumps(saved))
+            (self.folder / f"checkpoint-{self.iteration}.json").write_text(json.dumps(saved))
+            for old in self._checkpoints()[:-_CHECKPOINTS_KEPT]:
+                old.unlink()
+
+    def _checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        found = self.folder.glob("checkpoint-*.json")
+        return sorted(found, key=lambda path: int(path.stem.removeprefix("checkpoint-")))
 
     def _print(self, line: str) -> None:
         with (self.folder / "train.log").open("a", encoding="utf-8") as output:
