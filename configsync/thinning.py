@@ -48,7 +48,7 @@ def _long_sides() -> list[tuple[int, int, str]]:
 def _overwritten(run_id: int, config_id: int, side: str, before: datetime) -> list[tuple[int, int]]:
     """Each old snapshot whose changed keys all change again in the next, with that next one."""
     valid = Snapshot.objects.filter(config=config_id, side=side, condition=Condition.VALID)
-    rows = list(valid.values_list("pk", "changed_keys", "taken_at", named=True))
+    rows = list(valid.only("changed_keys", "taken_at"))
     needed = _referred_to(config_id, before)
     lives = Trainer.objects.filter(run=run_id).values_list("started_at", "ended_at")
     starts = Start.objects.filter(run=run_id).values_list("at", flat=True)

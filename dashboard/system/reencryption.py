@@ -72,7 +72,7 @@ def _require_no_other_connection() -> None:
 
 def _reencrypt_field(field: models.BinaryField, secret: str) -> int:
     meta = field.model._meta
-    names = (meta.db_table, field.column, meta.pk.column)
+    names = map(str, (meta.db_table, field.column, meta.pk.column))
     update = sql.SQL("UPDATE {} SET {} = %s WHERE {} = %s").format(*map(sql.Identifier, names))
     # The base manager also finds the rows that a model's own manager leaves out.
     filled = field.model._base_manager.filter(**{f"{field.name}__gt": b""})
