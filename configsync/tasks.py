@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from configsync import due_reviews, pipeline, repo_sync, steering
+from configsync.actions import executor, triggers
 from configsync.arming import service as arming
 from configsync.models import Repo, Watch
 from configsync.pipeline import advance_push, store_large_configs
@@ -18,6 +19,7 @@ from configsync.pushes.transitions import transition
 from configsync.scanning import automatic
 from configsync.snapshots import timing
 from configsync.trials import service as trials
+from runs.errors import log_and_continue
 from runs.locks import Slots
 
 _checking_repos = Slots()
@@ -31,6 +33,10 @@ _BUDGET_SECONDS = 1.0
 
 @shared_task(name="configsync.tasks.sweep")
 def check_configs() -> None:
+    with log_and_continue("Could not check the stops and restarts"):
+        executor.check_all()
+        for arming_id in triggers.due():
+            fire_armed_action.apply_async([arming_id], expires=10)
     # While one call is still at work, later calls skip that work instead of repeating it.
     # Large configs have a slot of their own, so that the repos are still read meanwhile.
     with _parsing.try_take() as taken:
@@ -102,6 +108,16 @@ def check_pushes() -> None:
         # A host out of reach would only hold a worker until its connection timed out.
         elif not push.host.is_out_of_reach:
             write_push.apply_async([push.pk], expires=writer.LEASE.total_seconds())
+
+
+@shared_task(name="configsync.actions.tasks.advance")
+def advance_action(action_id: int) -> None:
+    executor.advance(action_id)
+
+
+@shared_task(name="configsync.actions.tasks.fire")
+def fire_armed_action(arming_id: int) -> None:
+    triggers.fire(arming_id)
 
 
 @shared_task(name="configsync.tasks.watch_new_trainers")

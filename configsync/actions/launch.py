@@ -46,6 +46,8 @@ class LaunchText:
     # One `NAME=value` on each line.
     variables: str | None = None
     output: str | None = None
+    # In an edit, variables to set while the others stay.
+    more_variables: str | None = None
 
 
 def as_text(launch: Launch, mask: Masker) -> LaunchText:
@@ -61,6 +63,8 @@ def edited(launch: Launch, typed: LaunchText, mask: Masker) -> Launch:
         launch = replace(launch, arguments=_unmasked(_words(command), launch.arguments, mask))
     if (variables := _changed(typed.variables, shown.variables, "list of variables")) is not None:
         launch = replace(launch, variables=_variables(variables))
+    if more := _changed(typed.more_variables, "", "list of variables"):
+        launch = replace(launch, variables=launch.variables | _variables(more))
     if (folder := _changed(typed.folder, shown.folder, "folder")) is not None:
         launch = replace(launch, folder=folder)
     if output := _changed(typed.output, shown.output, "output file"):

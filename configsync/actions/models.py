@@ -32,6 +32,7 @@ class ActionState(models.TextChoices):
 BEFORE_ACTING = (ActionState.REQUESTED, ActionState.APPROVED)
 ACTING = (ActionState.STOPPING, ActionState.STARTING, ActionState.STARTED)
 UNDER_WAY = (*BEFORE_ACTING, *ACTING)
+CANCELLABLE = (*BEFORE_ACTING, ActionState.STOPPING)
 
 
 class Signalled(models.IntegerChoices):
@@ -79,7 +80,7 @@ class Action(models.Model):
     approved_at = models.DateTimeField(null=True)
     # The approval in advance that it was fired under.
     arming = models.ForeignKey("arming.Arming", models.SET_NULL, "actions", null=True)
-    # Tailboard requested it, because of a NaN or a crash.
+    # Tailboard requested it because of a NaN or a crash, for the admin who armed that.
     is_automatic = models.BooleanField(default=False)
     push = models.ForeignKey("pushes.Push", models.SET_NULL, "actions", null=True)
 
@@ -108,7 +109,12 @@ class Action(models.Model):
                 fields=["trainer"],
                 condition=models.Q(state__in=ACTING),
                 name="one_action_a_trainer",
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["trainer", "kind"],
+                condition=models.Q(is_automatic=True),
+                name="one_automatic_action_a_trainer",
+            ),
         ]
 
     def get_absolute_url(self) -> str:
@@ -124,6 +130,12 @@ class Action(models.Model):
         return self.subject.capitalize()
 
     @property
+    def requester(self) -> str:
+        if self.is_automatic:
+            return "Tailboard"
+        return self.requested_by.name if self.requested_by else "A former user"
+
+    @property
     def is_restart(self) -> bool:
         return self.kind == ActionKind.RESTART
 
@@ -134,3 +146,22 @@ class Action(models.Model):
     @cached_property
     def launch(self) -> Launch | None:
         return Launch.unseal(self.sealed_launch) if self.sealed_launch else None
+
+
+class TriggerKind(models.TextChoices):
+    """An `Arming.kind`."""
+
+    NAN = "stop_on_nan", "“stop on NaN”"
+    CRASH = "restart_after_crash", "“restart after a crash”"
+
+
+class Trigger(models.Model):
+    """The settings of an armed action, which its arming's digest covers."""
+
+    arming = models.OneToOneField("arming.Arming", models.CASCADE, primary_key=True)
+    # For "stop on NaN": the metric, and for how many rows in a row it must be NaN or infinite.
+    metric = models.TextField(blank=True)
+    rows = models.IntegerField(default=0)
+    kill = models.BooleanField(default=False)
+    # For "restart after a crash": the restart that was seen to resume, and is repeated.
+    restart = models.ForeignKey(Action, models.CASCADE, "+", null=True)

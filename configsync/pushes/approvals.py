@@ -125,7 +125,7 @@ def reject(push: Push, *, reason: str, actor: User) -> None:
         raise Forbidden("Only an admin can reject a push.")
     if not reason.strip():
         raise TailboardError("Give a reason, so that whoever asked knows what to change.")
-    if not transition(push, PushState.REJECTED, actor=actor, note=_clean_reason(push.run, reason)):
+    if not transition(push, PushState.REJECTED, actor=actor, note=clean_reason(push.run, reason)):
         raise _too_late(push, "rejected")
 
 
@@ -187,7 +187,7 @@ def record_request(
         masked_keys=proposal.secret_keys,
         reload_step=proposal.reload_step,
         based_on=proposal.sides.live_snapshot if proposal.sides.live else None,
-        reason=_clean_reason(config.run, reason, proposal),
+        reason=clean_reason(config.run, reason, proposal),
         requested_by=requested_by,
         **fields,
     )
@@ -198,7 +198,7 @@ def record_request(
     return push
 
 
-def _clean_reason(run: Run, reason: str, proposal: Proposal | None = None) -> str:
+def clean_reason(run: Run, reason: str, proposal: Proposal | None = None) -> str:
     """A reason is mailed and audited, so a secret pasted into it is masked."""
     if len(reason) > MAX_REASON_CHARACTERS:
         raise TailboardError(f"Keep the reason to {MAX_REASON_CHARACTERS} characters.")

@@ -121,6 +121,11 @@ class Proposal:
         return [change.key for change in after.changes if change.kind == "live_only"]
 
     @property
+    def reload_needs(self) -> set[str]:
+        """Which of `hot`, `restart` and `unknown` its keys are."""
+        return {change.reload for change in self.plan.changes}
+
+    @property
     def needs_a_look(self) -> bool:
         """Whether the user must see the preview first, for its warning or its reload step."""
         adds = any(change.live is None for change in self.plan.changes)

@@ -5,15 +5,15 @@ from typing import Any
 
 from celery import current_app
 from django.db import transaction
-from django.db.models import Q
 
 from configsync.drift import deliberate_overrides
 from configsync.pushes import trial_plans
+from configsync.pushes.asking import ask_admins, drop_unsent_requests, push_channels
 from configsync.pushes.models import Push, PushKind, Trial, TrialState
+from configsync.pushes.proposals import Proposal
 from configsync.pushes.states import SOURCES, PushState, described
-from runs.accounts.models import Role, User
-from runs.alerts.models import Channel, Message
-from runs.alerts.models import Kind as AlertKind
+from runs.accounts.models import User
+from runs.alerts.models import Channel
 from runs.alerts.outbox import notify
 from runs.audit.events import record
 from runs.text import sanitize
@@ -27,8 +27,6 @@ _ENDINGS = (
     PushState.FAILED,
 )
 _RELOAD_LABELS = {"hot": " (no restart needed)", "restart": " (needs a restart)"}
-_ASKS_USER = "awaits your approval"
-_ASKS_CHANNEL = "awaits an admin's approval"
 _SUMMARY_KEYS = 20
 
 
@@ -53,7 +51,7 @@ def transition(
         setattr(push, name, value)
     audit(push, "returned" if state == PushState.REQUESTED else state, note, actor)
     if PushState.REQUESTED in SOURCES[state]:
-        _drop_unsent_requests(push)
+        drop_unsent_requests(push.get_absolute_url())
     if state in _ENDINGS:
         if push.kind in (PushKind.OVERRIDE, PushKind.ROLLBACK) and push.outcome and push.config:
             deliberate_overrides.withdraw(push.config, push.keys)
@@ -84,31 +82,13 @@ def ask_for_approval(push: Push, evidence: Sequence[str] = ()) -> None:
         asks = f"{requester} asks for this push" + (f": “{push.reason}”." if push.reason else ".")
     terms = trial_plans.describe(push.trial.plan) if hasattr(push, "trial") else []
     lines = [asks, *evidence, push.note, *push.warnings, *terms]
-    admins = User.objects.filter(role=Role.ADMIN, is_active=True)
-    if push.requested_by and (token := push.requested_by.request_only_token):
-        # An agent has asked, so the token's own user does not know of the request yet.
-        lines.insert(1, f"The request was made with the request-only token “{token}”.")
-    else:
-        admins = admins.exclude(pk=push.requested_by_id or 0)
-    notify_users(admins, push, _ASKS_USER, lines)
-    notify_users(push_channels(), push, _ASKS_CHANNEL, lines)
-
-
-def push_channels() -> Iterable[Channel]:
-    return Channel.objects.exclude(muted_kinds__contains=[AlertKind.PUSH.value])
+    ask_admins(push.requested_by, lines, lambda to, *text: notify_users(to, push, *text))
 
 
 def notify_involved(push: Push, event: str, lines: list[str]) -> None:
     """Tell of something that Tailboard did or found by itself."""
     people = {push.requested_by, push.approved_by, push.run.owner}
     notify_users([*filter(None, people), *push_channels()], push, event, lines)
-
-
-def _drop_unsent_requests(push: Push) -> None:
-    """When mail has been down, nobody should be asked to approve a push that no longer waits."""
-    endings = (_ASKS_USER, _ASKS_CHANNEL)
-    asks = Q.create([("sections__0__title__endswith", ending) for ending in endings], Q.OR)
-    Message.objects.filter(asks, sent_at=None, sections__0__link=push.get_absolute_url()).delete()
 
 
 def notify_users(
@@ -125,7 +105,7 @@ def notify_users(
     )
 
 
-def summary(push: Push) -> list[str]:
+def summary(push: Push | Proposal) -> list[str]:
     """One line a key: `max_turns: 70 → 30 (no restart needed)`."""
     lines = [
         f"{change['key']}: {shown(change['old'])} → {shown(change['new'])}"

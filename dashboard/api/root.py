@@ -33,6 +33,7 @@ _AREAS = [
     "evidence",
     "pushes",
     "gates",
+    "actions",
     "arming",
     "alerts",
     "checkpoints",

@@ -18,6 +18,10 @@ REQUESTS = {
     "POST runs/<name>/pushes/preview",
     "POST pushes/<number>/rollback",
     "POST pushes/<number>/rollback/preview",
+    "POST runs/<name>/stop",
+    "POST runs/<name>/stop/preview",
+    "POST runs/<name>/restart",
+    "POST runs/<name>/restart/preview",
     "POST runs/<name>/notes",
 }
 

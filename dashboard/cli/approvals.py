@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from dashboard.cli import push
+from dashboard.cli import actions, push
 from dashboard.cli.terminal import (
     aside_from_json,
     confirm,
@@ -55,6 +55,10 @@ def requests(run: str, with_decided: bool, as_json: bool) -> None:
     found = [
         {"request": f"push {each['id']}", **each} for each in client.items("/pushes", **wanted)
     ]
+    found += [
+        {"request": f"{each['kind']} {each['id']}", **each}
+        for each in client.items("/actions", **wanted)
+    ]
     found.sort(key=lambda each: each["requested_at"], reverse=True)
     if as_json:
         print_json(found)
@@ -100,7 +104,7 @@ def approve(words: tuple[str, ...], digest: str, yes: bool, as_json: bool) -> No
     name, path, found = _find(client, words)
     if found["state"] != "requested":
         raise Conflict(f"Nothing was approved, because {name} is {state_label(found['state'])}.")
-    command = push
+    command = push if name.startswith("push") else actions
     with aside_from_json(as_json):
         who, why = found["requested_by"] or "Tailboard", found["reason"]
         click.echo(

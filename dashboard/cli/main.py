@@ -37,6 +37,8 @@ _COMMANDS = {
     "gates": "gates:gates",
     "arm": "gates:arm",
     "disarm": "gates:disarm",
+    "stop": "actions:stop",
+    "restart": "actions:restart",
     "requests": "approvals:requests",
     "approve": "approvals:approve",
     "reject": "approvals:reject",

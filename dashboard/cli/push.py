@@ -69,7 +69,7 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
       tailboard push my-run --set optim.lr=1e-2 --trial --revert
     """
     trial = _trial(**{name: what.pop(name) for name in _TRIAL_OPTIONS})
-    client, body = Client(), _body(**what) | trial
+    client, body = Client(), request_body(**what) | trial
     preview = client.post(f"{run_path(run)}/pushes/preview", body)
     show(preview)
     confirm("Request this push?", undone="Nothing was requested", yes=yes)
@@ -99,13 +99,13 @@ def report(client: Client, made: dict[str, Any], *, as_json: bool = False) -> No
         click.echo(f"{client.url}/pushes/{made['id']}/")
 
 
-def _body(
+def request_body(
     keys: tuple[str, ...],
-    prune: bool,
     config: str,
     settings: tuple[str, ...],
-    whole_file: bool,
-    restore: bool,
+    prune: bool = False,
+    whole_file: bool = False,
+    restore: bool = False,
 ) -> dict[str, Any]:
     if sum(map(bool, [keys or prune, settings, whole_file, restore])) > 1:
         raise TailboardError(

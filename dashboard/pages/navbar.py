@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
+from configsync.actions import queries as actions
 from configsync.pushes import queries as pushes
 from dashboard.access import user_of
 from dashboard.demo import mailbox
@@ -22,7 +23,7 @@ register = template.Library()
 _SECTIONS = {
     "overview": ("/runs/", "/compare/", "/watch/"),
     "projects": (),
-    "pushes": ("/armings/",),
+    "pushes": ("/armings/", "/actions/"),
     "incidents": ("/alerts/", "/summary/"),
     "hosts": ("/providers/",),
     "audit": (),
@@ -51,7 +52,7 @@ def _contents(request: HttpRequest, path: str) -> dict[str, Any]:
     user = user_of(request)
     hidden = {"users": not user.is_admin, "mailbox": not mailbox.exists(settings.DATA_DIR)}
     counts = {
-        "pushes": (pushes.waiting_count(), "warn"),
+        "pushes": (pushes.waiting_count() + actions.waiting_count(), "warn"),
         "incidents": (incidents.open_total(), "bad"),
     }
     links = [

@@ -53,6 +53,8 @@ _STATES = {
     "contradicted": ("alert", "bad"),
     "awaiting_restart": ("restart", "warn"),
     "unconfirmed": ("question", "quiet"),
+    "stopping": ("clock", "info"),
+    "started": ("restart", "info"),
     "rejected": ("cross", "quiet"),
     "cancelled": ("cross", "quiet"),
     "expired": ("clock", "quiet"),

@@ -4,6 +4,7 @@ from dashboard.pages import navbar
 
 _AREAS = [
     "accounts.urls",
+    "actions.urls",
     "alerts.urls",
     "arming",
     "checkpoints",

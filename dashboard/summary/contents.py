@@ -9,8 +9,12 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from configsync.actions import approvals as action_approvals
+from configsync.actions import queries as actions
+from configsync.actions.models import Action
 from configsync.pushes import approvals as push_approvals
 from configsync.pushes import queries as pushes
+from configsync.pushes.models import Push
 from dashboard.queries import run_status
 from dashboard.queries.selection import Selection
 from dashboard.queries.table import rows
@@ -128,7 +132,7 @@ def _headline(
 
 def _waiting(user: User, runs: QuerySet[Run]) -> list[Waiting]:
     """A push is named by its keys alone, since a value may be declared secret later."""
-    requests = [
+    requests: list[tuple[str, Push | Action, bool, str]] = [
         (
             "push",
             each,
@@ -136,6 +140,10 @@ def _waiting(user: User, runs: QuerySet[Run]) -> list[Waiting]:
             f" changes {first_few(each.keys, 4)}",
         )
         for each in pushes.listed(state="requested").filter(run__in=runs)
+    ]
+    requests += [
+        (each.kind, each, action_approvals.may_approve(user, each), "")
+        for each in actions.listed(state="requested").filter(run__in=runs)
     ]
     waiting = []
     for kind, request, may_approve, what in sorted(requests, key=lambda r: r[1].requested_at):

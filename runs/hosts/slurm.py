@@ -1,4 +1,4 @@
-"""Asks Slurm about an account's jobs. Clusters ask their users to do so seldom."""
+"""Lists, cancels and requeues an account's Slurm jobs. Clusters ask their users to poll seldom."""
 
 import posixpath
 import re
@@ -42,6 +42,10 @@ class SlurmError(TailboardError):
     """Slurm gave no answer, so nothing is known about the jobs."""
 
 
+class SlurmSilent(SlurmError):
+    """A command timed out, so it may still have had its effect."""
+
+
 class NoSlurm(SlurmError):
     """The host has no `squeue`, or runs no commands."""
 
@@ -82,6 +86,15 @@ def jobs(files: Files, wanted: Collection[str]) -> list[Job]:
     return found + [Job(job_id, GONE) for job_id in _missing(wanted, found)]
 
 
+def cancel(files: Files, job: Job) -> None:
+    _control(files, "scancel", job)
+
+
+def requeue(files: Files, job: Job) -> None:
+    """Run a batch job's script again. Slurm first ends the job, if it is running."""
+    _control(files, "scontrol requeue", job)
+
+
 def summary_of(job_id: str, found: Collection[Job]) -> Job | None:
     """The job. For an array, a task that has not ended, or else one that failed."""
     tasks = [job for job in found if job.belongs_to(job_id)]
@@ -91,6 +104,13 @@ def summary_of(job_id: str, found: Collection[Job]) -> Job | None:
 
 def describe_state(state: str) -> str:
     return "no longer known to Slurm" if state == GONE else state.lower().replace("_", " ")
+
+
+def _control(files: Files, command: str, job: Job) -> None:
+    result = _run(files, f"{command} {shlex.quote(job.id)}")
+    # scancel can print an error and still exit with 0.
+    if result.status or "error:" in result.output:
+        raise _failure(command, result)
 
 
 def _missing(wanted: Collection[str], found: list[Job]) -> list[str]:
@@ -172,5 +192,5 @@ def _run(files: Files, command: str) -> CommandResult:
 
 def _failure(program: str, result: CommandResult) -> SlurmError:
     if result.status == TIMED_OUT:
-        return SlurmError(f"{program} did not answer within {_TIMEOUT_SECONDS} s.")
+        return SlurmSilent(f"{program} did not answer within {_TIMEOUT_SECONDS} s.")
     return SlurmError(f"{program} failed: {one_line(result.output, 200) or 'it printed nothing'}")

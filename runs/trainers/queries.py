@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import F, Max
+from django.db.models import F, Max, Q, QuerySet
 
 from runs.masking import output_masker
 from runs.models import Run
@@ -44,6 +44,13 @@ def latest_by_run(runs: Iterable[Run]) -> dict[int, Trainer]:
 
 def latest(run: Run) -> Trainer | None:
     return latest_by_run([run]).get(run.pk)
+
+
+def of_same_process(trainer: Trainer) -> QuerySet[Trainer]:
+    """It, and the living trainers of other runs that are the same process or job."""
+    identity = {name: getattr(trainer, name) for name in ("pid", "start_ticks", "slurm_job")}
+    same = Q(run__host=trainer.run.host_id, ended_at=None, **identity)
+    return Trainer.objects.filter(same | Q(pk=trainer.pk))
 
 
 def is_unproven(trainer: Trainer) -> bool:

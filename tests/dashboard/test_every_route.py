@@ -38,7 +38,9 @@ ADMINS_ONLY = r"""
     (api/v1/)? ( users.* | system/(sign-in|retention).*
                | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
                | provider.* | projects/<name>(/settings/|/delete/)?
-               | hosts(?!/<name>/trainers/).* | add-host/ | pushes/<number>/(approve|reject)/?
+               | hosts(?!/<name>/trainers/).* | add-host/
+               | (pushes|actions)/<number>/(approve|reject)/?
+               | runs/<name>/(stop-on-nan|restart-after-crash)/(arm)?
                | runs/<name>/(rules(?!/(entries|form|preview)).* | process | push.settings/?) )
 """
 

@@ -1,4 +1,4 @@
-"""A stand-in for `squeue` and `sacct`, which prints jobs in the formats of their manuals."""
+"""Stand-ins for Slurm's commands, which print jobs in the formats of their manuals."""
 
 import json
 import os
@@ -15,7 +15,12 @@ with open(folder / "calls", "a") as calls:
 print("Welcome to the cluster")
 if (folder / "down").exists():
     sys.exit("slurm_load_jobs error: Unable to contact slurm controller (connect failure)")
+if program in ("scancel", "scontrol"):
+    with open(folder / "orders", "a") as orders:
+        print(program, *sys.argv[1:], file=orders)
+    sys.exit()
 jobs = json.loads((folder / "jobs.json").read_text()).values()
+jobs = [job for job in jobs if job.get("is_own", True) or "--user" not in options]
 if "--jobs" in options:
     wanted = options["--jobs"].split(",")
     jobs = [job for job in jobs if {job["JobArrayID"], job["JobArrayID"].split("_")[0]} & {*wanted}]
@@ -40,7 +45,8 @@ class Cluster:
         folder.mkdir()
         (folder / "jobs.json").write_text("{}")
         (folder / "calls").touch()
-        for name in ("squeue", "sacct"):
+        (folder / "orders").touch()
+        for name in ("squeue", "sacct", "scancel", "scontrol"):
             (folder / name).write_text(f"#!{sys.executable} -S\n{_PROGRAM}")
             (folder / name).chmod(0o755)
 
@@ -53,6 +59,11 @@ class Cluster:
 
     def go_down(self):
         (self._folder / "down").touch()
+
+    @property
+    def orders(self):
+        """The command lines of `scancel` and `scontrol`, which change no job by themselves."""
+        return (self._folder / "orders").read_text().splitlines()
 
     @property
     def calls(self):

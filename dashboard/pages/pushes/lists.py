@@ -4,9 +4,11 @@ import re
 from typing import Any
 
 from django.core.paginator import Paginator
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from configsync.actions import queries as actions
 from configsync.pushes import queries
 from configsync.pushes.states import PushState
 from dashboard.access import get_run
@@ -45,10 +47,15 @@ def run_panel(request: HttpRequest, name: str) -> HttpResponse:
 def _inbox(request: HttpRequest) -> dict[str, Any]:
     state, run = request.GET.get("state", ""), request.GET.get("run", "").strip()
     pushes = queries.listed(run=run, state=state)
-    others = pushes if state else pushes.exclude(state=PushState.REQUESTED)
+    stops = actions.listed(run=run, state=state)
+    waits = Q(pk__in=[]) if state else Q(state=PushState.REQUESTED)
+    waiting, waiting_actions = (each.filter(waits).order_by("id") for each in (pushes, stops))
     return {
-        "waiting": [] if state else pushes.filter(state=PushState.REQUESTED).order_by("id"),
-        "page": Paginator(others, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "waiting": waiting,
+        "waiting_actions": waiting_actions,
+        "waiting_count": len(waiting) + len(waiting_actions),
+        "actions": stops.exclude(waits)[:_PANEL_SIZE],
+        "page": Paginator(pushes.exclude(waits), _PAGE_SIZE).get_page(request.GET.get("page")),
         "wanted_state": state,
         "wanted_run": run,
     }

@@ -62,17 +62,15 @@ def page(request: HttpRequest, name: str) -> HttpResponse:
 @role_required(Role.OPERATOR)
 def request_push(request: HttpRequest, name: str) -> HttpResponse:
     form, user = request.POST, user_of(request)
-    config = queries.config_of(get_run(name), form.get("config", ""))
-    if "intent" in form:
-        intent = _decrypt_intent(form.get("intent", ""))
-    else:
-        intent = _intent(form, form.get("kind") or PushKind.REPO)
+    config, intent = queries.config_of(get_run(name), form.get("config", "")), posted_intent(form)
     digest, reason = form.get("digest", ""), form.get("reason", "")
     try:
         trial = TrialForm(form).plan(config.run)
     except TailboardError as error:
         typed = {"trial_form": TrialForm(form), "trial_error": error, "reason": reason}
-        context = _context(request, config, intent) | typed | {"encrypted_intent": _encrypt(intent)}
+        context = (
+            _context(request, config, intent) | typed | {"encrypted_intent": encrypt_intent(intent)}
+        )
         return render(request, "pushes/retry.html", context, status=422)
     if trial:
         intent = replace(intent, trial=trial)
@@ -93,7 +91,7 @@ def override(request: HttpRequest, name: str) -> HttpResponse:
             PushKind.OVERRIDE, values={typed.cleaned_data["key"]: typed.cleaned_data["value"]}
         )
         context = _context(request, config, intent)
-        context["encrypted_intent"] = _encrypt(intent)
+        context["encrypted_intent"] = encrypt_intent(intent)
     settings = list(live.settings.values())[:_LISTED_KEYS] if live else []
     context |= {
         "form": OverrideForm(initial={"key": sanitize(key)}),
@@ -121,6 +119,12 @@ def all_runs(request: HttpRequest, name: str) -> HttpResponse:
     context["results"] = bulk.push_all(config, actor=user, reason=reason, digests=digests)
     context["numbers"] = [result.push.pk for result in context["results"] if result.push]
     return render(request, "pushes/all_results.html", context)
+
+
+def posted_intent(form: QueryDict) -> Intent:
+    if "intent" in form:
+        return _decrypt_intent(form.get("intent", ""))
+    return _intent(form, form.get("kind") or PushKind.REPO)
 
 
 def _context(request: HttpRequest, config: ConfigFile, intent: Intent) -> dict[str, Any]:
@@ -163,7 +167,7 @@ def _with_trial(config: ConfigFile, intent: Intent, previewed: str) -> str:
     return proposal.digest
 
 
-def _encrypt(intent: Intent) -> str:
+def encrypt_intent(intent: Intent) -> str:
     return base64.b64encode(intent.seal()).decode()
 
 

@@ -34,7 +34,7 @@ def drift(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def pushes(request: HttpRequest, name: str) -> HttpResponse:
-    return _panels_tab(request, name, "pushes", "run_pushes_panel")
+    return _panels_tab(request, name, "pushes", "run_pushes_panel", "run_actions_panel")
 
 
 def incidents(request: HttpRequest, name: str) -> HttpResponse:
