@@ -53,8 +53,6 @@ logger = logging.getLogger(__name__)
 
 _SOONEST_UPDATE = timedelta(seconds=1.5)
 _LATEST_UPDATE = timedelta(seconds=60)
-# Further runs wait for the next periodic task, which reads the repos first.
-_UPDATES_AT_ONCE = 50
 
 
 def live_config_read(config: ConfigFile, live: LiveFile, seen: ChangeWindow) -> None:
@@ -127,13 +125,17 @@ def settings_changed(watch: Watch) -> None:
     gates.rules_changed(watch)
 
 
-def update_drift_incidents() -> None:
-    """Update the incidents that are due, since steps and evidence change while configs do not."""
+def update_drift_incidents(*, after_id: int, limit: int) -> list[int]:
+    """Update the incidents that are due, since steps and evidence change while configs do not.
+
+    Returns the ids of their runs, in order.
+    """
     first_log = Log.objects.filter(run=OuterRef("run")).values("step_key")[:1]
     watches = Watch.objects.unfrozen().annotate(log_key=Coalesce(Subquery(first_log), "step_key"))
     due = watches.filter(Q(due_at__lte=timezone.now()) | ~Q(step_key=F("log_key")))
-    due = due.order_by("due_at")[:_UPDATES_AT_ONCE]
-    for run_id, step_key, log_key in due.values_list("run_id", "step_key", "log_key"):
+    due = due.filter(run__gt=after_id).order_by("run_id")[:limit]
+    found = list(due.values_list("run_id", "step_key", "log_key"))
+    for run_id, step_key, log_key in found:
         failure = f"Could not update the drift incidents of run {run_id}"
         with log_and_continue(failure, unless=LOST_DATABASE), transaction.atomic():
             if (watch := lock_watch(run_id)) and step_key != log_key:
@@ -141,6 +143,7 @@ def update_drift_incidents() -> None:
             elif watch:
                 _report_drift(watch)
                 watch.save(update_fields=["due_at"])
+    return [run_id for run_id, _, _ in found]
 
 
 def _report_drift(watch: Watch) -> None:

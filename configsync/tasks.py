@@ -27,8 +27,12 @@ _parsing = Slots()
 _steering = Slots()
 _announcing = Slots()
 
+_UPDATES_AT_ONCE = 50
 # With hundreds of busy runs, each is reviewed less often, so that reviews never fill a core.
 _BUDGET_SECONDS = 1.0
+# After it has used up that time, a worker takes on no other worker's reviews for this long.
+_REST_SECONDS = 2.0
+_rested_at = 0.0
 
 
 @shared_task(name="configsync.tasks.sweep")
@@ -54,7 +58,15 @@ def _check_repos_and_incidents() -> None:
     for repo_id in repo_sync.poll_folders():
         if repo_sync.claim_fetch(repo_id):
             fetch_repo.apply_async([repo_id], expires=repo_sync.REMOTE_POLL.total_seconds())
-    pipeline.update_drift_incidents()
+    update_drift_incidents()
+
+
+@shared_task(name="configsync.tasks.update_drift_incidents")
+def update_drift_incidents(after_id: int = 0) -> None:
+    """Update some of the runs, and leave those after them to whichever worker is free."""
+    updated = pipeline.update_drift_incidents(after_id=after_id, limit=_UPDATES_AT_ONCE)
+    if len(updated) == _UPDATES_AT_ONCE:
+        update_drift_incidents.apply_async([updated[-1]], expires=10)
 
 
 @shared_task(name="configsync.tasks.fetch")
@@ -65,11 +77,7 @@ def fetch_repo(repo_id: int) -> None:
 
 @shared_task(name="configsync.evidence.tasks.sweep")
 def review_due_runs() -> None:
-    deadline = time.monotonic() + _BUDGET_SECONDS
-    for run_id in due_reviews.due_run_ids():
-        pipeline.try_review(run_id)
-        if time.monotonic() > deadline:
-            break
+    _review_within_budget()
     with _steering.try_take() as taken:
         if taken:
             steering.check_runs()
@@ -77,6 +85,23 @@ def review_due_runs() -> None:
     with _announcing.try_take() as taken:
         if taken:
             trials.announce_verdicts()
+
+
+@shared_task(name="configsync.tasks.continue_reviews")
+def continue_reviews() -> None:
+    if time.monotonic() >= _rested_at:
+        _review_within_budget()
+
+
+def _review_within_budget() -> None:
+    global _rested_at
+    deadline = time.monotonic() + _BUDGET_SECONDS
+    for run_id in due_reviews.due_run_ids():
+        pipeline.try_review(run_id)
+        if time.monotonic() > deadline:
+            _rested_at = time.monotonic() + _REST_SECONDS
+            continue_reviews.apply_async(expires=_REST_SECONDS)
+            return
 
 
 @shared_task(name="configsync.pushes.tasks.write")

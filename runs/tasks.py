@@ -19,6 +19,8 @@ from runs.tailing import backfill
 from runs.trainers import problems
 from runs.vitals import history
 
+_RUNS_AT_ONCE = 200
+
 
 @shared_task(name="runs.tasks.sweep")
 def queue_scans_and_checks() -> None:
@@ -108,22 +110,30 @@ def deliver_messages() -> None:
     delivery.deliver()
 
 
-def detect_and_enqueue() -> None:
-    """Check the runs and hosts for problems, then put the messages that are due in the outbox."""
-    setup = downtime.record_awake()
-    with log_and_continue("Could not decide how the trainers ended"):
-        trainer_endings.conclude_gone()
-    runs = activity.runs_to_check()
+@shared_task(name="runs.tasks.check_runs")
+def check_runs(after_id: int = 0) -> None:
+    """Check some of the runs, and leave those after them to whichever worker is free."""
+    runs = activity.runs_to_check(after_id=after_id, limit=_RUNS_AT_ONCE)
     with log_and_continue("Could not check the runs for a second or wrong trainer"):
         problems.check_runs(runs)
     with log_and_continue("Could not check the runs for NaN or infinite metrics"):
         non_finite.check_runs(runs)
     with log_and_continue("Could not update the activity of the runs"):
         activity.update_runs(runs)
+    if len(runs) == _RUNS_AT_ONCE:
+        check_runs.apply_async([runs[-1].pk], expires=60)
+
+
+def detect_and_enqueue() -> None:
+    """Check the runs and hosts for problems, then put the messages that are due in the outbox."""
+    setup = downtime.record_awake()
+    with log_and_continue("Could not decide how the trainers ended"):
+        trainer_endings.conclude_gone()
+    check_runs()
     with log_and_continue("Could not check the hosts for outages"):
-        outages.check_hosts(runs, not_before=downtime.network_due_at(setup))
+        outages.check_hosts(not_before=downtime.network_due_at(setup))
     incidents.close_for_frozen_runs()
-    if not downtime.is_catching_up(setup, runs):
+    if not downtime.is_catching_up(setup):
         with log_and_continue("Could not write the alert messages that are due"):
             digests.write_due_messages(setup)
             completion_messages.send_due()

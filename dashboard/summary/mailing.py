@@ -15,7 +15,6 @@ from runs.alerts import downtime, outbox
 from runs.alerts.models import Section
 from runs.errors import TailboardError, log_and_continue
 from runs.projects import get_project
-from runs.status import activity
 from runs.text import did_you_mean, nearest, tidy_lines
 
 # Each request and incident gets a section of its own, with its own link, up to this many.
@@ -63,7 +62,7 @@ def send_due() -> None:
     due = DailySummary.objects.filter(due_at__lte=timezone.now(), user__is_active=True)
     if not (user_ids := list(due.values_list("pk", flat=True))):
         return
-    if downtime.is_catching_up(downtime.record_awake(), activity.runs_to_check()):
+    if downtime.is_catching_up(downtime.record_awake()):
         return
     for user_id in user_ids:
         with log_and_continue("Could not write a daily summary"), transaction.atomic():

@@ -1,6 +1,5 @@
 """Detects Tailboard's own downtime. Alerts then wait until it has caught up, and go together."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -31,11 +30,12 @@ def network_due_at(setup: Setup) -> datetime | None:
     return setup.away_until + _NETWORK_WAIT if setup.away_until else None
 
 
-def is_catching_up(setup: Setup, runs: Sequence[Run]) -> bool:
+def is_catching_up(setup: Setup) -> bool:
     if setup.away_from is None or setup.away_until is None:
         return False
     awake_for = timezone.now() - setup.away_until
-    behind = any(_is_behind(run) for run in runs if not run.frozen and not run.host.is_paused)
+    runs = Run.objects.unfrozen().prefetch_related("host", "logs")
+    behind = any(_is_behind(run) for run in runs if not run.host.is_paused)
     return awake_for < (_LONGEST_WAIT if behind else _LEAST_WAIT)
 
 

@@ -4,12 +4,12 @@ One thread in each worker renews its leases, and hands hosts over to less busy w
 """
 
 import logging
-import math
 import os
 import socket
 import threading
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -17,9 +17,11 @@ from datetime import datetime, timedelta
 from django import db
 from django.db.models import Q, QuerySet
 
+from runs.hosts import balancing
 from runs.hosts.connections import release_database
 from runs.hosts.models import Connection, Host
 from runs.locks import Deadline
+from runs.models import Run
 
 TERM = timedelta(seconds=15)
 _LEASED = Deadline("lease_until")
@@ -129,7 +131,7 @@ class LeaseRenewer:
         self.stopping = True
 
     def share_among(self, workers: int) -> None:
-        """At the next renewal, hand over the hosts beyond an equal share."""
+        """At the next renewal, hand over hosts if this worker has more than its share."""
         self._workers = workers
 
     def _renew_in_loop(self) -> None:
@@ -155,12 +157,23 @@ class LeaseRenewer:
         workers, self._workers = self._workers, 1
         if workers < 2:
             return
-        share = math.ceil(Host.objects.exclude(connection=Connection.PAUSED).count() / workers)
-        staying = [lease for lease in leases if not lease.is_surplus]
-        # Handing over just one host is not worth a new connection.
-        for lease in staying[share:] if len(staying) > share + 1 else ():
-            lease.is_surplus = True
-            lease.changed.set()
+        staying = {lease.host_id: lease for lease in leases if not lease.is_surplus}
+        # While a host is on its way to a worker, that worker's load is not known.
+        if len(staying) < len(leases) or unfollowed().exists():
+            return
+        own, others = {}, Counter[str]()
+        hosts = Host.objects.exclude(connection=Connection.PAUSED)
+        runs = Counter(Run.objects.unfrozen().values_list("host", flat=True))
+        for host_id, worker in hosts.values_list("pk", "follower"):
+            load = balancing.HOST_LOAD + runs[host_id]
+            if host_id in staying:
+                own[host_id] = load
+            elif worker != this_worker():
+                others[worker] += load
+        idle = [0] * (workers - 1 - len(others))
+        for host_id in balancing.surplus(own, [*others.values(), *idle]):
+            staying[host_id].is_surplus = True
+            staying[host_id].changed.set()
 
     def _current(self) -> list[Lease]:
         with self._lock:

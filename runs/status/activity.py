@@ -62,13 +62,15 @@ def _reopen(run: Run, actor: User | None) -> None:
     record("run.reopened", actor=actor, run=run.name)
 
 
-def runs_to_check() -> list[Run]:
+def runs_to_check(*, after_id: int, limit: int) -> list[Run]:
     """Runs with their hosts, logs and pulses. A finished run is included if its rows changed."""
-    runs = Run.objects.filter(archived=False).alias(rows=Sum("logs__rows", default=0))
+    runs = Run.objects.filter(archived=False, pk__gt=after_id)
     return list(
-        runs.filter(~Q(activity=Activity.FINISHED) | ~Q(rows=Coalesce(F("pulse__rows"), 0)))
-        .select_related("host", "pulse")
-        .prefetch_related("logs")
+        runs.alias(rows=Sum("logs__rows", default=0))
+        .filter(~Q(activity=Activity.FINISHED) | ~Q(rows=Coalesce(F("pulse__rows"), 0)))
+        .select_related("pulse")
+        .prefetch_related("host", "logs")
+        .order_by("pk")[:limit]
     )
 
 

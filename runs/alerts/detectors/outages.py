@@ -38,13 +38,12 @@ _REPLACED = {
 }
 
 
-def check_hosts(runs: Sequence[Run], *, not_before: datetime | None) -> None:
+def check_hosts(*, not_before: datetime | None) -> None:
     """`not_before` gives the network time to come back after this computer wakes."""
     now = timezone.now()
     watched: defaultdict[Host, list[Run]] = defaultdict(list)
-    for run in runs:
-        if not run.frozen:
-            watched[run.host].append(run)
+    for run in Run.objects.unfrozen().only("name", "host").prefetch_related("host"):
+        watched[run.host].append(run)
     still_open = _end_past_incidents()
     if not watched or (not_before and now < not_before):
         return
@@ -98,7 +97,7 @@ def _end_past_incidents() -> dict[int, Incident]:
         elif incident.kind == Kind.IDLE_HOST:
             if host.is_out_of_reach and timezone.now() - host.connection_since > _STOPPED_AFTER:
                 incidents.close_quietly(this, "The host no longer answers, so it may be stopped.")
-        # This is queried again, since an incident can be newer than the caller's list of runs.
+        # This is queried again, since an incident can be newer than that list of runs.
         elif not host.runs.unfrozen().exists():
             incidents.close_quietly(this, "The host has no unfinished runs.")
         elif incident.kind not in _KINDS:
