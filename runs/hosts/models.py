@@ -146,8 +146,14 @@ class Host(models.Model):
         return _PROVIDER_REPORTS.get(self.provider_state, "") if self.connection in DOWN else ""
 
     @property
+    def waits_for_new_key(self) -> bool:
+        """Whether a confirmation of `new_fingerprint` is all that it needs to be read again."""
+        shows_new_key = self.connection == Connection.NEW_KEY and not self.provider_report
+        return shows_new_key and bool(self.new_fingerprint)
+
+    @property
     def fingerprint_to_confirm(self) -> str:
-        if self.connection == Connection.NEW_KEY and not self.provider_report:
+        if self.waits_for_new_key:
             return self.new_fingerprint
         return "" if self.is_key_confirmed or self.is_out_of_reach else self.fingerprint
 
@@ -212,7 +218,7 @@ class Host(models.Model):
 
     @property
     def why_down(self) -> str:
-        if self.connection == Connection.NEW_KEY and self.fingerprint_to_confirm:
+        if self.waits_for_new_key:
             return (
                 f"{self.destination} has the new host key {self.new_fingerprint}. Tailboard goes "
                 "on once an admin confirms it."
