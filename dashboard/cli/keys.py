@@ -8,6 +8,7 @@ from dashboard import environment
 from dashboard.data_folder import write_private
 from dashboard.local import bootstrap, key_rotation
 from runs.errors import TailboardError
+from tailboard.local_instance import is_locked
 
 
 @click.command(name="rotate-key")
@@ -31,23 +32,19 @@ def rotate_key(new_ssh_key: bool) -> None:
       tailboard rotate-key --new-ssh-key
     """
     bootstrap.require_data()
-    with bootstrap.servers() as is_running:
-        found = environment.read()
-        if is_running:
-            raise TailboardError(f"Tailboard is running on {found.data}: stop it first.")
-        bootstrap.load_django()
+    found = environment.read()
+    if is_locked(found.folder.instance_lock):
+        raise TailboardError(f"Tailboard is running on {found.data}: stop it first.")
+    with bootstrap.database():
         from dashboard.system import reencryption, schema
         from runs import crypto
         from runs.hosts.connections import public_key
 
-        secret = crypto.next_secret(new_ssh_key=new_ssh_key)
-        old_ssh_key = public_key()
+        secret, old_ssh_key = crypto.next_secret(new_ssh_key=new_ssh_key), public_key()
         # A pool's spare connection would count as that of another process.
         schema.use_one_connection()
-        with schema.connected():
-            schema.upgrade()
-            save = partial(write_private, found.folder.new_secret)
-            count = reencryption.reencrypt(secret, save_secret=save)
+        save = partial(write_private, found.folder.new_secret)
+        count = reencryption.reencrypt(secret, save_secret=save)
         key_rotation.finish()
     notes = [f"The secret key is rotated. Values that were encrypted again: {count:,}."]
     if found.secret_is_setting:

@@ -80,7 +80,10 @@ def _pushes(before: datetime) -> QuerySet[Push]:
         | Q(rollbacks__state__in=UNDER_WAY)
         | Q(actions__state__in=actions.UNDER_WAY)
     )
-    return Push.objects.filter(requested_at__lt=before).exclude(in_use)
+    # A gate's progress and a run's phases are worked out from these, so they go with the run.
+    steering = Q(gate__gt="") | Q(trial__isnull=False)
+    steering |= Q(rolls_back__in=Push.objects.filter(steering))
+    return Push.objects.filter(requested_at__lt=before).exclude(in_use | steering)
 
 
 def _actions(before: datetime) -> QuerySet[actions.Action]:
@@ -89,7 +92,7 @@ def _actions(before: datetime) -> QuerySet[actions.Action]:
 
 
 def _armings(before: datetime) -> QuerySet[Arming]:
-    ended = Arming.objects.filter(ended_at__lt=before)
+    ended = Arming.objects.filter(ended_at__lt=before, pushes=None)
     return ended.exclude(actions__state__in=actions.UNDER_WAY)
 
 
@@ -159,7 +162,7 @@ KINDS = [
     Kind(
         "pushes",
         "Pushes, stops and restarts",
-        "Those that are over, and armings that have ended. A deleted push cannot be rolled back.",
+        "Those that are over, except pushes of gates and trials. A deleted push cannot be undone.",
         **_rows(_pushes, _actions, _armings, about_runs=True),
     ),
     Kind("incidents", "Incidents", "Those that have ended.", **_rows(_incidents, about_runs=True)),

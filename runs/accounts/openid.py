@@ -42,9 +42,10 @@ class Claims:
 
 
 class _Adapter(HTTPAdapter):
-    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
+    def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
+        host, options = super().build_connection_pool_key_attributes(*args, **kwargs)
         # This adds SSL_CERT_FILE to the public authorities, which requests would trust alone.
-        super().init_poolmanager(*args, ssl_context=ssl.create_default_context(), **kwargs)
+        return host, options | {"ssl_context": ssl.create_default_context()}
 
 
 class _Session(OAuth2Session):

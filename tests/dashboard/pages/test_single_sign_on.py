@@ -1,8 +1,12 @@
+import ssl
+import threading
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import time_machine
+import trustme
 from django.test import Client
 
 from dashboard.local import ports
@@ -270,3 +274,24 @@ def test_a_bad_setting_is_named(provider, configure, change, cause):
 
     with pytest.raises(TailboardError, match=cause):
         configure(**change)
+
+
+def test_a_providers_certificate_is_checked_and_a_private_authority_can_be_trusted(
+    tmp_path, monkeypatch
+):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    # This handler answers every request with 501.
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+
+        def refusal():
+            threading.Thread(target=server.handle_request, daemon=True).start()
+            with pytest.raises(TailboardError) as error:
+                openid.discover(f"https://127.0.0.1:{server.server_port}")
+            return str(error.value)
+
+        assert "is not trusted" in refusal()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+        assert "status 501" in refusal()

@@ -10,13 +10,15 @@ from django.db import connection, models
 from configsync.models import ConfigFile, Snapshot
 from dashboard.system import health, reencryption, schema
 from runs import crypto
-from runs.accounts import links, passwords, tokens
+from runs.accounts import links, passwords, second_factor, tokens
 from runs.alerts.backends import channels
 from runs.errors import TailboardError
 from runs.hosts.connections import public_key
 from tests.conftest import CHECKOUT
 from tests.support.entry_points import user
 from tests.support.pushing import PUSHED, Trainer, approved
+from tests.support.signing_in import code_of, give_second_factor
+from tests.support.steering import GATE, Steered
 
 # The fields that hold bytes and are not encrypted: packed points, and their summaries.
 PLAIN_MODELS = {"series.Head", "series.Chunk", "series.HotRows"}
@@ -109,6 +111,19 @@ def test_all_that_was_stored_works_after_two_rotations(rotate, tmp_path, monkeyp
     trainer.look()
     assert Snapshot.objects.count() == snapshots
     assert approved(waiting).has_landed and trainer.text == PUSHED
+
+
+def test_an_armed_gate_and_a_second_factor_work_after_a_rotation(rotate, tmp_path):
+    trainer = Steered(tmp_path, GATE)
+    trainer.arm()
+    key, recovery = give_second_factor(user("admin"))
+
+    rotate()
+
+    trainer.score(0.9, 0.9, 0.9)
+    assert "level: 2" in trainer.text
+    assert second_factor.verify(user("admin"), code_of(key, 1)) is False
+    assert second_factor.verify(user("admin"), recovery[0]) is True
 
 
 def test_the_old_key_opens_nothing_and_a_service_that_has_it_is_unhealthy(

@@ -32,6 +32,7 @@ from tests.support.entry_points import user
 from tests.support.factories import make_run
 from tests.support.pushing import LIVE, Trainer
 from tests.support.repos import GitRepo
+from tests.support.steering import GATE, Steered
 
 pytestmark = pytest.mark.django_db
 
@@ -128,6 +129,18 @@ def test_pushes_that_are_over_go_and_their_secrets_stay_masked(tmp_path, client)
     assert set(Push.objects.all()) == {unconfirmed, waiting}
     client.force_login(user("admin"))
     assert "typed-value" not in client.get("/api/v1/audit").text
+
+
+def test_a_gate_whose_request_was_rejected_long_ago_does_not_ask_again(tmp_path):
+    trainer = Steered(tmp_path, GATE)
+    trainer.score(0.9, 0.9, 0.9)
+    (rejected,) = trainer.pushes
+    approvals.reject(rejected, actor=user("admin"), reason="Not yet")
+
+    keep(days_later=3, pushes=1)
+    trainer.score(0.9, 0.9, 0.9)
+
+    assert trainer.pushes == [rejected]
 
 
 def test_only_old_audit_events_can_be_deleted_and_only_by_retention():
