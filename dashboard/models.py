@@ -1,4 +1,6 @@
 from django.db import models
+from django.db.models.functions import Coalesce
+from django.urls import reverse
 
 
 class Installation(models.Model):
@@ -26,3 +28,24 @@ class Retention(models.Model):
 
     kind = models.CharField(max_length=30, primary_key=True)
     days = models.PositiveIntegerField()
+
+
+class SavedView(models.Model):
+    """The options of an overview, under a name."""
+
+    # Null for the overview of all runs.
+    project = models.ForeignKey("runs.Project", models.CASCADE, null=True, related_name="+")
+    name = models.TextField()
+    # As in the overview's address.
+    query = models.TextField()
+    owner = models.ForeignKey("accounts.User", models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(Coalesce("project", 0), "name", name="one_view_a_name")
+        ]
+
+    def get_absolute_url(self) -> str:
+        if self.project:
+            return f"{self.project.get_absolute_url()}&{self.query}"
+        return f"{reverse('overview')}?{self.query}"

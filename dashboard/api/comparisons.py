@@ -7,8 +7,11 @@ from ninja import Field, Query, Router, Schema
 
 from configsync.code import diffs
 from configsync.reporting import run_differences
+from dashboard.api.selection import Selected
+from dashboard.api.series import Chart, Metrics, Series, View
 from dashboard.queries import comparisons
-from dashboard.responses import download
+from dashboard.responses import download, json_response
+from runs.series import charts
 
 router = Router(tags=["runs"])
 
@@ -34,33 +37,69 @@ class ComparedConfigs(Schema):
     ignored_keys: list[str] = Field(description="Keys that differ, but that the rules ignore")
 
 
+class ChartsQuery(Selected, View):
+    metric: str
+    weight: float = Field(0, description="Above 0, each run's smoothed line is added")
+
+
+class RunChart(Chart):
+    run: str
+    smoothed: Series | None
+
+
 @router.get("/version", response=Version)
-def get_version(request: HttpRequest, run: Query[list[str]]) -> dict[str, str]:
+def get_version(request: HttpRequest, asked: Query[Selected]) -> dict[str, str]:
     """A value that changes whenever these runs' rows do. Poll it to know when to reload."""
-    return {"version": comparisons.version(run)}
+    selection = asked.selection()
+    runs = selection.picked() if selection.is_picked else comparisons.runs_of(selection)
+    return {"version": comparisons.version(runs)}
 
 
 @router.get("/compare", response=list[DifferingKey])
-def compare(request: HttpRequest, run: Query[list[str]]) -> Any:
+def compare(request: HttpRequest, asked: Query[Selected]) -> Any:
     """The config keys that differ. `/compare/configs` also says which runs could be compared."""
-    return run_differences.differing_keys(comparisons.runs_named(run))
+    return run_differences.differing_keys(comparisons.runs_of(asked.selection()))
 
 
 @router.get("/compare/configs", response=ComparedConfigs)
-def compare_configs(request: HttpRequest, run: Query[list[str]]) -> Any:
+def compare_configs(request: HttpRequest, asked: Query[Selected]) -> Any:
     """The config keys that differ, and why a run's config is unknown or out of date."""
-    return run_differences.compare(comparisons.runs_named(run))
+    return run_differences.compare(comparisons.runs_of(asked.selection()))
 
 
 @router.get("/compare/code", response=list[diffs.CodeDifference])
-def compare_code(request: HttpRequest, run: Query[list[str]]) -> Any:
+def compare_code(request: HttpRequest, asked: Query[Selected]) -> Any:
     """How the code that each run started with differs from the first run's."""
-    return diffs.compare(comparisons.runs_named(run))
+    return diffs.compare(comparisons.runs_of(asked.selection()))
+
+
+@router.get("/compare/metrics", response=Metrics)
+def compare_metrics(request: HttpRequest, asked: Query[Selected]) -> Any:
+    """The metrics of any of the runs, each with its figures in the first run that has it."""
+    found = comparisons.metrics(comparisons.runs_of(asked.selection()))
+    return json_response({"items": found, "count": len(found)})
+
+
+@router.get("/compare/charts", response=list[RunChart])
+def compare_charts(request: HttpRequest, asked: Query[ChartsQuery]) -> Any:
+    """One metric's chart in each of the runs."""
+    view, metrics, weight = asked.dict(include={*View.model_fields}), [asked.metric], asked.weight
+    drawn = [
+        charts.charts(run, metrics, **view)[0]
+        | {
+            "run": run.name,
+            "smoothed": charts.smoothed(run, metrics, weight=weight, **view)[0] if weight else None,
+        }
+        for run in comparisons.runs_of(asked.selection())
+    ]
+    return json_response(drawn)
 
 
 @router.get("/compare/export")
 def export_compared(
-    request: HttpRequest, run: Query[list[str]], metric: str
+    request: HttpRequest, asked: Query[Selected], metric: str
 ) -> StreamingHttpResponse:
     """One metric's points in each of these runs, as CSV."""
-    return download(comparisons.metric_csv(comparisons.runs_named(run), metric), "compare.csv")
+    return download(
+        comparisons.metric_csv(comparisons.runs_of(asked.selection()), metric), "compare.csv"
+    )

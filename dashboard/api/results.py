@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Field, Query, Router, Schema
 
 from dashboard.api.selection import Selected
 from dashboard.api.series import Number, View
 from dashboard.queries import comparisons
-from dashboard.queries.table import rows, sets
+from dashboard.queries.table import export, rows, sets
 from dashboard.queries.table.columns import CONFIG, STATISTICS, Column
 from dashboard.queries.table.rows import Row
 from dashboard.queries.table.sets import RunSet
-from dashboard.responses import json_response
+from dashboard.responses import download, json_response
 from runs.series import charts
 from runs.series.catalog import kind_of
 from runs.series.charts.bands import Alignment, Band
@@ -23,7 +23,7 @@ from runs.series.charts.bands import Alignment, Band
 router = Router(tags=["results"])
 
 
-class TableQuery(Selected):
+class TableView(Selected):
     column: list[str] = Field(
         [],
         description="Such as `config.lr`, `last.val_loss`, `min.val_loss` or `max.val_loss`; `*` "
@@ -33,6 +33,9 @@ class TableQuery(Selected):
     by: list[str] = Field(
         [], description="Config keys to group by. `*` means all that differ, but for the seed"
     )
+
+
+class TableQuery(TableView):
     limit: int = Field(1000, ge=0, le=10_000)
     offset: int = Field(0, ge=0)
 
@@ -86,9 +89,8 @@ class AggregatedSet(SetOfRuns):
     last: sets.Spread
     min: sets.Spread
     max: sets.Spread
-    last_steps: tuple[Number, Number] | None = Field(
-        description="The lowest and the highest step of the values in `last`"
-    )
+    last_steps: list[Number] = Field(description="The steps of the values in `last`, in order")
+    crash_steps: list[Number] = Field(description="Where the crashed runs last logged the metric")
     missing: list[str] = Field(description="The runs that lack the metric")
     x: list[Number]
     mean: list[float | None]
@@ -165,6 +167,19 @@ def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
     return json_response(reply)
 
 
+@router.get("/table/export")
+def export_table(request: HttpRequest, asked: Query[TableView]) -> StreamingHttpResponse:
+    """The whole table as CSV: a line for each run, or with `by` for each set of runs."""
+    table = rows.select(asked.selection())
+    columns = table.columns(asked.column)
+    table.sort(asked.sort)
+    if not asked.by:
+        return download(iter([export.runs_csv(table.rows, columns)]), "runs.csv")
+    keys = sets.keys_for(table, asked.by)
+    found = sets.ordered(sets.group(table.rows, keys), table, asked.sort)
+    return download(iter([export.sets_csv(found, keys, columns)]), "runs.csv")
+
+
 @router.get("/aggregate", response=Aggregate)
 def aggregate(request: HttpRequest, asked: Query[AggregateQuery]) -> Any:
     """One metric's mean and band, for each set of runs that agree on the keys in `by`."""
@@ -177,6 +192,7 @@ def aggregate(request: HttpRequest, asked: Query[AggregateQuery]) -> Any:
         | {kind: asdict(each.spread(Column(kind, metric))) for kind in STATISTICS}
         | {
             "last_steps": each.last_steps(metric),
+            "crash_steps": RunSet(keys, each.crashed).last_steps(metric),
             "missing": [row.run.name for row in each.rows if metric not in row.results.places],
         }
         | charts.aggregate([row.run for row in each.rows], metric, **options)

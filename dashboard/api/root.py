@@ -26,6 +26,7 @@ _AREAS = [
     "code",
     "comparisons",
     "results",
+    "saved_views",
     "series",
     "history",
     "logs",

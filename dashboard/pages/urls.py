@@ -17,6 +17,7 @@ _AREAS = [
     "projects",
     "providers",
     "pushes.urls",
+    "results.urls",
     "retention",
     "runs.urls",
     "summary",

@@ -1,7 +1,7 @@
-"""Comparing runs: finding them by name, their line styles, and a metric's joint export."""
+"""Comparing runs: finding them, their line styles, and a metric's joint export."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dashboard.queries.selection import Selection
@@ -11,11 +11,11 @@ from runs.errors import NotFound, TailboardError
 from runs.groups.service import get_group
 from runs.models import Run
 from runs.series import catalog, export
+from runs.series.catalog import Metric
 from runs.tailing.models import Log
-from runs.text import safe_cell, sanitize
+from runs.text import safe_cell
 
-MAX_RUNS = 21
-MAX_CURVES = 1000
+MAX_RUNS = 1000
 # Okabe and Ito's palette, with grey for its black and without its yellow, to suit both themes.
 _COLOURS = [
     "rgb(0, 114, 178)",
@@ -27,36 +27,48 @@ _COLOURS = [
     "rgb(140, 140, 140)",
 ]
 _DASHES = ["", "6px,3px", "2px,3px"]
+STYLE_COUNT = len(_COLOURS) * len(_DASHES)
 
 
 @dataclass(frozen=True, slots=True)
 class Stroke:
-    name: str
     colour: str
     dash: str
 
 
-def runs_named(names: Sequence[str]) -> list[Run]:
-    names = list(dict.fromkeys(sanitize(name.strip()) for name in names if name.strip()))
-    if len(names) > MAX_RUNS:
-        raise TailboardError(f"Compare at most {MAX_RUNS} runs at once, not {len(names)}.")
-    found = Run.objects.select_related("host").in_bulk(names, field_name="name")
-    if missing := [name for name in names if name not in found]:
-        raise NotFound(f"There is no run named {missing[0]!r}.")
-    return [found[name] for name in names]
+def runs_of(selection: Selection) -> list[Run]:
+    """In the order of their names in the selection, and otherwise by name."""
+    if not selection.as_query():
+        raise TailboardError("Say which runs to compare, as with run=NAME or group=NAME.")
+    if selection.text:
+        return select(selection).runs
+    runs = selection.runs().prefetch_related("host").order_by("name")
+    _check_count(runs.count())
+    return sorted(runs, key=_place_in(selection))
 
 
 def select(selection: Selection) -> Table:
-    """The runs whose curves are read together."""
+    """The same runs, with their configs and results."""
     table = rows.select(selection)
     if selection.group and not table.unfiltered:
         get_group(selection.group)
-    if len(table.rows) > MAX_CURVES:
-        raise TailboardError(
-            f"Compare at most {MAX_CURVES:,} runs at once, not {len(table.rows):,}. A filter, "
-            "such as lr<0.1, narrows them down."
-        )
+    _check_count(len(table.rows))
+    place = _place_in(selection)
+    table.rows.sort(key=lambda row: place(row.run))
     return table
+
+
+def _place_in(selection: Selection) -> Callable[[Run], int]:
+    places = {name: place for place, name in enumerate(selection.picked_names)}
+    return lambda run: places.get(run.name, len(places))
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_RUNS:
+        raise TailboardError(
+            f"Compare at most {MAX_RUNS:,} runs at once, not {count:,}. A filter, such as lr<0.1, "
+            "narrows them down."
+        )
 
 
 def _styles(run_id: int) -> Iterator[tuple[str, str]]:
@@ -71,19 +83,34 @@ def style_at(place: int) -> tuple[str, str]:
     return styles[place % len(styles)]
 
 
-def strokes(runs: Sequence[Run]) -> list[Stroke]:
-    """A run has the same colour in every comparison, unless one listed before it has it too."""
-    taken: list[tuple[str, str]] = []
-    for run in runs:
-        taken.append(next(style for style in _styles(run.pk) if style not in taken))
-    return [Stroke(run.name, *style) for run, style in zip(runs, taken, strict=True)]
+def strokes(run_ids: Sequence[int]) -> list[Stroke | None]:
+    """A run has the same colour in every comparison, unless one listed before it has it too.
+
+    Where the lines are too many to tell apart, only the first few have a stroke.
+    """
+    styled = run_ids if len(run_ids) <= STYLE_COUNT else run_ids[: len(_COLOURS) - 1]
+    # The other lines are grey then.
+    taken = [] if styled is run_ids else [(_COLOURS[-1], "")]
+    for run_id in styled:
+        taken.append(next(style for style in _styles(run_id) if style not in taken))
+    found: list[Stroke | None] = [Stroke(*style) for style in taken[len(taken) - len(styled) :]]
+    return found + [None] * (len(run_ids) - len(styled))
 
 
-def version(names: Sequence[str]) -> str:
+def version(runs: Iterable[Run]) -> str:
     """A digest that changes whenever these runs' charts need to be fetched again."""
-    logs = Log.objects.filter(run__name__in=[sanitize(name) for name in names])
+    logs = Log.objects.filter(run__in=runs)
     state = logs.order_by("pk").values_list("pk", "rows", "step_key", "time_key", "last_row_at")
     return hashlib.sha256(repr(list(state)).encode()).hexdigest()[:16]
+
+
+def metrics(runs: Sequence[Run]) -> list[Metric]:
+    """Each as the first run that has it lists it. It is constant only if it is the same in all."""
+    found: dict[str, Metric] = {}
+    for metric in (metric for run in runs for metric in catalog.metrics(run)):
+        first = found.setdefault(metric.name, metric)
+        first.constant = first.constant and metric.constant and metric.last == first.last
+    return list(found.values())
 
 
 def metric_csv(runs: Sequence[Run], metric: str) -> Iterator[bytes]:

@@ -74,6 +74,14 @@ class RunStatus:
         return bool(self.uses_other_config or self.unused_keys or self.unconfirmed_keys)
 
     @property
+    def keys_in_question(self) -> Sequence[str]:
+        return self.drifted_keys or [*self.unused_keys, *self.unconfirmed_keys]
+
+    @property
+    def has_config_trouble(self) -> bool:
+        return self.drift in _DRIFT_TROUBLE or self.config_is_in_doubt
+
+    @property
     def is_unread(self) -> bool:
         """Whether an error keeps Tailboard from seeing the run's new rows."""
         return not self.run.frozen and bool(
@@ -125,8 +133,7 @@ class RunStatus:
         return not self.run.frozen and bool(
             self.open_incidents
             or self.log_errors
-            or self.drift in _DRIFT_TROUBLE
-            or self.config_is_in_doubt
+            or self.has_config_trouble
             or self.run.activity == Activity.STALLED
             or self.run.host.connection in DOWN
         )

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from django.db.models import Q, QuerySet
+from django.http import QueryDict
 
 from runs.errors import NotFound, TailboardError
 from runs.models import Run
@@ -30,6 +32,21 @@ class Selection:
     # As `write_ids` writes them. Unlike their names, hundreds of them fit into an address.
     ids: str = ""
 
+    @classmethod
+    def of_query(cls, query: QueryDict) -> "Selection":
+        text, tag, group, project, archived, ids = (
+            query.get(name, "") for name in ("filter", "tag", "group", "project", "archived", "ids")
+        )
+        return cls(text, tag, group, project, bool(archived), query.getlist("run"), ids)
+
+    def as_query(self) -> dict[str, Any]:
+        """What `of_query` reads, and the API takes."""
+        options = {"run": self.picked_names, "ids": self.ids, "filter": self.text}
+        options |= {"project": self.project, "group": self.group, "tag": self.tag}
+        return {name: value for name, value in options.items() if value} | (
+            {"archived": 1} if self.archived else {}
+        )
+
     @property
     def picked_names(self) -> list[str]:
         return list(dict.fromkeys(sanitize(name.strip()) for name in self.names if name.strip()))
@@ -39,6 +56,8 @@ class Selection:
         return bool(self.picked_names or self.ids)
 
     def picked(self) -> QuerySet[Run]:
+        if not self.is_picked:
+            return Run.objects.none()
         return Run.objects.filter(Q(name__in=self.picked_names) | _read_ids(self.ids))
 
     def runs(self, words: Iterable[str] = ()) -> QuerySet[Run]:

@@ -30,7 +30,7 @@ register.simple_tag(cost_of)
 
 _WIDTH, _HEIGHT, _MARGIN = 110, 26, 2
 _CHART_MODULES = [
-    *("board", "chart", "drawing", "figure", "grouping", "marks", "phases"),
+    *("board", "chart", "drawing", "figure", "grouping", "marks", "paper", "phases"),
     *("scales", "source", "start", "text", "toolbar", "view"),
 ]
 
@@ -64,6 +64,18 @@ def drift_state(status: RunStatus) -> str:
     if status.lacks_repo:
         return state(status.drift, "No repo to compare with")
     return labelled_state("Drift", status.drift)
+
+
+@register.simple_tag
+def config_state(status: RunStatus) -> str:
+    """The drift status, unless it would look calm while the trainer may use other values."""
+    if not status.config_is_in_doubt or status.drift not in ("in_sync", "unwatched"):
+        return drift_state(status)
+    if status.uses_other_config:
+        return state("contradicted", "Trainer uses another config")
+    if status.unused_keys:
+        return state("awaiting_restart", "Change not in use")
+    return state("partial", "Change not confirmed")
 
 
 @register.filter

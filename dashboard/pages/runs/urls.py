@@ -7,6 +7,7 @@ urlpatterns = [
     path("overview/", overview.table, name="overview_table"),
     path("groups/<str:name>/stop/", overview.stop_group, name="stop_group"),
     path("compare/", compare.compare, name="compare"),
+    path("compare/table/", compare.table, name="compare_table"),
     path("runs/<str:name>/", views.charts, name="run"),
     path("runs/<str:name>/header/", views.header, name="run_header"),
     path("runs/<str:name>/drift/", views.drift, name="run_drift"),

@@ -20,7 +20,7 @@ def charts(request: HttpRequest, name: str) -> HttpResponse:
     run = get_run(name)
     setup = {
         "runs": [{"name": run.name}],
-        "version": comparisons.version([run.name]),
+        "version": comparisons.version([run]),
         "pinned": run.pinned_metrics,
         "savesPins": grants.may_manage(user_of(request), run),
     }

@@ -7,7 +7,7 @@ from dashboard.queries.table.columns import Column
 from dashboard.queries.table.rows import Table
 from dashboard.queries.table.sets import RunSet
 from runs.series.direction import better_direction
-from runs.text import counted, figure, number
+from runs.text import counted, figure
 
 _MOST_KEYS_NAMED = 4
 
@@ -37,9 +37,7 @@ class Best:
     @property
     def remarks(self) -> list[str]:
         remarks = [f"Next is {_name(each)}: {self._result(each)}." for each in self.ranked[1:2]]
-        steps = [
-            step for each in self.ranked for step in each.last_steps(self.column.subject) or ()
-        ]
+        steps = [step for each in self.ranked for step in each.last_steps(self.column.subject)]
         if min(steps) != max(steps):
             remarks.append(
                 f"The runs end at different steps, from {figure(min(steps))} to "
@@ -53,9 +51,7 @@ class Best:
 
     def _result(self, runs: RunSet) -> str:
         spread = runs.spread(self.column)
-        if spread.stdev is None:
-            return f"{number(spread.mean)} in 1 run"
-        return f"{number(spread.mean)} ± {number(spread.stdev)} over {spread.count:,} runs"
+        return f"{spread.text} ({counted(spread.count, 'run')})"
 
 
 def _name(runs: RunSet) -> str:
@@ -78,7 +74,7 @@ def best_of(
         return None
     found = sets.group(table.rows, sets.keys_for(table, [])) if found is None else found
     having = [each for each in found if each.spread(column).count]
-    sound = [each for each in having if not each.has_failure(column)]
+    sound = [each for each in having if not each.has_failure(column.subject)]
     if not sound or len(having) < 2:
         return None
     sound.sort(key=lambda each: each.value(column), reverse=direction == "max")

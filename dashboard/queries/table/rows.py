@@ -20,11 +20,12 @@ from runs.errors import TailboardError
 from runs.models import Run
 from runs.series import results
 from runs.series.results import RunResults
+from runs.trainers.models import State
 
 _Item = TypeVar("_Item")
 
 
-@dataclass(slots=True)
+@dataclass
 class Row:
     status: RunStatus
     config: RunConfig
@@ -33,6 +34,10 @@ class Row:
     @property
     def run(self) -> Run:
         return self.status.run
+
+    @cached_property
+    def has_crashed(self) -> bool:
+        return self.status.trainer_state == State.CRASHED
 
     def value(self, column: Column) -> Any:
         """None where the run has none. A metric's value may be NaN or infinite."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from dashboard.queries.table.columns import CONFIG, Column
 from dashboard.queries.table.rows import Row, Table, in_order
 from runs.layouts.naming import BOOKKEEPING_KEY
-from runs.trainers.models import State
+from runs.text import number
 
 # In place of keys: all those that differ, but for the seed.
 ALL_BUT_THE_SEED = "*"
@@ -45,6 +45,13 @@ class Spread:
         lost = len(values) - len(finite)
         return cls(None if lost else mean, None if lost else stdev, len(values), lost, mean, stdev)
 
+    @property
+    def text(self) -> str:
+        """Of the finite values, such as "0.1234 ± 0.056"."""
+        if self.finite_stdev is None:
+            return number(self.finite_mean)
+        return f"{number(self.finite_mean)} ± {number(float(f'{self.finite_stdev:.2g}'))}"
+
 
 @dataclass(frozen=True, slots=True)
 class RunSet:
@@ -58,7 +65,12 @@ class RunSet:
     def text(self, key: str) -> str:
         config = self.rows[0].config
         text = config.texts.get(key, "unset" if config.knows(key) else "unknown")
-        return f"{config.earlier_texts[key]} → {text}" if key in config.earlier_texts else text
+        return f"{config.earlier_texts[key]} → {text}" if key in self.changed_keys else text
+
+    @property
+    def changed_keys(self) -> Collection[str]:
+        """Those with which the runs trained at another value first."""
+        return self.rows[0].config.earlier_texts.keys()
 
     @property
     def label(self) -> str:
@@ -68,24 +80,27 @@ class RunSet:
 
     @property
     def crashed(self) -> list[Row]:
-        return [row for row in self.rows if row.status.trainer_state == State.CRASHED]
+        return [row for row in self.rows if row.has_crashed]
 
     def spread(self, column: Column) -> Spread:
         values = (row.value(column) for row in self.rows)
         return Spread.of([value for value in values if value is not None])
 
-    def has_failure(self, column: Column) -> bool:
+    def has_failure(self, metric: str) -> bool:
         """Whether a run crashed, or its metric is now NaN or infinite."""
-        return bool(self.crashed or self.spread(Column("last", column.subject)).non_finite)
+        for row in self.rows:
+            if row.has_crashed or not math.isfinite(row.results.last(metric) or 0):
+                return True
+        return False
 
-    def last_steps(self, metric: str) -> tuple[float, float] | None:
-        """The lowest and the highest step at which one of the runs last logged the metric."""
-        steps = [step for row in self.rows if (step := row.results.last_step(metric)) is not None]
-        return (min(steps), max(steps)) if steps else None
+    def last_steps(self, metric: str) -> list[float]:
+        """The steps at which the runs last logged the metric, in order and each once."""
+        steps = (row.results.last_step(metric) for row in self.rows)
+        return sorted({step for step in steps if step is not None})
 
     def value(self, column: Column) -> Any:
         """What the set is sorted by."""
-        if not column.is_metric:
+        if len(self.rows) == 1 or not column.is_metric:
             return self.rows[0].value(column)
         spread = self.spread(column)
         return math.nan if spread.non_finite else spread.mean
@@ -98,10 +113,10 @@ def is_seed(key: str) -> bool:
 def keys_for(table: Table, by: Sequence[str]) -> list[str]:
     if by and table.unfiltered and ALL_BUT_THE_SEED not in by:
         return list(dict.fromkeys(map(table.names.key, by)))
-    return [key for key in table.differing_keys if not (is_seed(key) or _is_label(table, key))]
+    return [key for key in table.differing_keys if not (is_seed(key) or is_label(table, key))]
 
 
-def _is_label(table: Table, key: str) -> bool:
+def is_label(table: Table, key: str) -> bool:
     """Whether a key only names a run or its files, as `output_dir` does, or repeats its seed."""
     configs = [row.config for row in table.unfiltered if key in row.config.meanings]
     is_own = len({config.meanings[key] for config in configs}) == len(configs)

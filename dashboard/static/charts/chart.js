@@ -1,12 +1,14 @@
 // One metric's card: it fetches and draws only while it is in view.
 import { Lost, tolerate } from "../site/server.js";
-import { queueDraw, plotly } from "./drawing.js";
+import { queueDraw } from "./drawing.js";
 import { figure } from "./figure.js";
+import { saveFigure } from "./paper.js";
 import { unplottedX } from "./scales.js";
-import { element, escaped, number } from "./text.js";
+import { element, number } from "./text.js";
 import { toggle, update, view } from "./view.js";
 
 const RETRY_SECONDS = 3;
+const AXIS_TITLES = { time: "Wall time", elapsed: "Elapsed time (s)" };
 const charts = new WeakMap();
 export const inView = new Set();
 
@@ -94,7 +96,7 @@ export class Chart {
   async refresh() {
     if (!inView.has(this) || this.#fetching) return;
     const request = this.#request();
-    const wanted = JSON.stringify([request, this.source.version]);
+    const wanted = JSON.stringify([request, this.source.version, this.source.options]);
     if (wanted === this.#fetched) return this.draw();
     this.#fetching = true;
     await this.#fetch(request).then(() => (this.#fetched = wanted), (error) => {
@@ -113,8 +115,9 @@ export class Chart {
     const lines = await this.source.lines(this.name, request);
     // The raw line does not wait. Until the new smoothing comes, the last one stays up.
     const earlier = smoothing && this.#lines?.request.axis === request.axis ? this.#lines.lines : [];
-    lines.forEach((line, index) => (line.smoothed = earlier[index]?.smoothed));
+    lines.forEach((line, index) => (line.smoothed ??= earlier[index]?.smoothed));
     this.#lines = { lines, request };
+    this.card.querySelector(".caption").textContent = this.source.caption?.(lines).text ?? "";
     const hasPoints = lines.some((line) => line.x.length || Object.keys(line.nonFinite).length);
     const absent = this.source.emptyMessage ?? "This metric has no points on this X axis. Choose another axis.";
     this.#showMessage(hasPoints ? "" : request.zoom ? "No points in this range. Reset the zoom to see them all." : absent);
@@ -165,29 +168,18 @@ export class Chart {
     this.plot.on("plotly_clickannotation", ({ annotation }) => annotation.name && update({ marker: annotation.name }));
   }
 
-  async #savePicture() {
+  #save(format) {
     if (!this.#lines) return;
-    const size = { width: 1000, height: 500 };
-    const { data, layout } = this.#figure(size);
-    const named = new Set(this.#lines.lines.map(({ name }) => escaped(name)));
-    const picture = {
-      data: data.map((trace) => ({ ...trace, showlegend: named.has(trace.name) })),
-      layout: {
-        ...layout,
-        title: { text: escaped(this.name), x: 0.02 },
-        showlegend: named.size > 1,
-        margin: { l: 60, r: 24, t: 60, b: 44 },
-      },
-    };
-    const filename = this.name.replace(/[^\p{L}\p{N}_-]+/gu, "-");
-    await (await plotly).downloadImage(picture, { ...size, format: "png", scale: 2, filename });
+    const { lines, request: { axis } } = this.#lines;
+    const x = AXIS_TITLES[axis] ?? document.querySelector("#toolbar [name=x] :checked").textContent;
+    saveFigure(format, (frame) => this.#figure(frame), { name: this.name, x, y: this.name, legend: this.source.caption?.(lines).title });
   }
 
   #act(action) {
     if (action === "pin") this.source.togglePin(this.name);
     if (action === "log") toggle("log", this.name);
     if (action === "full") update({ full: view.full === this.name ? null : this.name });
-    if (action === "png") this.#savePicture();
+    if (action === "png" || action === "svg") this.#save(action);
     if (action === "csv") element("a", { href: this.source.csvURL(this.name), download: "" }).click();
   }
 }

@@ -4,7 +4,9 @@ import { NON_FINITE_AXIS, colours, faded, plottedX, yRange } from "./scales.js";
 import { escaped } from "./text.js";
 
 const RIGHT_MARGIN = 14;
-const PLOT_CONFIG = {
+// With more lines, a hover shows only the nearest one.
+const MOST_LINES_HOVERED = 12;
+export const PLOT_CONFIG = {
   displayModeBar: false,
   showSendToCloud: false,
   showTips: false,
@@ -35,11 +37,11 @@ function band(x, line, colour) {
   ].map((trace) => ({ ...trace, line: { width: 0.6, color: faded(colour, 0.35) } }));
 }
 
-function nonFinite(line, place, palette) {
+export function nonFinite(line, place, palette) {
   return Object.entries(NON_FINITE).flatMap(([kind, { name, symbol, y }]) => {
     const x = place(line.nonFinite[kind] ?? []);
     const marker = { symbol, size: 8, color: line.colour ?? palette.bad };
-    const trace = { x, y: x.map(() => y), yaxis: "y2", mode: "markers", marker, name };
+    const trace = { x, y: x.map(() => y), yaxis: "y2", mode: "markers", marker, name, meta: name };
     return x.length ? [{ ...trace, cliponaxis: false, hovertemplate: `${name}<extra></extra>` }] : [];
   });
 }
@@ -48,23 +50,25 @@ function superseded({ superseded: points }, place, palette) {
   if (!points?.x.length) return [];
   const marker = { size: 3.5, color: faded(palette.muted, 0.55) };
   const hovertemplate = "%{y:.6~g} (replaced after a resume)<extra></extra>";
-  return [{ x: place(points.x), y: points.y, mode: "markers", marker, name: "superseded", hovertemplate }];
+  return [{ x: place(points.x), y: points.y, mode: "markers", marker, name: "superseded", meta: "Replaced after a resume", hovertemplate }];
 }
 
 function traces(line, { axis, palette }, alone) {
   const place = (values) => values.map((x) => plottedX(x, axis));
+  if (line.traces) return line.traces(place, palette);
   const colour = line.colour ?? palette.accent;
+  const meta = escaped(line.legend ?? line.name);
   const x = place(line.x);
   const sparse = line.y.filter((y) => y != null).length <= 30;
   const main = {
-    x, y: line.y, name: escaped(line.name), connectgaps: !line.hasGaps,
+    x, y: line.y, name: escaped(line.name), meta: line.smoothed ? undefined : meta, connectgaps: !line.hasGaps,
     mode: sparse ? "lines+markers" : "lines",
     marker: { size: 5, color: faded(colour, line.smoothed ? 0.5 : 1) },
     line: { color: faded(colour, line.smoothed ? 0.28 : 1), width: line.smoothed ? 1 : 1.5, dash: line.dash },
     hovertemplate: "%{fullData.name}: %{y:.6~g}<extra></extra>",
   };
   const smoothed = line.smoothed && {
-    x: place(line.smoothed.x), y: line.smoothed.y, name: "smoothed", mode: "lines", connectgaps: true,
+    x: place(line.smoothed.x), y: line.smoothed.y, name: "smoothed", meta: `${meta} (smoothed)`, mode: "lines", connectgaps: true,
     line: { color: colour, width: 1.8, dash: line.dash },
     ...(alone ? { hovertemplate: "smoothed: %{y:.6~g}<extra></extra>" } : { hoverinfo: "skip" }),
   };
@@ -86,9 +90,22 @@ function xEnds(lines, markers, zoom) {
   return sorted[0] === sorted.at(-1) ? [sorted[0] - 1, sorted[0] + 1] : [sorted[0], sorted.at(-1)];
 }
 
-/** `options` holds the axis, the zoom, `log`, `ignoreOutliers` and the size. */
+export const plainLayout = (palette, width, height) => ({
+  width,
+  height,
+  paper_bgcolor: palette.surface,
+  plot_bgcolor: palette.surface,
+  font: { family: palette.font, color: palette.muted },
+  showlegend: false,
+  hoverlabel: { bgcolor: palette.surface, bordercolor: palette["line-strong"], font: { color: palette.text, size: 11 } },
+});
+
+/**
+ * `options` holds the axis, the zoom, `log`, `ignoreOutliers`, the size, and perhaps another palette than the theme's.
+ * A line with a function `traces` draws itself.
+ */
 export function figure(metric, lines, notes, options) {
-  const palette = colours();
+  const palette = options.palette ?? colours();
   const ends = xEnds(lines, notes.markers ?? [], options.zoom);
   const frame = { ...options, palette, ends, plotWidth: options.width - LEFT_MARGIN - RIGHT_MARGIN };
   const bounds = boundLines(notes.bounds ?? [], metric);
@@ -100,15 +117,9 @@ export function figure(metric, lines, notes, options) {
     data: lines.flatMap((line) => traces(line, frame, alone)),
     layout: {
       ...marks(notes, bounds, alone ? lines[0].resumes : [], frame),
-      width: options.width,
-      height: options.height,
+      ...plainLayout(palette, options.width, options.height),
       margin: { l: LEFT_MARGIN, r: RIGHT_MARGIN, t: notes.markers?.length > 1 ? 28 : 16, b: options.axis === "time" ? 36 : 24 },
-      paper_bgcolor: palette.surface,
-      plot_bgcolor: palette.surface,
-      font: { family: palette.font, color: palette.muted },
-      showlegend: false,
-      hovermode: "x unified",
-      hoverlabel: { bgcolor: palette.surface, bordercolor: palette["line-strong"], font: { color: palette.text, size: 11 } },
+      hovermode: lines.length > MOST_LINES_HOVERED || lines.some(({ isFaint }) => isFaint) ? "closest" : "x unified",
       // On a touch screen, dragging has to scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       xaxis: {

@@ -2,12 +2,14 @@
 import { getJSON, poll, refreshPart, tolerate } from "../site/server.js";
 import { showFailure } from "../site/staleness.js";
 import { showBeforeAndAfter } from "./before_after.js";
-import { apiPath } from "./source.js";
-import { setup, source, started } from "./start.js";
+import { Source, apiPath } from "./source.js";
+import { setup, start } from "./start.js";
 import { element, shortened } from "./text.js";
 import { onChange, update, view } from "./view.js";
 
 const LISTED_MARKERS = 8;
+const source = new Source(setup);
+const started = start(source);
 const [run] = setup.runs;
 const strip = document.getElementById("changes");
 let listsAll = false;

@@ -1,4 +1,4 @@
-// The runs on a page of charts: their metrics and lines, kept current.
+// The run on a page of charts: its metrics and lines, kept current. `Comparison` extends it to several.
 import { getJSON, poll, refreshPart, sendJSON, tolerate } from "../site/server.js";
 import { showFailure } from "../site/staleness.js";
 import { lineOf } from "./figure.js";
@@ -6,33 +6,27 @@ import { number } from "./text.js";
 import { toggle, view } from "./view.js";
 
 export const apiPath = (run) => `/api/v1/runs/${encodeURIComponent(run.name)}`;
-const windowOf = ({ axis, zoom, width }) => ({ axis, width, from: zoom?.[0], to: zoom?.[1] });
+export const windowOf = ({ axis, zoom, width }) => ({ axis, width, from: zoom?.[0], to: zoom?.[1] });
 
 const eitherButNotBoth = (some, others) =>
   [...some, ...others].filter((name) => some.includes(name) !== others.includes(name));
 
-function merged(catalogs) {
-  const metrics = new Map();
-  for (const metric of catalogs.flatMap(({ items }) => items)) {
-    const other = metrics.get(metric.name);
-    const constant = metric.constant && (!other || (other.constant && other.last === metric.last));
-    const latest = metric.turned_non_finite || !metric.count ? "NaN or ±∞" : number(metric.last);
-    metrics.set(metric.name, { ...metric, constant, latest });
-  }
-  return [...metrics.values()];
+function withLatest(metric) {
+  return { ...metric, latest: metric.turned_non_finite || !metric.count ? "NaN or ±∞" : number(metric.last) };
 }
 
 export class Source extends EventTarget {
   metrics = [];
   notes = {};
   version = null;
+  pollSeconds = 0.5;
   #listedAt = -Infinity;
   #listed = null;
 
   /** Pins are saved with the run for those who may change it, and in the address for others. */
   constructor({ runs, pinned = [], savesPins = false }) {
     super();
-    Object.assign(this, { runs, savedPins: pinned, savesPins });
+    Object.assign(this, { runs, savedPins: pinned, savesPins, selection: { run: runs.map(({ name }) => name) } });
   }
 
   get main() {
@@ -63,33 +57,35 @@ export class Source extends EventTarget {
     this.dispatchEvent(new Event("change"));
   }
 
-  #each(route, parameters) {
-    return Promise.all(this.runs.map((run) => getJSON(`${apiPath(run)}/${route}`, parameters)));
+  #get(route, parameters) {
+    return getJSON(`${apiPath(this.runs[0])}/${route}`, parameters);
+  }
+
+  catalog() {
+    return this.#get("metrics", { limit: 100_000 });
   }
 
   async lines(metric, request) {
-    const replies = await this.#each("charts", { metric, ...windowOf(request) });
-    return replies.map(([chart], index) => lineOf(chart, this.runs.length > 1 && this.runs[index]));
+    const [chart] = await this.#get("charts", { metric, ...windowOf(request) });
+    return [lineOf(chart, { legend: this.runs[0].name })];
   }
 
-  async smoothed(metric, request) {
-    const replies = await this.#each("smoothed", { metric, weight: request.smoothing, ...windowOf(request) });
-    return replies.map(([line]) => line);
+  smoothed(metric, request) {
+    return this.#get("smoothed", { metric, weight: request.smoothing, ...windowOf(request) });
   }
 
   csvURL(metric) {
-    const query = new URLSearchParams([["metric", metric], ...this.runs.map(({ name }) => ["run", name])]);
-    return this.runs.length > 1 ? `/api/v1/compare/export?${query}` : `${apiPath(this.runs[0])}/export?${query}`;
+    return `${apiPath(this.runs[0])}/export?${new URLSearchParams({ metric })}`;
   }
 
   async #list() {
-    this.metrics = merged(await this.#each("metrics", { limit: 100_000 }));
+    this.metrics = (await this.catalog()).items.map(withLatest);
     this.#listedAt = performance.now();
     this.notify();
   }
 
   async #check() {
-    const version = (await getJSON("/api/v1/version", { run: this.runs.map(({ name }) => name) })).version;
+    const version = (await getJSON("/api/v1/version", this.selection)).version;
     if (version !== this.version) {
       this.version = version;
       this.notify();
@@ -106,6 +102,6 @@ export class Source extends EventTarget {
   async follow(version, part) {
     this.version = version;
     await refreshPart(part, () => this.#list().then(() => (this.#listed = version)));
-    poll(part, 0.5, () => this.#check());
+    poll(part, this.pollSeconds, () => this.#check());
   }
 }

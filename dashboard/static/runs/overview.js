@@ -1,36 +1,43 @@
-// Applies the overview's search and sort as they are typed, and keeps them and the ticked runs in the address.
-const filters = document.getElementById("filters");
-const compare = document.getElementById("compare");
+// Applies the overview's filter and sort as they are typed, and keeps them and the ticked runs in the address.
+import "../results/dialogs.js";
+import { followTicks, tickedIds } from "./ticks.js";
+
 const runs = document.getElementById("runs");
 let waiting;
 
-function withTicks(query) {
-  query.delete("run");
-  for (const name of new FormData(compare).getAll("run")) query.append("run", name);
+function changed(search, options) {
+  const query = new URLSearchParams(search);
+  for (const [name, value] of Object.entries({ ...options, run: "", ids: tickedIds() })) {
+    if (value) query.set(name, value);
+    else query.delete(name);
+  }
   return query.size ? `?${query}` : "";
 }
 
-function show(query) {
-  const search = withTicks(query);
+function show(options) {
+  const search = changed(location.search, options);
   history.replaceState(null, "", location.pathname + search);
   runs.dataset.live = runs.dataset.live.split("?")[0] + search;
   runs.dispatchEvent(new Event("refresh"));
 }
 
-function applyFilters() {
-  const isDefault = ([name, value]) => !value || (name === "sort" && value === "attention");
-  show(new URLSearchParams([...new FormData(filters)].filter((option) => !isDefault(option))));
-}
-
-filters?.addEventListener("input", () => {
+runs.addEventListener("input", ({ target: { form } }) => {
+  if (form?.id !== "filters") return;
   clearTimeout(waiting);
-  waiting = setTimeout(applyFilters, 150);
+  waiting = setTimeout(() => show({ archived: "", page: "", ...Object.fromEntries(new FormData(form)) }), 200);
 });
-filters?.addEventListener("submit", (event) => event.preventDefault());
-runs.addEventListener("change", () => compare && show(new URLSearchParams(location.search)));
+runs.addEventListener("submit", (event) => event.target.id === "filters" && event.preventDefault());
+followTicks(show);
 
 // A link to another view of the overview, such as a tag or the next page, takes the ticks along.
-document.getElementById("content").addEventListener("click", (event) => {
-  const link = event.target.closest("a:not([data-unticks])");
-  if (compare && link?.pathname === location.pathname) link.search = withTicks(new URLSearchParams(link.search));
+document.getElementById("content").addEventListener("click", ({ target }) => {
+  const link = target.closest("a");
+  if (link?.pathname === location.pathname) link.search = changed(link.search);
 });
+
+for (const form of document.querySelectorAll("[data-about-view]")) {
+  form.addEventListener("formdata", ({ formData }) => {
+    formData.set("ids", tickedIds());
+    formData.set("query", location.search);
+  });
+}

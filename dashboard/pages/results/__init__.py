@@ -1,0 +1,1 @@
+"""What the overview and the Compare page share: the table of results, and its dialogs."""
