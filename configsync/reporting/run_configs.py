@@ -18,7 +18,7 @@ from runs.trainers.models import Trainer
 from runs.trainers.queries import latest_by_run
 
 # Raise this when `values_in_effect` changes its results, so that the stored ones are not used.
-_VERSION = 2
+_VERSION = 3
 
 # Encrypted data begins with a random number, which tells any two versions of it apart.
 _STORED = """
@@ -29,7 +29,8 @@ _STORED = """
             substr(file.sealed_live, 1, 12),
             CASE file.path WHEN '' THEN (substr(file.sealed_repo, 1, 12), watch.repo_error) END,
             substr(watch.sealed_repo_rules, 1, 12), substr(watch.sealed_browser_rules, 1, 12),
-            watch.use_repo_rules, watch.kept_secrets, review.effects, review.error
+            watch.use_repo_rules, watch.kept_secrets,
+            NULLIF(review.effects, '{}'), NULLIF(review.error, '')
         )::text, '' ORDER BY file.id)) AS digest
         FROM configsync_configfile file
         JOIN configsync_watch watch USING (run_id)

@@ -7,6 +7,7 @@ edit made after the trainer ended does not count, nor does one that the trainer 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from configsync import run_rules
@@ -126,6 +127,7 @@ def _settings(
             if key not in flags:
                 history.apply(key, effect, settings, config)
 
+    unflagged = dict(settings)
     changing = {key: flag for key, flag in flags.items() if not flag.agrees_with(settings.get(key))}
     for key, flag in changing.items():
         if flag.value is None:
@@ -135,7 +137,29 @@ def _settings(
             settings[key] = replace(flag.setting, value=flag.value, secret=is_secret)
     if changing:
         config.notes.append(f"Launch flags set {one_line(', '.join(sorted(changing)), 100)}.")
+    for earlier in reversed(_earlier_trainers(trainer)):
+        then = flags_of(earlier, [side])
+        for key in (then.keys() | flags.keys()) & settings.keys():
+            old, now = then.get(key), settings[key]
+            if not (old.agrees_with(now) if old else same(unflagged.get(key, now), now)):
+                shown = MASK if now.secret else one_line((old or unflagged[key]).shown, 60)
+                config.earlier_texts[key] = shown
+                config.changes[key] = f"It was {shown} until a restart with other launch flags."
     return settings
+
+
+def _earlier_trainers(trainer: Trainer | None) -> list[Trainer]:
+    """The run's trainers before this one that logged rows, oldest first."""
+    if trainer is None or not _rows_at(trainer.position):
+        return []
+    earlier = Trainer.objects.filter(run=trainer.run_id, pk__lt=trainer.pk)
+    lives = [*earlier.defer("sealed_last_lines").order_by("pk"), trainer]
+    # The first one may have logged rows before Tailboard saw it.
+    rows = [0, *(_rows_at(each.position) for each in lives[1:])]
+    logged = (
+        each for each, (start, end) in zip(lives, pairwise(rows), strict=False) if end > start
+    )
+    return [each for each in logged if each.script_arguments]
 
 
 class _History:
@@ -202,8 +226,11 @@ class _History:
 
 
 def _had_begun(snapshot: Snapshot, trainer: Trainer | None) -> bool:
-    has_rows = any(Position.from_json(snapshot.position).rows.values())
-    return has_rows or bool(trainer and trainer.started_at < snapshot.taken_at)
+    return bool(_rows_at(snapshot.position) or (trainer and trainer.started_at < snapshot.taken_at))
+
+
+def _rows_at(position: dict[str, Any]) -> int:
+    return sum(Position.from_json(position).rows.values())
 
 
 def _for_json(data: Any) -> Any:

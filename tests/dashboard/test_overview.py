@@ -173,12 +173,19 @@ def test_the_api_changes_only_the_fields_that_it_is_sent(admin):
 
 
 def test_a_run_keeps_its_colour_when_others_join_and_no_two_look_alike():
-    runs = [Run(pk=pk, name=str(pk)) for pk in range(7, 7 * (comparisons.MAX_RUNS + 1), 7)]
+    ids = range(7, 7 * 22, 7)
 
-    strokes = comparisons.strokes(runs)
+    strokes = comparisons.strokes(ids)
 
-    assert strokes[:3] == comparisons.strokes(runs[:3])
-    assert len({(stroke.colour, stroke.dash) for stroke in strokes}) == comparisons.MAX_RUNS
+    assert strokes[:3] == comparisons.strokes(ids[:3])
+    assert len(set(strokes) - {None}) == 21
+
+
+def test_among_many_runs_only_the_first_few_have_a_colour_and_none_is_grey():
+    strokes = comparisons.strokes(range(7, 300))
+
+    assert len({stroke.colour for stroke in strokes[:6]} - {"rgb(140, 140, 140)"}) == 6
+    assert set(strokes[6:]) == {None}
 
 
 def test_a_compared_metric_exports_with_each_runs_name(admin):

@@ -206,26 +206,26 @@ def test_ticked_runs_stay_ticked_through_searches_links_and_reloads(instance, wa
         expect(page.locator("#runs .name")).to_have_text(list(names))
 
     search("tick-a", "tick-a")
-    page.get_by_label("Compare tick-a").check()
+    page.get_by_label("Select tick-a").check()
     search("attention", "attention")
-    page.get_by_label("Compare attention").check()
-    page.get_by_label("Compare attention").uncheck()
+    page.get_by_label("Select attention").check()
+    page.get_by_label("Select attention").uncheck()
     search("no such run")
     search("tick-a", "tick-a")
-    expect(page.get_by_label("Compare tick-a")).to_be_checked()
+    expect(page.get_by_label("Select tick-a")).to_be_checked()
     search("tick-b", "tick-b")
-    page.get_by_label("Compare tick-b").check()
+    page.get_by_label("Select tick-b").check()
     page.get_by_role("link", name="ticking").click()
     page.wait_for_url(re.compile("tag=ticking"))
     page.reload()
     expect(page.locator("#ticked")).to_contain_text("tick-a")
-    page.get_by_role("button", name="Compare selected").click()
+    page.get_by_role("link", name="Compare selected").click()
     expect(page.locator("#differing tbody th")).to_have_text(["tick-a", "tick-b"])
 
     page.go_back()
-    page.get_by_role("link", name="Clear the selection").click()
+    page.get_by_role("button", name="Clear the selection").click()
     expect(page.locator("#ticked")).to_have_count(0)
-    expect(page.get_by_label("Compare tick-b")).not_to_be_checked()
+    expect(page.get_by_label("Select tick-b")).not_to_be_checked()
 
 
 def test_thousands_of_metrics_are_drawn_only_in_view_and_the_cap_is_shown(watch, browse):
@@ -283,8 +283,8 @@ def test_runs_are_chosen_in_the_overview_and_overlaid_with_the_keys_that_differ(
     page.get_by_label("Search runs").fill("pair-")
     expect(page.locator("#runs tbody tr")).to_have_count(2)
     for name in ("pair-a", "pair-b"):
-        page.get_by_label(f"Compare {name}").check()
-    page.get_by_role("button", name="Compare selected").click()
+        page.get_by_label(f"Select {name}").check()
+    page.get_by_role("link", name="Compare selected").click()
 
     lines = traces(page, "loss")
     assert (lines["pair-a"]["y"][-1], lines["pair-b"]["y"][-1]) == (4, 8)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from django.http import QueryDict
 from django.urls import reverse
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
+from configsync.reporting.run_differences import keys_that_differ
 from dashboard.pages.results import cells
 from dashboard.queries import run_status
 from dashboard.queries.selection import Selection, write_ids
@@ -86,7 +87,17 @@ class Grid:
 
     @property
     def has_seeds(self) -> bool:
-        return any(map(sets.is_seed, self.table.differing_keys))
+        return sets.has_seeds(self.table)
+
+    @property
+    def varying_keys(self) -> list[str]:
+        """The keys that differ within a set, and so are averaged over."""
+        found = (
+            keys_that_differ([row.config for row in runs.rows])[0]
+            for runs in self.sets
+            if len(runs.rows) > 1
+        )
+        return list(dict.fromkeys(chain.from_iterable(found)))
 
     @cached_property
     def best(self) -> Best | None:
@@ -162,13 +173,14 @@ class Grid:
         )
 
     def _default_columns(self, with_best: bool) -> list[Column]:
-        keys = sorted(self.table.differing_keys, key=lambda key: sets.is_label(self.table, key))
-        columns = [Column(CONFIG, key) for key in keys[:_DEFAULT_KEYS]]
+        labels = sets.label_keys(self.table)
+        keys = sorted(self.table.differing_keys, key=lambda key: key in labels)[:_DEFAULT_KEYS]
+        columns = [Column(CONFIG, key) for key in keys if key not in labels]
         for metric in self.table.leading_metrics:
             direction = better_direction(metric)
             extremes = [direction] if direction else ["min", "max"]
             columns += [Column(kind, metric) for kind in ["last", *(extremes if with_best else [])]]
-        return columns
+        return columns + [Column(CONFIG, key) for key in keys if key in labels]
 
     def _best_first(self) -> str:
         first = next((each for each in self.columns if each.is_metric and self._exists(each)), None)

@@ -19,13 +19,15 @@ def _keys(table: Table, chosen: set[str]) -> list[tuple[str, bool, bool]]:
 
 
 def columns(request: HttpRequest) -> HttpResponse:
-    table, shown = rows.select(Selection.of_query(request.GET)), set(request.GET.getlist("shown"))
+    table, shown = rows.select(Selection.of_query(request.GET)), request.GET.getlist("shown")
     keys = {key for key in table.names.keys if Column(CONFIG, key).name in shown}
     metrics = [
         (name, [(column, column.name in shown) for column in (Column(k, name) for k in STATISTICS)])
         for name in table.names.metrics
     ]
-    metrics.sort(key=lambda each: not any(is_shown for _, is_shown in each[1]))
+    # The form sends the columns in this order, so those that are shown keep theirs.
+    places = {name.partition(".")[2]: place for place, name in enumerate(shown)}
+    metrics.sort(key=lambda each: places.get(each[0], len(shown)))
     context = {
         "keys": _keys(table, keys),
         "metrics": metrics[:_MOST_LISTED],

@@ -39,9 +39,14 @@ def _without(selection: Selection, grid: Grid, runs: RunSet) -> dict[str, Any]:
 
 
 def _table(selection: Selection, grid: Grid) -> dict[str, Any]:
-    strokes = comparisons.strokes([min(row.run.pk for row in runs.rows) for runs in grid.sets])
+    first_ids = [min(row.run.pk for row in runs.rows) for runs in grid.sets]
+    if grid.by:
+        # Sets take the palette's colours in turn, and keep them however the table is sorted.
+        turns = {pk: turn for turn, pk in enumerate(sorted(first_ids), 1)}
+        first_ids = [turns[pk] for pk in first_ids]
+    strokes = comparisons.strokes(first_ids)
     configs = [row.config for row in grid.table.rows]
-    differing, ignored = run_differences.keys_that_differ(configs)
+    differing, ignored = grid.table.differences_in_view
     is_short = selection.is_picked and len(strokes) <= comparisons.STYLE_COUNT
     return {
         "grid": grid,
@@ -69,16 +74,17 @@ def _setup(selection: Selection, grid: Grid) -> dict[str, Any]:
     table, runs = grid.table, grid.table.runs
     is_by_name = selection.names and not selection.ids
     names = [run.name for run in runs]
-    shown_keys = [column.subject for column in grid.columns if column.kind == CONFIG]
-    settings = [key for key in shown_keys if not (sets.is_seed(key) or sets.is_label(table, key))]
+    varied = set(table.differences_in_view[0]) - set(sets.label_keys(table))
+    axes = [each.subject for each in grid.columns if each.kind == CONFIG and each.subject in varied]
+    axes.sort(key=sets.is_seed)
     return {
         "runs": [{"name": name} for name in names],
         "selection": {"run": names} if is_by_name else {"ids": write_ids(run.pk for run in runs)},
         "version": comparisons.version(runs),
         # They are named, since fewer keys may differ among the runs that a filter has left.
         "by": grid.keys or grid.by,
-        "keys": list(dict.fromkeys([*settings, *table.differing_keys, *table.names.keys])),
-        "axes": [key for key in shown_keys if not sets.is_label(table, key)],
+        "keys": list(dict.fromkeys([*axes, *table.differing_keys, *table.names.keys])),
+        "axes": axes,
         "result": next((column.name for column in grid.columns if column.is_metric), None),
     }
 

@@ -67,7 +67,7 @@ _FACTS: dict[str, Callable[[Row], Any]] = {
 @dataclass
 class Table:
     rows: list[Row]
-    # These are of the runs before the filter's conditions, so a filter never removes a column.
+    # These two are of the runs before the filter's conditions.
     names: Names
     unfiltered: list[Row] = field(repr=False)
 
@@ -76,7 +76,15 @@ class Table:
         return [row.run for row in self.rows]
 
     @cached_property
+    def differences_in_view(self) -> tuple[list[str], list[str]]:
+        """The keys that differ between the rows: those that count, and those that are ignored."""
+        return run_differences.keys_that_differ([row.config for row in self.rows])
+
+    @cached_property
     def differing_keys(self) -> list[str]:
+        """Before the filter's conditions, so that a key keeps its column when it is filtered on."""
+        if len(self.rows) == len(self.unfiltered):
+            return self.differences_in_view[0]
         return run_differences.keys_that_differ([row.config for row in self.unfiltered])[0]
 
     @cached_property

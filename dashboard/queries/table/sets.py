@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import methodcaller
 from typing import Any
 
@@ -47,10 +48,14 @@ class Spread:
 
     @property
     def text(self) -> str:
-        """Of the finite values, such as "0.1234 ± 0.056"."""
-        if self.finite_stdev is None:
-            return number(self.finite_mean)
-        return f"{number(self.finite_mean)} ± {number(float(f'{self.finite_stdev:.2g}'))}"
+        """Of the finite values, to two digits of the deviation, as in "0.123 ± 0.056"."""
+        mean, stdev = self.finite_mean, self.finite_stdev
+        if mean is None or stdev is None:
+            return number(mean)
+        if not (1e-7 < stdev < 1e9 and abs(mean) < 1e9):
+            return f"{number(mean)} ± {number(stdev)}"
+        decimals = max(1 - math.floor(math.log10(stdev)), 0)
+        return f"{mean:,.{decimals}f} ± {stdev:,.{decimals}f}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,18 +115,32 @@ def is_seed(key: str) -> bool:
     return bool(_SEED.search(key))
 
 
+def has_seeds(table: Table) -> bool:
+    return any(map(is_seed, chain(*table.differences_in_view)))
+
+
 def keys_for(table: Table, by: Sequence[str]) -> list[str]:
     if by and table.unfiltered and ALL_BUT_THE_SEED not in by:
         return list(dict.fromkeys(map(table.names.key, by)))
-    return [key for key in table.differing_keys if not (is_seed(key) or is_label(table, key))]
+    # Where no seed tells the runs apart, a path of each run's own may be what was varied.
+    labels = label_keys(table) if has_seeds(table) else ()
+    return [key for key in table.differences_in_view[0] if not (is_seed(key) or key in labels)]
 
 
-def is_label(table: Table, key: str) -> bool:
-    """Whether a key only names a run or its files, as `output_dir` does, or repeats its seed."""
-    configs = [row.config for row in table.unfiltered if key in row.config.meanings]
-    is_own = len({config.meanings[key] for config in configs}) == len(configs)
-    names_the_seed = all("seed" in config.texts[key] for config in configs)
-    return is_own and bool(BOOKKEEPING_KEY.fullmatch(key) or names_the_seed)
+def label_keys(table: Table) -> list[str]:
+    """The keys that only name each run or its files, as `output_dir` does, or repeat its seed."""
+    return [key for key in table.differing_keys if _is_label(table, key)]
+
+
+def _is_label(table: Table, key: str) -> bool:
+    configs = (row.config for row in table.unfiltered if key in row.config.texts)
+    is_named_so = BOOKKEEPING_KEY.fullmatch(key) or key.lower().endswith("dir")
+    texts: set[str] = set()
+    for text in (config.texts[key] for config in configs):
+        if text in texts or not (is_named_so or "seed" in text):
+            return False
+        texts.add(text)
+    return True
 
 
 def group(rows: Sequence[Row], keys: Sequence[str]) -> list[RunSet]:

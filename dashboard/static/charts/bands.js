@@ -17,8 +17,9 @@ export function faintLines(lines, { colour, legend }) {
   const joined = (part) => lines.flatMap((line) => [...part(line.smoothed ?? line, line), null]);
   const [x, y] = [joined((points) => points.x), joined((points) => points.y)];
   const text = joined((points, { name }) => points.x.map(() => escaped(name)));
+  // Only the first of each run is marked.
   const bad = {};
-  for (const [kind, at] of lines.flatMap((line) => Object.entries(line.nonFinite))) (bad[kind] ??= []).push(...at);
+  for (const [kind, at] of lines.flatMap((line) => Object.entries(line.nonFinite))) (bad[kind] ??= []).push(at[0]);
   const traces = (place, palette) => [
     {
       x: place(x), y, text, mode: lines.some((line) => line.x.length === 1) ? "lines+markers" : "lines", meta: legend,
@@ -44,25 +45,27 @@ function bandTrace(x, { low, high }, colour) {
   };
 }
 
-function countTrace(x, { count, mean }, colour) {
+/** An upright line wherever the number of runs changes, with that number on top. `turn` sets its height. */
+function countTrace(x, { count }, colour, turn) {
   const changes = count.map((_, at) => at).filter((at) => count[at] && count[at] !== (count[at - 1] ?? Math.max(...count)));
   const shown = changes.length > MOST_COUNTS_LABELLED ? [] : changes;
+  const top = 0.84 - 0.08 * (turn % 7);
   return {
-    x: shown.map((at) => x[at]), y: shown.map((at) => mean[at]), text: shown.map((at) => `n=${count[at]}`),
-    mode: "markers+text", textposition: "top center", textfont: { color: colour, size: 10.5 }, cliponaxis: false,
-    marker: { color: colour, size: 5 }, hoverinfo: "skip",
+    x: shown.flatMap((at) => [x[at], x[at], null]), y: shown.flatMap(() => [0, top, null]), yaxis: "y2",
+    text: shown.flatMap((at) => ["", `n=${count[at]}`, ""]), textposition: "top center", textfont: { color: colour, size: 11 },
+    mode: "lines+text", line: { color: faded(colour, 0.5), width: 0.8 }, cliponaxis: false, hoverinfo: "skip",
   };
 }
 
 function crashTrace(steps, place, colour) {
   return {
-    x: place(steps), y: steps.map(() => 0.04), yaxis: "y2", mode: "markers", meta: "A run crashed",
+    x: place(steps), y: steps.map(() => 0.04), yaxis: "y2", mode: "markers", meta: "A run crashed", legendrank: 1002,
     marker: { symbol: "diamond-open", size: 8, color: colour, line: { width: 1.6 } }, hovertemplate: "A run crashed<extra></extra>",
   };
 }
 
 /** `set` comes from the API's `/aggregate`. The mean is dotted where some of its runs are not in it. */
-export function bandLine(set, { name, colour, dash }, axis) {
+export function bandLine(set, { name, colour, dash, turn }, axis) {
   const { mean, count, runs } = set;
   const bad = set.x.filter((_, at) => set.non_finite[at] > (set.non_finite[at - 1] ?? 0));
   const crashes = axis === "step" ? set.crash_steps : [];
@@ -75,13 +78,13 @@ export function bandLine(set, { name, colour, dash }, axis) {
     const drawn = { x, mode: x.length <= 30 ? "lines+markers" : "lines", marker: { size: 4 }, hoverinfo: "skip" };
     return [
       bandTrace(x, set, colour),
-      ...(count.some((_, at) => isShort(at)) ? [{ ...drawn, y: short, line: { color: colour, width: 1.4, dash: "1px,3px" }, meta: "Mean of fewer runs" }] : []),
+      ...(count.some((_, at) => isShort(at)) ? [{ ...drawn, y: short, line: { color: colour, width: 2, dash: "2px,2px" }, meta: "Mean of fewer runs", legendrank: 1001 }] : []),
       { ...drawn, y: whole, line: { color: colour, width: 2, dash }, meta: `${escaped(name)} (n=${runs.length})` },
       {
         x, y: mean, name: escaped(name), customdata: count, mode: "lines", line: { color: colour, width: 0 },
         hovertemplate: `%{fullData.name}: %{y:.6~g} (%{customdata} of ${runs.length} runs)<extra></extra>`,
       },
-      countTrace(x, set, colour),
+      countTrace(x, set, colour, turn),
       ...(crashes.length ? [crashTrace(crashes, place, colour)] : []),
       ...nonFinite(line, place, palette),
     ];

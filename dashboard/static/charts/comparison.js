@@ -68,7 +68,7 @@ export class Comparison extends Source {
     return [
       ...faintLines(others, { legend: `${others.length} other sets` }),
       ...[...coloured].flatMap(([set, { colour }]) => faintLines(singles.filter(({ name }) => set.runs.includes(name)), { colour })),
-      ...[...coloured].map(([set, stroke]) => bandLine(set, stroke, request.axis)),
+      ...[...coloured].map(([set, stroke], turn) => bandLine(set, { ...stroke, turn }, request.axis)),
     ];
   }
 }

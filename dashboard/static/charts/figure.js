@@ -41,7 +41,7 @@ export function nonFinite(line, place, palette) {
   return Object.entries(NON_FINITE).flatMap(([kind, { name, symbol, y }]) => {
     const x = place(line.nonFinite[kind] ?? []);
     const marker = { symbol, size: 8, color: line.colour ?? palette.bad };
-    const trace = { x, y: x.map(() => y), yaxis: "y2", mode: "markers", marker, name, meta: name };
+    const trace = { x, y: x.map(() => y), yaxis: "y2", mode: "markers", marker, name, meta: name, legendrank: 1003 };
     return x.length ? [{ ...trace, cliponaxis: false, hovertemplate: `${name}<extra></extra>` }] : [];
   });
 }

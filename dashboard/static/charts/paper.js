@@ -15,9 +15,8 @@ const [CHARACTER_PIXELS, ENTRY_PIXELS] = [6.8, 21];
 function labelled(axis, title) {
   if (!title) return { ...axis, automargin: true, tickfont: { size: 13, color: BLACK } };
   const tickfont = { size: 12, color: BLACK };
-  const exponentformat = axis.type === "log" ? "power" : "e";
   const frame = { showline: true, linecolor: BLACK, ticks: "outside", ticklen: 4, tickcolor: BLACK, automargin: true };
-  return { ...axis, ...frame, tickfont, exponentformat, ticksuffix: "", title: { text: escaped(title), font: { size: 14 }, standoff: 8 } };
+  return { ...axis, ...frame, tickfont, ticksuffix: "", title: { text: escaped(title), font: { size: 14 }, standoff: 8 } };
 }
 
 /**
@@ -39,7 +38,8 @@ export async function saveFigure(format, draw, labels) {
       font: { family: PALETTE.font, size: 12, color: BLACK },
       margin: { l: 64, r: legendWidth, t: 30, b: 52 },
       xaxis: labelled(layout.xaxis, labels.x),
-      yaxis: labelled(layout.yaxis, labels.y),
+      // Small values read better as 0.0005 than as 500μ.
+      yaxis: labelled({ ...layout.yaxis, tickformat: ".6~g" }, labels.y),
       showlegend: true,
       legend: { x: 1.02, y: 1, traceorder: "normal", title: { text: labels.legend } },
     },

@@ -2,7 +2,18 @@
 import { PLOT_CONFIG, plainLayout } from "./figure.js";
 import { NON_FINITE_AXIS, faded } from "./scales.js";
 import { escaped, number } from "./text.js";
-import { scaleOf, textOf } from "./value_scales.js";
+import { roundTicks, scaleOf, textOf, tickText } from "./value_scales.js";
+
+/** With `headroom`, the top is left free for the runs that are NaN, so that they do not seem to have a value. */
+function yAxis(values, log, headroom) {
+  const positions = values.filter((value) => !log || value > 0).map(log ? Math.log10 : Number);
+  if (!positions.length) return { visible: false };
+  const [low, high] = [Math.min(...positions), Math.max(...positions)];
+  const spare = (high - low || Math.abs(high) || 1) * 0.07;
+  const [from, to] = [low - spare, high + spare];
+  const tickvals = log ? roundTicks(10 ** from, 10 ** to, to - from > 0.7) : roundTicks(from, to, false);
+  return { type: log ? "log" : "linear", range: [from, to + (headroom ? 2 * spare : 0)], tickvals, ticktext: tickvals.map(tickText) };
+}
 
 /** `table` is the API's. `x` and `y` are names of its columns. */
 export function scatter(table, { x, y, log, palette, width, height }) {
@@ -31,6 +42,7 @@ export function scatter(table, { x, y, log, palette, width, height }) {
     points(finite.filter(crashed), "Crashed run", { symbol: "diamond-open", size: 8, color: palette.bad, line: { width: 1.6 } }),
     { ...points(placed.filter(({ values }) => values[y] == null), "NaN or ±∞", { symbol: "x", size: 9, color: palette.bad }, () => 0.97), yaxis: "y2" },
   ];
+  const heights = [...finite.map(({ values }) => values[y]), ...means.y.flatMap((mean, at) => [-1, 1].map((sign) => mean + sign * means.error_y.array[at]))];
   const axis = { gridcolor: palette.line, zeroline: false, fixedrange: true, automargin: true, tickfont: { size: 10.5 } };
   return {
     data: data.filter((trace) => trace.x.length),
@@ -40,7 +52,7 @@ export function scatter(table, { x, y, log, palette, width, height }) {
       dragmode: false,
       margin: { l: 48, r: 16, t: 12, b: 28 },
       xaxis: { ...axis, range: [-0.08, 1.08], tickvals: scale.ticks.map(({ at }) => at), ticktext: scale.ticks.map(({ text }) => text) },
-      yaxis: { ...axis, type: log ? "log" : "linear", exponentformat: "e", minorloglabels: "complete", nticks: 7 },
+      yaxis: { ...axis, ...yAxis(heights, log, finite.length < placed.length) },
       yaxis2: NON_FINITE_AXIS,
     },
     config: PLOT_CONFIG,

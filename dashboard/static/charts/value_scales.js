@@ -9,8 +9,10 @@ const natural = new Intl.Collator("en", { numeric: true }).compare;
 export const textOf = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const spansDecades = (numbers) => numbers.every((value) => value > 0) && Math.max(...numbers) / Math.min(...numbers) >= LOG_SPAN;
 
+export const tickText = (value) => (Math.abs(value) < 1 && Math.abs(value) >= 1e-5 ? String(+value.toPrecision(4)) : number(value));
+
 /** Round numbers within the range: 1, 2 or 5 times a power of ten apart, or on a log scale those themselves. */
-function roundTicks(low, high, log) {
+export function roundTicks(low, high, log) {
   const power = Math.floor(Math.log10(log ? low : (high - low) / 4));
   if (!log) {
     const step = [1, 2, 5, 10].map((factor) => factor * 10 ** power).find((each) => (high - low) / each <= 6);
@@ -40,5 +42,5 @@ export function scaleOf(values, { log } = {}) {
   const place = (value) => (high > low ? (position(value) - position(low)) / (position(high) - position(low)) : 0.5);
   const isRoomy = distinct.every((value, at) => !at || place(value) - place(distinct[at - 1]) > 0.07);
   const round = distinct.length <= MOST_OWN_TICKS && isRoomy ? distinct : roundTicks(low, high, isLog);
-  return { place, isLog, ticks: (round.length > 1 ? round : [...new Set([low, high])]).map((value) => ({ at: place(value), text: number(value) })) };
+  return { place, isLog, ticks: (round.length > 1 ? round : [...new Set([low, high])]).map((value) => ({ at: place(value), text: tickText(value) })) };
 }

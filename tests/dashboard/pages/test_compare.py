@@ -34,7 +34,7 @@ class Comparing:
         return self.client.get("/compare/", {"run": names}).text.partition("<main")[2]
 
     def row(self, name, *names):
-        return next(row for row in self.page(*names).split("<tr>") if f">{name}</a>" in row)
+        return next(row for row in self.page(*names).split("<tr") if f">{name}</a>" in row)
 
     def api(self, route, *names):
         return self.client.get(f"/api/v1/{route}", {"run": names}).json()
