@@ -44,7 +44,7 @@ def _fill(group: str, runs: int, rows: int, metrics: int) -> None:
     from django.db import connection, transaction
 
     from runs.series import store
-    from tests.support.sweeps import add_run
+    from tests.support.stored_runs import add_run
 
     random = np.random.default_rng(0)
     with transaction.atomic():

@@ -65,7 +65,7 @@ class SetOfRuns(Schema):
 
 
 class TableSet(SetOfRuns):
-    values: dict[str, sets.Spread] = Field(description="For each column of a metric")
+    values: dict[str, sets.SetResult] = Field(description="For each column of a metric")
 
 
 class RunTable(Schema):
@@ -86,9 +86,9 @@ class AggregateQuery(Selected, View):
 
 
 class AggregatedSet(SetOfRuns):
-    last: sets.Spread
-    min: sets.Spread
-    max: sets.Spread
+    last: sets.SetResult
+    min: sets.SetResult
+    max: sets.SetResult
     last_steps: list[Number] = Field(description="The steps of the values in `last`, in order")
     crash_steps: list[Number] = Field(description="Where the crashed runs last logged the metric")
     missing: list[str] = Field(description="The runs that lack the metric")

@@ -39,6 +39,8 @@ class Stroke:
 def runs_of(selection: Selection) -> list[Run]:
     """In the order of their names in the selection, and otherwise by name."""
     if not selection.as_query():
+        if selection.names:
+            return []
         raise TailboardError("Say which runs to compare, as with run=NAME or group=NAME.")
     if selection.text:
         return select(selection).runs

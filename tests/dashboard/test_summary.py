@@ -71,7 +71,7 @@ def test_an_ending_is_not_passed_off_as_new_or_as_final():
 def test_the_best_setting_of_a_group_with_news_is_named(api, sweep):
     (best,) = api.summary(group="sweep")["best"]
 
-    assert "val_loss is optim.lr=0.01: 0.2 ± 0.1414 over 2 runs" in best["text"]
+    assert "val_loss is optim.lr=0.01: 0.20 ± 0.14 (2 runs)" in best["text"]
     with time_machine.travel(timezone.now() + timedelta(hours=13)):
         assert api.summary()["best"] == []
 

@@ -14,13 +14,14 @@ from runs.layouts.naming import BOOKKEEPING_KEY
 from runs.text import number
 
 # In place of keys: all those that differ, but for the seed.
-ALL_BUT_THE_SEED = "*"
+ALL_BUT_THE_WORD = re.compile(r"(?i)(?!(true|false|null|none|unset|unknown)$)[a-z/].*")
+_SEED = "*"
 
 _SEED = re.compile(r"(?i)(^|[._-])(seeds?|random_state)($|_(everything|value|id)$)")
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class SetResult:
     """One result over the runs of a set. `mean` and `stdev` are None if any value is not finite."""
 
     mean: float | None
@@ -34,7 +35,7 @@ class Spread:
     finite_stdev: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Spread":
+    def of(cls, values: Sequence[float]) -> "SetResult":
         finite = [value for value in values if math.isfinite(value)]
         mean = stdev = None
         if finite:
@@ -70,6 +71,9 @@ class RunSet:
     def text(self, key: str) -> str:
         config = self.rows[0].config
         text = config.texts.get(key, "unset" if config.knows(key) else "unknown")
+        # A word needs no quotes, but "4" does.
+        if text[1:-1] == config.values.get(key) and _WORD.fullmatch(text[1:-1]):
+            text = text[1:-1]
         return f"{config.earlier_texts[key]} → {text}" if key in self.changed_keys else text
 
     @property
@@ -87,9 +91,9 @@ class RunSet:
     def crashed(self) -> list[Row]:
         return [row for row in self.rows if row.has_crashed]
 
-    def spread(self, column: Column) -> Spread:
+    def spread(self, column: Column) -> SetResult:
         values = (row.value(column) for row in self.rows)
-        return Spread.of([value for value in values if value is not None])
+        return SetResult.of([value for value in values if value is not None])
 
     def has_failure(self, metric: str) -> bool:
         """Whether a run crashed, or its metric is now NaN or infinite."""

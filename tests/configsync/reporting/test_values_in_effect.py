@@ -90,7 +90,7 @@ def test_a_change_that_awaits_a_restart_is_not_in_effect(trainer, client):
 
 
 def test_an_edit_for_the_next_experiment_is_left_out(trainer):
-    trainer.run.trainers.update(ended_at=timezone.now(), state="ended")
+    trainer.run.trainers.update(ended_at=timezone.now() - timedelta(seconds=20), state="ended")
 
     trainer.edit(CONFIG.replace("0.001", "0.002"))
 

@@ -13,7 +13,7 @@ from runs.series import store
 from runs.trainers.models import Trainer
 from tests.support.factories import make_user
 from tests.support.rows import add_rows
-from tests.support.sweeps import add_run, add_sweep, losses
+from tests.support.stored_runs import add_run, add_sweep, losses
 
 pytestmark = pytest.mark.django_db
 
