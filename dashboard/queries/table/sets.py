@@ -14,9 +14,9 @@ from runs.layouts.naming import BOOKKEEPING_KEY
 from runs.text import number
 
 # In place of keys: all those that differ, but for the seed.
-ALL_BUT_THE_WORD = re.compile(r"(?i)(?!(true|false|null|none|unset|unknown)$)[a-z/].*")
-_SEED = "*"
+ALL_BUT_THE_SEED = "*"
 
+_WORD = re.compile(r"(?i)(?!(true|false|null|none|unset|unknown)$)[a-z/].*")
 _SEED = re.compile(r"(?i)(^|[._-])(seeds?|random_state)($|_(everything|value|id)$)")
 
 
