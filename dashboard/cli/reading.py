@@ -12,7 +12,7 @@ from dashboard.cli.terminal import json_option, print_json, print_table
 from dashboard.cli.wording import ago
 from runs.text import number, printable
 from tailboard.client import Client, run_path
-from tailboard.errors import Unreachable
+from tailboard.errors import TailboardError, Unreachable
 
 _POLL_SECONDS = 1
 
@@ -113,8 +113,10 @@ def output(run: str, lines: int | None, follow: bool, as_json: bool) -> None:
     printed = client.output(run, last=lines)
     if printed["error"]:
         click.echo(f"Warning: {printable(printed['error'])}", err=True)
-    if not (printed["path"] or printed["lines"]):
-        click.echo(f"No output file of {run} is watched. Set one in the run's settings.", err=True)
+    if not printed["path"] and (follow or not printed["lines"]):
+        raise TailboardError(f"No output file of {run} is watched. Set one in the run's settings.")
+    if not (printed["lines"] or printed["unfinished"]):
+        click.echo(f"Nothing has been read from {printable(printed['path'])} yet.", err=True)
     if follow:
         with suppress(KeyboardInterrupt):
             for line in _following(client, run, printed):
