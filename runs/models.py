@@ -15,7 +15,7 @@ class Activity(models.TextChoices):
     FINISHED = "finished"
 
 
-class ProjectQuerySet(models.QuerySet["Project"]):
+class ProjectManager(models.Manager["Project"]):
     def named(self, name: str) -> "Project":
         """The project of this name in any letter case. It is made if there is none."""
         name = project_names.checked(name)
@@ -23,8 +23,8 @@ class ProjectQuerySet(models.QuerySet["Project"]):
 
     def of_repo(self, repo_name: str) -> "Project":
         """The project that a repo's runs come to. The empty name stands for no repo."""
-        if project := self.filter(repo_name=repo_name.lower()).first():
-            return project
+        if known := self.filter(repo_name=repo_name.lower()).first():
+            return known
         project = self.named(repo_name or project_names.DEFAULT)
         self.filter(pk=project.pk, repo_name=None).update(repo_name=repo_name.lower())
         return project
@@ -38,7 +38,7 @@ class Project(models.Model):
     # after a rename. It is empty for the runs that have no repo.
     repo_name = models.TextField(null=True, unique=True)  # noqa: DJ001
 
-    objects = ProjectQuerySet.as_manager()
+    objects = ProjectManager()
 
     class Meta:
         constraints = [models.UniqueConstraint(Upper("name"), name="one_project_a_name")]
@@ -47,7 +47,7 @@ class Project(models.Model):
         return reverse("overview", query={"project": self.name})
 
 
-class ProjectField(models.ForeignKey):  # type: ignore[type-arg]
+class ProjectField(models.ForeignKey):
     """Its default is looked up when the run is saved, so that an unsaved run needs no database."""
 
     def pre_save(self, model_instance: Any, add: bool) -> Any:

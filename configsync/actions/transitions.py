@@ -103,7 +103,7 @@ def ask_for_approval(action: Action, changes: list[str]) -> None:
     person = None if action.is_automatic else action.requested_by
     why = f": “{action.reason}”." if action.reason else "."
     lines = [f"{action.requester} asks for this {action.kind}{why}", action.note, *changes]
-    asking.ask_admins(person, [*lines, *action.warnings], partial(send, action))
+    asking.ask_admins(action.run, person, [*lines, *action.warnings], partial(send, action))
 
 
 def notify_involved(

@@ -6,6 +6,8 @@ from django.db.models import Q
 
 from runs.accounts.models import Role, User
 from runs.alerts.models import Channel, Kind, Message
+from runs.alerts.subscriptions import covers
+from runs.models import Run
 
 _ASKS_USER = "awaits your approval"
 _ASKS_CHANNEL = "awaits an admin's approval"
@@ -14,7 +16,7 @@ _ASKS_CHANNEL = "awaits an admin's approval"
 Send = Callable[[Iterable[User | Channel], str, list[str]], None]
 
 
-def ask_admins(requester: User | None, lines: list[str], send: Send) -> None:
+def ask_admins(run: Run, requester: User | None, lines: list[str], send: Send) -> None:
     """The first line says who asks for what."""
     admins = User.objects.filter(role=Role.ADMIN, is_active=True)
     if requester and (token := requester.request_only_token):
@@ -27,11 +29,12 @@ def ask_admins(requester: User | None, lines: list[str], send: Send) -> None:
     elif requester:
         admins = admins.exclude(pk=requester.pk)
     send(admins, _ASKS_USER, lines)
-    send(push_channels(), _ASKS_CHANNEL, lines)
+    send(push_channels(run), _ASKS_CHANNEL, lines)
 
 
-def push_channels() -> Iterable[Channel]:
-    return Channel.objects.exclude(muted_kinds__contains=[Kind.PUSH.value])
+def push_channels(run: Run) -> list[Channel]:
+    unmuted = Channel.objects.exclude(muted_kinds__contains=[Kind.PUSH.value])
+    return [channel for channel in unmuted if covers(channel, [run])]
 
 
 def drop_unsent_requests(link: str) -> None:

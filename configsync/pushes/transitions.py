@@ -82,13 +82,13 @@ def ask_for_approval(push: Push, evidence: Sequence[str] = ()) -> None:
         asks = f"{requester} asks for this push" + (f": “{push.reason}”." if push.reason else ".")
     terms = trial_plans.describe(push.trial.plan) if hasattr(push, "trial") else []
     lines = [asks, *evidence, push.note, *push.warnings, *terms]
-    ask_admins(push.requested_by, lines, lambda to, *text: notify_users(to, push, *text))
+    ask_admins(push.run, push.requested_by, lines, lambda to, *text: notify_users(to, push, *text))
 
 
 def notify_involved(push: Push, event: str, lines: list[str]) -> None:
     """Tell of something that Tailboard did or found by itself."""
     people = {push.requested_by, push.approved_by, push.run.owner}
-    notify_users([*filter(None, people), *push_channels()], push, event, lines)
+    notify_users([*filter(None, people), *push_channels(push.run)], push, event, lines)
 
 
 def notify_users(

@@ -24,13 +24,13 @@ class Kind(models.TextChoices):
     PUSH = "push", "Push without effect"
     UNREACHABLE = "unreachable", "Unreachable host"
     NEW_KEY = "new_key", "New host key"
-    STOPPED = "stopped", "Stopped machine"
     STALLED = "stalled", "Stalled run"
     NON_FINITE = "non_finite", "NaN or infinity"
     DISK = "disk", "Nearly full disk"
     CRASHED = "crashed", "Crashed trainer"
     ENDED = "ended", "Trainer ended"
     IDLE_HOST = "idle_host", "Idle GPUs"
+    STOPPED = "stopped", "Stopped machine"
 
 
 class Incident(models.Model):

@@ -50,6 +50,11 @@ def follows(user: User, run: Run) -> bool:
     return _follows(user, run, dict(user.run_choices.filter(run=run).values_list("run", "follow")))
 
 
+def covers(channel: Channel, runs: Iterable[Run]) -> bool:
+    """Whether a message about these runs is for the channel, which may be one project's."""
+    return channel.project_id in (None, *(run.project_id for run in runs))
+
+
 def audience(incidents: Collection[Incident]) -> dict[User | Channel, list[Incident]]:
     """Each recipient, with those of the incidents that it wants."""
     concerns = {incident.pk: _runs_concerned(incident) for incident in incidents}
@@ -67,7 +72,7 @@ def audience(incidents: Collection[Incident]) -> dict[User | Channel, list[Incid
         wanted[channel] = [
             incident
             for incident in _unmuted(incidents, channel.muted_kinds)
-            if channel.project_id in (None, *(run.project_id for run in concerns[incident.pk]))
+            if covers(channel, concerns[incident.pk])
         ]
     return {recipient: found for recipient, found in wanted.items() if found}
 

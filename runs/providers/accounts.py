@@ -86,8 +86,7 @@ def set_read_after_restart(account: ProviderAccount, is_on: bool, *, actor: User
 def remove(account: ProviderAccount, *, actor: User) -> None:
     """Its hosts stay, at the addresses that they have now."""
     _require_admin(actor)
-    # The lock lets a list that is being stored finish first.
-    if ProviderAccount.objects.select_for_update().filter(pk=account.pk).first():
+    if account.lock():
         machines.forget_states(Host.objects.filter(machine__account=account))
         _record("provider.removed", account, actor)
         account.delete()
@@ -112,8 +111,7 @@ def add_host(
     line = line_to(machine.destinations[0])
     added = registry.add(name or host_name_for(machine), line, actor=actor, trust=trust)
     with transaction.atomic():
-        # The lock keeps a list that is being stored from linking the host at the same time.
-        if ProviderAccount.objects.select_for_update().filter(pk=account.pk).first():
+        if account.lock():
             machines.link(get_machine(account, machine.provider_id), added.host)
     added.host.refresh_from_db()
     return added

@@ -1,6 +1,7 @@
 """Stores a provider's list of machines, and tells each machine's host its state and price."""
 
 from dataclasses import asdict, replace
+from functools import partial
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -19,9 +20,9 @@ _MAX_TEXT_LENGTH = 200
 
 @transaction.atomic
 def store(account: ProviderAccount, listed: list[ListedMachine]) -> None:
-    # The update also makes two lists of one account take turns.
-    if not ProviderAccount.objects.filter(pk=account.pk).update(listed_at=timezone.now(), error=""):
+    if not account.lock():
         raise NotFound(f"The account {account.name} has been removed.")
+    ProviderAccount.objects.filter(pk=account.pk).update(listed_at=timezone.now(), error="")
     known = {each.provider_id: each for each in account.machines.select_related("host")}
     connected = Host.objects.filter(
         machine=None, connection=Connection.CONNECTED, is_key_confirmed=True
@@ -70,12 +71,15 @@ def _shows_restart(before: Machine, now: ListedMachine) -> bool:
 
 
 def _tidy(listed: ListedMachine) -> ListedMachine:
-    texts = ("provider_id", "name", "gpus", "started")
+    text = partial(one_line, limit=_MAX_TEXT_LENGTH)
     price = listed.dollars_per_hour
     return replace(
         listed,
         dollars_per_hour=round(price, 4) if price and 0 < price <= prices.MAX_DOLLARS else None,
-        **{name: one_line(getattr(listed, name), _MAX_TEXT_LENGTH) for name in texts},
+        provider_id=text(listed.provider_id),
+        name=text(listed.name),
+        gpus=text(listed.gpus),
+        started=text(listed.started),
     )
 
 

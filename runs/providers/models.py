@@ -21,6 +21,10 @@ class ProviderAccount(models.Model):
     # The provider is not asked before then: a worker is asking, or the last try failed.
     busy_until = models.DateTimeField(null=True)
 
+    def lock(self) -> bool:
+        """Hold this before changing its machines or their hosts. False if it has been removed."""
+        return ProviderAccount.objects.select_for_update().filter(pk=self.pk).exists()
+
 
 class Machine(models.Model):
     """A pod or an instance as it was last listed. The first fields are a `ListedMachine`'s."""

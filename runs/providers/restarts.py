@@ -76,7 +76,7 @@ def _follow(machine: Machine, host: Host) -> None:
     with transaction.atomic():
         # An admin may have changed or paused the host while its key was fetched.
         same = Host.objects.filter(pk=host.pk, line=host.line, key=host.key, connection__in=DOWN)
-        if (locked := same.select_for_update().first()) is None:
+        if not machine.account.lock() or (locked := same.select_for_update().first()) is None:
             return
         same.update(**fields)
         if changes:

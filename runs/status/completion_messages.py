@@ -67,8 +67,9 @@ def _notify(about: Group | Run, trainers: Sequence[Trainer]) -> None:
             recipients[tuple(t for t in trainers if subscriptions.follows(user, t.run))].append(
                 user
             )
-    channels = [each for each in Channel.objects.all() if Kind.ENDED not in each.muted_kinds]
-    recipients[tuple(trainers)] += channels
+    for channel in Channel.objects.exclude(muted_kinds__contains=[Kind.ENDED.value]):
+        covered = tuple(t for t in trainers if subscriptions.covers(channel, [t.run]))
+        recipients[covered].append(channel)
     for own, to in recipients.items():
         if len(own) == 1 and to:
             run = own[0].run

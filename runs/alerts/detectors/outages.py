@@ -49,7 +49,7 @@ def check_hosts(*, not_before: datetime | None) -> None:
         return
     for host, its_runs in watched.items():
         reported = still_open.get(host.pk)
-        if kind := _kind_to_report(host, reported and Kind(reported.kind), now):
+        if kind := _kind_to_report(host, reported.kind if reported else "", now):
             problem = _problem(kind, host, its_runs)
             # What a provider tells of the machine can change while the incident lasts.
             is_revised = host.provider_state and reported and reported.lines != problem.lines
@@ -62,7 +62,7 @@ def check_hosts(*, not_before: datetime | None) -> None:
             _report_past_outage(gap, watched[gap.host])
 
 
-def _kind_to_report(host: Host, reported: Kind | None, now: datetime) -> Kind | None:
+def _kind_to_report(host: Host, reported_kind: str, now: datetime) -> Kind | None:
     """None leaves the host's incident, if it has one, as it is."""
     lasted = now - host.connection_since
     if host.is_stopped:
@@ -75,7 +75,7 @@ def _kind_to_report(host: Host, reported: Kind | None, now: datetime) -> Kind | 
         return Kind.NEW_KEY
     is_starting = host.provider_state == MachineState.STARTING or lasted < _START_TIME
     # A pod that restarts goes through several of these states, with one cause.
-    if reported == Kind.NEW_KEY or (reported == Kind.STOPPED and is_starting):
+    if reported_kind == Kind.NEW_KEY or (reported_kind == Kind.STOPPED and is_starting):
         return None
     return Kind.UNREACHABLE
 

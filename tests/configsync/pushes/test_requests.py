@@ -12,7 +12,7 @@ from configsync.pushes.models import Push
 from configsync.pushes.proposals import Intent, propose
 from runs.alerts.backends import channels
 from runs.alerts.models import Message
-from runs.models import Run
+from runs.models import Project, Run
 from tests.support.alerting import later, text_of
 from tests.support.pushing import CAP, LABELS, PUSHED, REPO, Trainer, again, approved, user
 
@@ -117,12 +117,14 @@ def test_a_new_request_ends_those_of_its_keys_that_are_out_of_date(trainer):
 def test_a_request_reaches_the_channels_that_get_pushes(trainer):
     for name, kinds in {"all": None, "pushes": ["push"], "disks": ["disk"]}.items():
         channels.add(name, "json://127.0.0.1/hook", kinds, actor=user("admin"))
+    for name, project in {"own": trainer.run.project, "other": Project.objects.named("b")}.items():
+        channels.add(name, "json://127.0.0.1/hook", actor=user("admin"), project=project)
 
     push = trainer.request(reason="never synced")
     trainer.request("admin", keys=["supply"])
 
     sent = Message.objects.exclude(channel=None).order_by("channel__name")
-    assert [message.channel.name for message in sent] == ["all", "pushes"]
+    assert [message.channel.name for message in sent] == ["all", "own", "pushes"]
     assert sent[0].subject == f"Push {push.pk} to run awaits an admin's approval"
     assert "max_turns: 70 → 30" in text_of(sent[0])
 

@@ -9,7 +9,8 @@ import pytest
 from configsync.scanning import watching
 from configsync.scanning.scan import scan
 from dashboard.queries.run_status import status_of
-from runs.alerts.models import Incident, Message, Pulse
+from runs import editing
+from runs.alerts.models import Channel, Incident, Message, Pulse
 from runs.discovery import cgroups
 from runs.hosts.models import Connection, Host
 from runs.layouts.reading import RunLayout
@@ -23,6 +24,7 @@ from runs.trainers.models import Trainer
 from runs.vitals.gpu_watcher import GpuWatcher
 from tests.stack.wait import until
 from tests.support.alerting import subjects, text_of
+from tests.support.entry_points import user
 from tests.support.gpus import IDLE_H100, nvidia_smi  # noqa: F401
 from tests.support.polling import OpenFence, json_rows
 from tests.support.pushing import ssh_host
@@ -378,9 +380,12 @@ def test_short_runs_of_a_sweep_that_were_never_seen_raise_no_alarm(tracking, lau
     for name, budget in (("a", 5), ("b", 5), ("c", None)):
         steer(launch(f"LOG={name}.jsonl python train.py"), "sys.exit()")
         tracking.watch(name, f"{name}.jsonl", group=group, step_budget=budget)
+    project = editing.move([tracking.run("b")], "only b", actor=user("admin"))
+    Channel.objects.create(name="chat", project=project)
 
-    assert tracking.mail(seconds=20) == ["sweep: 2 runs have completed"]
-    assert "a: loss 0.2 at step 5" in text_of(Message.objects.get())
+    to_user, to_channel = tracking.mail(seconds=20)
+    assert (to_user, to_channel[:3]) == ("sweep: 2 runs have completed", "b: ")
+    assert "a: loss 0.2 at step 5" in text_of(Message.objects.get(channel=None))
     assert tracking.mail(seconds=3600) == []
     assert [tracking.state(name) for name in "ac"] == [
         ("completed", "finished"),
