@@ -9,6 +9,12 @@ from django.utils.http import content_disposition_header
 
 from runs.errors import Conflict, Forbidden, NotFound, TailboardError
 
+_CONTENT_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "jsonl": "application/jsonl",
+    "md": "text/markdown; charset=utf-8",
+}
+
 
 def wants_json(request: HttpRequest) -> bool:
     """Whether a program reads the error: a client of the API, or a page's own script."""
@@ -27,7 +33,6 @@ def json_response(data: Any) -> HttpResponse:
 
 
 def download(content: Iterator[bytes], filename: str) -> StreamingHttpResponse:
-    """A CSV file, or JSON lines."""
-    kind = "text/csv; charset=utf-8" if filename.endswith(".csv") else "application/jsonl"
+    kind = _CONTENT_TYPES[filename.rpartition(".")[2]]
     headers = {"Content-Disposition": content_disposition_header(True, filename)}
     return StreamingHttpResponse(content, kind, headers=headers)

@@ -2,11 +2,16 @@
 
 from datetime import datetime
 
-from django.http import HttpRequest
+from django.conf import settings
+from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
+from configsync.journal import markdown
+from configsync.journal.entry import EntryKind
+from configsync.journal.timeline import Journal
 from dashboard.access import get_run, role_required, user_of
+from dashboard.responses import download
 from runs.accounts.models import Role
 from runs.notes import service as notes
 from runs.notes.service import ShownNote
@@ -29,6 +34,37 @@ class NoteOut(Schema):
     step: int | float | None
     created_at: datetime
     edited_at: datetime | None
+
+
+class JournalEntryOut(Schema):
+    id: str
+    kind: EntryKind
+    at: datetime
+    step: int | float | None
+    title: str
+    actor: str
+    changes: list[str] = Field(description="One for each config key, such as `lr: 0.1 → 0.01`")
+    quote: str = Field(description="A note's text, a request's reason, or a commit's subject")
+    lines: list[str]
+    url: str
+
+
+@router.get("/runs/{name}/journal", response=list[JournalEntryOut])
+@paginate
+def list_journal(request: HttpRequest, name: str, kind: EntryKind | None = None) -> Journal:
+    """The run's changes, trials, starts and stops, incidents and notes, newest first."""
+    return Journal(get_run(name), user_of(request), kind)
+
+
+@router.get("/runs/{name}/journal.md")
+def export_journal(
+    request: HttpRequest, name: str, kind: EntryKind | None = None
+) -> StreamingHttpResponse:
+    """The whole journal as Markdown, oldest first."""
+    run = get_run(name)
+    entries = Journal(run, user_of(request), kind)[::-1]
+    text = markdown.document(run.name, entries, settings.PUBLIC_URL)
+    return download(iter([text.encode()]), f"{run.name}-journal.md")
 
 
 @router.get("/runs/{name}/notes", response=list[NoteOut])

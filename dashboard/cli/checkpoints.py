@@ -1,11 +1,11 @@
 """`tailboard checkpoints`: list what a run's trainer has saved."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
+from dashboard.cli.terminal import json_option, print_json, print_table
 from runs.text import byte_size, number, printable
 from tailboard.client import Client, run_path
 
@@ -18,7 +18,7 @@ from tailboard.client import Client, run_path
     type=click.Choice(["min", "max"]),
     help="Whether the lowest or the highest value is best. By default the metric's name decides.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def checkpoints(run: str, metric: str, direction: str | None, as_json: bool) -> None:
     """List a run's checkpoints, with the step, the size and a metric's value of each.
 
@@ -35,11 +35,10 @@ def checkpoints(run: str, metric: str, direction: str | None, as_json: bool) -> 
     for warning in found["warnings"]:
         click.echo(f"Note: {printable(warning)}", err=True)
     if as_json:
-        click.echo(json.dumps(found, indent=2))
+        print_json(found)
     elif found["items"]:
-        heading = ("Step", found["metric"] or "Metric", "Size", "Path")
-        for step, value, size, path in [heading, *map(_cells, found["items"])]:
-            click.echo(printable(f"{step:>12}  {value:>12}  {size:>9}  {path}"))
+        headings = ("Step", found["metric"] or "Metric", "Size", "Path")
+        print_table(headings, map(_cells, found["items"]))
     else:
         click.echo(
             "Tailboard found no checkpoints. Name their folder on the run's Checkpoints tab.",

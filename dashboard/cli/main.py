@@ -44,6 +44,8 @@ _COMMANDS = {
     "reject": "approvals:reject",
     "rollback": "approvals:rollback",
     "export": "runs:export",
+    "journal": "journal:journal",
+    "note": "journal:note",
     "checkpoints": "checkpoints:checkpoints",
     "mcp": "agents:mcp",
     "inspect": "inspect:inspect",

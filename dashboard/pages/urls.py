@@ -13,6 +13,7 @@ _AREAS = [
     "evidence",
     "gates",
     "hosts.urls",
+    "journal",
     "logs.urls",
     "projects",
     "providers",

@@ -110,7 +110,7 @@ def launch_summary(run: Run) -> dict[str, Any]:
 
 @register.simple_tag(takes_context=True)
 def run_tabs(context: template.Context, run: Run) -> list[tuple[str, str]]:
-    names = ["drift", "code", "pushes", "gates", "incidents", "history", "rules"]
+    names = ["journal", "drift", "code", "pushes", "gates", "incidents", "history", "rules"]
     names += ["checkpoints", "output", "vitals", "logs"]
     if grants.may_manage(context["user"], run):
         names.append("settings")
