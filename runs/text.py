@@ -68,8 +68,8 @@ def duration(seconds: float) -> str:
 
 
 def byte_size(size_bytes: float) -> str:
-    if 0 < size_bytes < 2**20:
-        return f"{int(size_bytes) >> 10} KiB" if size_bytes >= 2**10 else f"{int(size_bytes)} B"
+    if 0 < size_bytes < 10 * 2**20:
+        return f"{int(size_bytes) >> 10:,} KiB" if size_bytes >= 2**10 else f"{int(size_bytes)} B"
     if size_bytes < 2**30:
         return f"{int(size_bytes) >> 20} MiB"
     return f"{size_bytes / 2**30:,.1f} GiB"
