@@ -1,9 +1,11 @@
 """Finds the rows on which a condition holds, and says what each of its parts gives."""
 
 import math
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from operator import itemgetter
 
 from configsync.evidence import conditions
 from configsync.evidence.checks import Config, ConfigChange, Sample, is_after, samples_of
@@ -67,19 +69,38 @@ def where_held(
 ) -> list[Stretch]:
     """`config` is the present one, and `changes`, oldest first, say what it was before each.
 
-    A gate counts afresh after each of those changes.
+    A gate counts afresh after each of those changes, and its functions read no earlier rows.
     """
+    outcomes: list[tuple[Sample, bool]] = []
+    for _, then, period in by_config(samples_of(rows, expression), config, changes):
+        samples = period
+        if is_gate and outcomes:
+            outcomes.append((period[0], False))
+            samples = period[expression.window_rows - 1 :]
+        outcomes += ((each, holds(expression, each, then, is_gate=is_gate)) for each in samples)
+    return stretches_of(outcomes, needed)
 
-    def outcome(sample: Sample) -> tuple[bool, int]:
-        later = [change for change in changes if not is_after(sample.row, change.position)]
-        then = later[0].before if later else config
-        return holds(expression, sample, then, is_gate=is_gate), len(later) if is_gate else 0
 
-    groups = groupby(samples_of(rows, expression), outcome)
-    return [stretch_of(group, needed) for (held, _), group in groups if held]
+def by_config(
+    samples: Sequence[Sample], config: Config, changes: Sequence[ConfigChange]
+) -> Iterator[tuple[Sequence[ConfigChange], Config, list[Sample]]]:
+    """For each period between two changes: the changes before it, its config and its samples."""
+
+    def changes_before(sample: Sample) -> int:
+        return bisect_left(changes, True, key=lambda each: not is_after(sample.row, each.position))
+
+    for count, group in groupby(samples, changes_before):
+        then = changes[count].before if count < len(changes) else config
+        yield changes[:count], then, list(group)
 
 
-def stretch_of(samples: Iterable[Sample], needed: int) -> Stretch:
-    steps = [sample.row.step for sample in samples]
-    met_at = steps[needed - 1] if len(steps) >= needed else None
-    return Stretch(steps[0], steps[-1], len(steps), met_at)
+def stretches_of(outcomes: Iterable[tuple[Sample, bool]], needed: int) -> list[Stretch]:
+    """Where the outcome is true."""
+    groups = groupby(outcomes, itemgetter(1))
+    found = ([sample.row.step for sample, _ in group] for is_true, group in groups if is_true)
+    return [
+        Stretch(
+            steps[0], steps[-1], len(steps), steps[needed - 1] if needed <= len(steps) else None
+        )
+        for steps in found
+    ]

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from configsync.comparison.gates import Gate
 from configsync.comparison.rules import Check
 from configsync.evidence import checks
 from configsync.evidence.checks import Config, ConfigChange, Sample
 from configsync.evidence.inputs import ConfigHistory, RowReader
-from configsync.gates.streaks import Stretch, stretch_of, where_held
+from configsync.gates.streaks import Stretch, by_config, stretches_of, where_held
 from configsync.rule_form.drafts import RuleKind, condition_of
 from runs.models import Run
 from runs.series.rows import latest_rows
@@ -72,16 +71,10 @@ def _where_failed(
     rule: Check | Gate, samples: Sequence[Sample], config: Config, changes: Sequence[ConfigChange]
 ) -> list[Stretch]:
     """Each row is judged by the config of its time, with the grace that follows a change."""
-
-    def changes_before(sample: Sample) -> int:
-        return sum(checks.is_after(sample.row, change.position) for change in changes)
-
     answers = []
-    for count, group in groupby(samples, changes_before):
-        then = changes[count].before if count < len(changes) else config
-        answers += checks.fits(condition_of(rule), list(group), then, changes[:count][-2:])
-    groups = groupby(zip(samples, answers, strict=True), lambda pair: pair[1] is False)
-    return [stretch_of((s for s, _ in pairs), rule.rows) for failed, pairs in groups if failed]
+    for earlier, then, period in by_config(samples, config, changes):
+        answers += checks.fits(condition_of(rule), period, then, earlier[-2:])
+    return stretches_of(zip(samples, (each is False for each in answers), strict=True), rule.rows)
 
 
 def _sentence(

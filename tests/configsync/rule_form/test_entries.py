@@ -65,6 +65,8 @@ def test_each_row_is_judged_by_the_config_of_its_time(scene, send):  # noqa: F81
     assert tried(send, {"expect": within}, "evidence") == [(18, 21, 20)]
     gate = {"when": 'metric["turns"] > 0', "rows": 6, "set": {"max_turns": 20}}
     assert tried(send, gate, "gate") == [(11, 15, None), (16, 21, 21)]
+    gate["when"] = 'mean(metric["turns"], 3) > 0'
+    assert tried(send, gate, "gate") == [(13, 15, None), (18, 21, None)]
 
 
 def test_a_nan_breaks_a_gates_streak_and_is_no_failed_evidence(send):
