@@ -1,5 +1,6 @@
 """The journal's entries about a run's config: pushes and their trials, edits and commits."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 
 from django.db.models import Q, QuerySet
@@ -124,7 +125,7 @@ def of_edits(run: Run, snapshot_ids: Sequence[int]) -> dict[int, Entry]:
 
 
 def _of_edit(run: Run, edit: history.Entry) -> Entry:
-    snapshot, name = edit.snapshot, edit.snapshot.config.name
+    snapshot, name = edit.snapshot, posixpath.basename(edit.snapshot.config.name)
     is_live, is_valid = snapshot.side == SideName.LIVE, snapshot.condition == Condition.VALID
     place = "on the host" if is_live else "in the repo"
     if not is_valid:

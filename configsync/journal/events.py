@@ -37,7 +37,6 @@ _SETUP_TITLES = {
     "rules.edited": "The rules were changed",
     "arming.armed": "An approval was given in advance",
     "arming.disarmed": "An approval in advance ended",
-    "gate.paused": "A gate was paused",
     "gate.reset": "A gate was reset",
 }
 
@@ -101,14 +100,10 @@ def of_actions(run: Run) -> Iterator[Entry]:
 
 
 def _request_sentence(action: Action) -> str:
-    requester = "Tailboard" if action.is_automatic else _name(action.requested_by)
+    approver = action.approved_by.name if action.approved_by else "a former user"
     in_advance = " in advance" if action.arming_id else ""
-    approval = f", and approved{in_advance} by {_name(action.approved_by)}"
-    return f"It was requested by {requester}{approval if action.approved_at else ''}."
-
-
-def _name(user: User | None) -> str:
-    return user.name if user else "a former user"
+    approval = f", and approved{in_advance} by {approver}" if action.approved_at else ""
+    return f"It was requested by {action.requester}{approval}."
 
 
 def of_incidents(run: Run) -> Iterator[Entry]:

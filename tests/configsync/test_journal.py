@@ -87,7 +87,7 @@ def test_a_restart_and_a_crash_are_told_with_their_causes(steering):  # noqa: F8
     first = steering.start()
     restart = steering.restarted(reason="New data")
     (steering.folder / "crash").touch()
-    steering.until(lambda: steering.tracking.state() == "crashed")
+    steering.until(lambda: steering.tracking.state()[0] == "crashed")
 
     told = {each.title: each for each in entries(steering.run)}
 
