@@ -16,7 +16,7 @@ expect = 'metric["avg_turns"] <= config["max_turns"]'
 SITE = """/ /watch/ /pushes/ /incidents/ /hosts/ /hosts/local/ /add-host/ /audit/ /users/
     /users/admin/ /account/ /system/ /alerts/choices/ /alerts/delivery/ /alerts/messages/"""
 TABS = """drift/ pushes/ incidents/ history/ rules/ output/ vitals/ logs/ settings/ configs/
-    push/settings/"""
+    journal/ checkpoints/ push/settings/"""
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(390, "dark"), (1280, "light")])
