@@ -6,6 +6,7 @@
 
 cd 2>/dev/null || cd /
 home=$(pwd -P)
+head=$(command -v head)
 own_locale=${LC_ALL-}
 export LC_ALL=C QUOTING_STYLE=literal
 # In the order of `Status` in replies.py.
@@ -14,8 +15,8 @@ fields='%f %s %Y %u %g %Z %d %i %b'
 # greet MARK: names the programs that the host lacks, between two marks.
 greet() {
   printf '<%s>' "$1"
-  for program in base64 cat chgrp chmod chown dd find head md5sum mv readlink rm setsid sleep stat
-  do
+  for program in base64 cat chgrp chmod chown dd env find head md5sum mv readlink rm setsid sleep \
+    stat; do
     command -v $program >/dev/null || printf '%s,' $program
   done
   printf '<%s:0:0->\n' "$1"
@@ -56,19 +57,20 @@ identify() {
 look() {
   for file; do
     # NFS checks its cache only when a file is opened.
-    [ -f "$file" ] && true <"$file"
+    [ -f "$file" ] && opens "$file"
   done
   seen=$(stat -L -c "$mark$fields %n$mark" "$@")
 } 2>/dev/null
 
-# span FILE OFFSET BLOCK_BYTES BLOCKS
+# span OFFSET BLOCK_BYTES BLOCKS: prints part of the file that is open as standard input.
 span() {
-  skip=$2
+  skip=$1
   if [ "$skip" -lt 0 ]; then
-    size=$(stat -L -c %s "$1") || return
+    size=$(stat -L -c %s /proc/self/fd/0) || return
     skip=$((size + skip > 0 ? size + skip : 0))
   fi
-  dd if="$1" skip="$skip" bs="$3" count="$4" iflag=skip_bytes,fullblock status=none
+  # Opened by this path, the same file has a position of its own.
+  dd if=/proc/self/fd/0 skip="$skip" bs="$2" count="$3" iflag=skip_bytes,fullblock status=none
 }
 
 # get FILE STATUS [OFFSET BLOCK_BYTES BLOCKS]...: prints the spans and then the status, all from one
@@ -85,12 +87,22 @@ get() {
   {
     alive
     while [ $# -gt 0 ]; do
-      span /proc/self/fd/0 "$1" "$2" "$3" || return
+      span "$1" "$2" "$3" || return
       printf %s/ "$mark"
       shift 3
     done
     describe /proc/self/fd/0
   } <"$file"
+}
+
+opens() {
+  true <"$1"
+}
+
+# heads BYTES [/proc/self/environ FILE]...: prints the start of many files with one process. That
+# process's environment holds only the mark and an equals sign, so printing it separates the files.
+heads() {
+  env -i "$mark/=" "$head" -q -c "$@" 2>/dev/null
 }
 
 describe() {
@@ -104,7 +116,7 @@ describe_each() {
 
 # names FOLDER BYTES: the start of the list of its entries.
 names() {
-  true <"$1/." || return
+  opens "$1/." || return
   alive
   (cd -P "$1" && exec find . -mindepth 1 -maxdepth 1 -print0) 2>/dev/null | head -c "$2"
 }

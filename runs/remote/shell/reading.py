@@ -22,6 +22,8 @@ REREAD_SECONDS = 30
 _MAX_KEPT_BYTES = 256 << 10
 _READS_PER_REQUEST = 200
 _MAX_BLOCK_BYTES = 1 << 20
+# Enough for the mark between two files.
+_MIN_HEAD_BYTES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +56,11 @@ class Reader:
                 valid[read] = argument(read.path)
             except FileError as error:
                 results[read] = error
-        wanted = list(valid.items())
-        for start in range(0, len(wanted), _READS_PER_REQUEST):
-            results |= self._read_together(dict(wanted[start : start + _READS_PER_REQUEST]))
+        kernel = {read: valid.pop(read) for read in list(valid) if _is_kernel_head(read)}
+        for read_together, files in ((self._read_together, valid), (self._read_heads, kernel)):
+            wanted = list(files.items())
+            for start in range(0, len(wanted), _READS_PER_REQUEST):
+                results |= read_together(dict(wanted[start : start + _READS_PER_REQUEST]))
         return [results[read] for read in reads]
 
     def _read_together(self, files: dict[Read, bytes]) -> dict[Read, Contents | FileError]:
@@ -77,10 +81,26 @@ class Reader:
                 results[read] = error
         return results
 
+    def _read_heads(self, files: dict[Read, bytes]) -> dict[Read, Contents | FileError]:
+        """One process reads them all, which counts for the files of hundreds of processes."""
+        length = max(_MIN_HEAD_BYTES, *(read.spans[0].length for read in files))
+        separated = (word for path in files.values() for word in ("/proc/self/environ", path))
+        opens = [command("opens", path) for path in files.values()]
+        heads, *answers = self._shells.read([command("heads", length, *separated), *opens])
+        results: dict[Read, Contents | FileError] = {}
+        if len(heads.pieces) != len(files) + 1:
+            return {read: paths.failed(read.path, "read", "`head` failed") for read in files}
+        for read, piece, answer in zip(files, heads.pieces[1:], answers, strict=True):
+            try:
+                if not (data := piece.removeprefix(b"=\0")):
+                    answer.checked(read.path, "read")
+                results[read] = Contents(0, 0, (data[: read.spans[0].length],))
+            except FileError as error:
+                results[read] = error
+        return results
+
     def _contents(self, read: Read, answer: Result, asked_at: float) -> Contents:
         *pieces, printed = answer.checked(read.path, "read")
-        if read.is_from_kernel:
-            return Contents(0, 0, (printed[: read.spans[0].length],))
         if not printed:
             return self._kept[read].contents
         status, printed = Status.parse(printed), printed.strip()
@@ -99,10 +119,12 @@ class Reader:
         return contents
 
 
+def _is_kernel_head(read: Read) -> bool:
+    return read.is_from_kernel and read.spans[0].offset == 0
+
+
 def _command(read: Read, path: bytes, known_status: bytes) -> bytes:
     spans = [number for span in read.spans if span.length > 0 for number in _blocks(span)]
-    if read.is_from_kernel:
-        return command("span", path, *spans) if spans else b"true"
     return command("get", path, known_status, *spans)
 
 

@@ -132,6 +132,20 @@ def test_files_in_proc_are_read_although_they_claim_to_be_empty(files):
     assert str(os.getpid()) in [entry.name for entry in files.entries("/proc")]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has /proc.")
+def test_many_of_the_kernels_files_are_read_together(files):
+    own = Path(f"/proc/{os.getpid()}/cmdline")
+    wanted = [(str(own), 1 << 17), ("/proc/0/stat", 100), ("/proc/version", 5), (str(own), 3)]
+
+    whole, absent, *starts = files.read_many(
+        [Read(path, (Span(0, length),), is_from_kernel=True) for path, length in wanted]
+    )
+
+    assert whole.parts == (own.read_bytes(),)
+    assert isinstance(absent, FileMissing)
+    assert [each.parts[0] for each in starts] == [b"Linux", own.read_bytes()[:3]]
+
+
 def test_a_listing_describes_the_targets_of_links(files, tmp_path):
     folder = tmp_path / "listed"
     (folder / "b").mkdir(parents=True)
