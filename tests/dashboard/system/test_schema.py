@@ -35,7 +35,7 @@ def test_a_database_with_a_later_migration_is_refused():
 
 def test_a_service_refuses_a_database_that_is_not_migrated():
     schema.require_current()
-    MigrationRecorder(connection).record_unapplied("dashboard", "0001_initial")
+    MigrationRecorder(connection).migration_qs.filter(app="dashboard").delete()
 
     with pytest.raises(TailboardError, match="not migrated"):
         schema.require_current()
