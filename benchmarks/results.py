@@ -3,6 +3,7 @@
 Requests pass through all of Django in this process, to a real Postgres. CPU time is that of both.
 """
 
+import gc
 import os
 import statistics
 import time
@@ -84,6 +85,9 @@ def _measure(table_runs: int, band_runs: int, rows: int) -> None:
         results._cache.clear()
         page()
 
+    # As in a web process, the garbage collector then skips the loaded code.
+    get("/")
+    gc.freeze()
     print("| Measure | Wall time | CPU time |\n| --- | --- | --- |")
     _fill("wide", table_runs, 100, _METRICS)
     _report("The first table, which parses every config", page, tries=1)

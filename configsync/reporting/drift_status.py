@@ -1,7 +1,9 @@
 """A run's stored drift status, which counts as unknown while its host is not being read."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
+
+from django.db.models import prefetch_related_objects
 
 from configsync.models import ConfigFile, State, Watch
 from configsync.reporting.explain import drift_details
@@ -10,17 +12,19 @@ from runs.models import Run
 
 def is_stale(run: Run, state: str) -> bool:
     """A host that is not being read may have changed since. A finished run's status is final."""
-    is_read = run.host.is_current and not run.host.watcher_error(run.pk)
-    return state != State.UNWATCHED and not run.frozen and not is_read
+    if run.frozen or state == State.UNWATCHED:
+        return False
+    return not run.host.is_current or bool(run.host.watcher_error(run.pk))
 
 
-def states(runs: Iterable[Run]) -> dict[int, tuple[str, list[str]]]:
+def states(runs: Sequence[Run]) -> dict[int, tuple[str, list[str]]]:
     """By run id: the state, and the keys that drifted."""
-    found: dict[int, tuple[str, list[str]]] = {run.pk: (State.UNWATCHED, []) for run in runs}
-    watches = Watch.objects.filter(run__in=list(found)).select_related("run__host")
-    for watch in watches.defer("sealed_repo_rules", "sealed_browser_rules", "paths", "run__notes"):
-        stale = is_stale(watch.run, watch.state)
-        found[watch.run_id] = (State.UNKNOWN, []) if stale else (watch.state, watch.drifted_keys)
+    by_id = {run.pk: run for run in runs}
+    found: dict[int, tuple[str, list[str]]] = {pk: (State.UNWATCHED, []) for pk in by_id}
+    prefetch_related_objects([run for run in runs if not Run.host.is_cached(run)], "host")
+    watches = Watch.objects.filter(run__in=list(by_id))
+    for run_id, state, keys in watches.values_list("run", "state", "drifted_keys"):
+        found[run_id] = (State.UNKNOWN, []) if is_stale(by_id[run_id], state) else (state, keys)
     return found
 
 

@@ -161,8 +161,8 @@ def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
     if asked.by:
         keys = reply["by"] = sets.keys_for(table, asked.by)
         reply["sets"] = [
-            _set(each) | {"values": {n: asdict(each.spread(c)) for n, c in named if c.is_metric}}
-            for each in sets.ordered(sets.group(table.rows, keys), table, asked.sort)
+            _set(each) | {"values": {n: asdict(each.result(c)) for n, c in named if c.is_metric}}
+            for each in sets.in_sets(table, keys, asked.sort)
         ]
     return json_response(reply)
 
@@ -176,7 +176,7 @@ def export_table(request: HttpRequest, asked: Query[TableView]) -> StreamingHttp
     if not asked.by:
         return download(iter([export.runs_csv(table.rows, columns)]), "runs.csv")
     keys = sets.keys_for(table, asked.by)
-    found = sets.ordered(sets.group(table.rows, keys), table, asked.sort)
+    found = sets.in_sets(table, keys, asked.sort)
     return download(iter([export.sets_csv(found, keys, columns)]), "runs.csv")
 
 
@@ -189,13 +189,13 @@ def aggregate(request: HttpRequest, asked: Query[AggregateQuery]) -> Any:
     options = asked.dict(include={*View.model_fields, "band", "weight"})
     found = [
         _set(each)
-        | {kind: asdict(each.spread(Column(kind, metric))) for kind in STATISTICS}
+        | {kind: asdict(each.result(Column(kind, metric))) for kind in STATISTICS}
         | {
             "last_steps": each.last_steps(metric),
             "crash_steps": RunSet(keys, each.crashed).last_steps(metric),
             "missing": [row.run.name for row in each.rows if metric not in row.results.places],
         }
         | charts.aggregate([row.run for row in each.rows], metric, **options)
-        for each in sets.group(table.rows, keys)
+        for each in sets.in_sets(table, keys)
     ]
     return json_response({"by": keys, "sets": found})

@@ -198,16 +198,19 @@ class RunStatus:
         return min(behind, default=None)
 
 
-def statuses(runs: Sequence[Run]) -> list[RunStatus]:
-    """The number of queries does not depend on the number of runs."""
-    drift, titles = drift_status.states(runs), incidents.open_titles(runs)
-    ids = [run.pk for run in runs]
+def statuses(runs: Sequence[Run], query: QuerySet[Run] | None = None) -> list[RunStatus]:
+    """The number of queries does not depend on the number of runs.
+
+    `query` is the one that found the runs. As a subquery, it is quicker than thousands of ids.
+    """
+    among = runs if query is None else query
+    drift, titles = drift_status.states(runs), incidents.open_titles(among)
     unused, unconfirmed = evidence.keys_in_doubt(run.pk for run in runs if not run.frozen)
-    live_configs = ConfigFile.objects.filter(run__in=ids).exclude(path="")
+    live_configs = ConfigFile.objects.filter(run__in=among).exclude(path="")
     with_live_config = set(live_configs.values_list("run", flat=True))
-    latest_trainers = trainers.latest_by_run(runs)
+    latest_trainers = trainers.latest_by_run(among)
     errors, warnings, with_readable_log = defaultdict(list), defaultdict(list), set()
-    logs = Log.objects.filter(run__in=ids, run__archived=False)
+    logs = Log.objects.filter(run__in=among, run__archived=False)
     found = logs.values_list("run", "error", "warning", "rows", "closed")
     for run_id, error, warning, rows, closed in found:
         if warning and not closed:
@@ -247,19 +250,27 @@ def find(
 
 
 def in_order(runs: QuerySet[Run], sort: str) -> list[RunStatus]:
-    # Many runs share each of these, so that loading them apart is cheaper than a join.
-    runs = runs.prefetch_related("host", "group", "project")
-    if sort == "name":
-        return statuses(list(runs.order_by("name")))
     if sort == "rows":
         latest = F("latest").desc(nulls_last=True)
-        return statuses(list(runs.alias(latest=Max("logs__last_row_at")).order_by(latest, "-id")))
-    found = statuses(list(runs.order_by("-id")))
-    if sort != "newest":
+        ordered = runs.alias(latest=Max("logs__last_row_at")).order_by(latest, "-id")
+    else:
+        ordered = runs.order_by("name" if sort == "name" else "-id")
+    found = statuses(_with_shared_relations(list(ordered)), runs)
+    if sort not in ("name", "rows", "newest"):
         found.sort(
             key=lambda s: (not s.needs_attention, _BY_ACTIVITY.index(Activity(s.run.activity)))
         )
     return found
+
+
+def _with_shared_relations(runs: list[Run]) -> list[Run]:
+    """Many runs share each host, group and project. This is far quicker than joining them."""
+    for field in (Run.host.field, Run.group.field, Run.project.field):
+        ids = [getattr(run, field.attname) for run in runs]
+        related = field.related_model._default_manager.in_bulk(set(ids))
+        for run, pk in zip(runs, ids, strict=True):
+            field.set_cached_value(run, related.get(pk))
+    return runs
 
 
 def with_summaries(shown: Sequence[RunStatus]) -> Sequence[RunStatus]:

@@ -39,7 +39,7 @@ def config_value(runs: RunSet, key: str, others: Collection[str]) -> SafeString:
     return format_html(markup, short, text)
 
 
-def result(row: Row, column: Column) -> str:
+def run_result(row: Row, column: Column) -> str:
     value = row.value(column)
     if value is None:
         return _muted("–")
@@ -49,17 +49,17 @@ def result(row: Row, column: Column) -> str:
 
 
 def mean_result(runs: RunSet, column: Column) -> str:
-    spread = runs.spread(column)
-    if not spread.count:
+    result = runs.result(column)
+    if not result.count:
         return _muted("–")
-    if spread.non_finite:
-        shown = state("invalid", f"NaN or ±∞ in {spread.non_finite} of {spread.count}")
-        remarks = [] if spread.finite_mean is None else [f"the rest: {spread.text}"]
+    if result.non_finite:
+        shown = state("invalid", f"NaN or ±∞ in {result.non_finite} of {result.count}")
+        remarks = [] if result.finite_mean is None else [f"the rest: {result.text}"]
     else:
-        mean, sign, stdev = spread.text.partition(" ± ")
+        mean, sign, stdev = result.text.partition(" ± ")
         shown, remarks = format_html("{}{}", mean, _muted(sign + stdev)), []
-    if spread.count < len(runs.rows):
-        remarks.append(f"from {spread.count} of {len(runs.rows)} runs")
+    if result.count < len(runs.rows):
+        remarks.append(f"from {result.count} of {len(runs.rows)} runs")
     if len(steps := runs.last_steps(column.subject)) > 1:
         remarks.append(f"ending at steps {number(steps[0])} to {number(steps[-1])}")
     return format_html('{}<div class="under">{}</div>', shown, "; ".join(remarks))

@@ -1,9 +1,11 @@
 """The table of results as a page shows it: a line for each run, or for each set of runs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
+from operator import itemgetter
 
 from django.http import QueryDict
 from django.urls import reverse
@@ -75,7 +77,7 @@ class Grid:
         else:
             self.sort = ""
         if self.by:
-            self.sets = sets.ordered(sets.group(table.rows, self.keys), table, self.sort or "name")
+            self.sets = sets.in_sets(table, self.keys, self.sort or "name")
         else:
             self.sets = [RunSet((), [row]) for row in table.rows]
 
@@ -200,7 +202,9 @@ class Grid:
             (
                 "number best" if best is not None and runs.value(column) == best else "number",
                 label,
-                cells.mean_result(runs, column) if self.by else cells.result(runs.rows[0], column),
+                cells.mean_result(runs, column)
+                if self.by
+                else cells.run_result(runs.rows[0], column),
             )
             for runs in shown
         ]
@@ -209,9 +213,12 @@ class Grid:
         """Among all the lines, on every page."""
         if not column.is_metric or not (direction := better_direction(column.subject)):
             return None
-        sound = (runs for runs in self.sets if not runs.has_failure(column.subject))
-        values = {runs.value(column) for runs in sound} - {None}
-        return (min if direction == "min" else max)(values) if len(values) > 1 else None
+        values = [(value, runs) for runs in self.sets if (value := runs.value(column)) is not None]
+        finite = [pair for pair in values if math.isfinite(pair[0])]
+        finite.sort(key=itemgetter(0), reverse=direction == "max")
+        if not finite or finite[0][0] == finite[-1][0]:
+            return None
+        return next((value for value, runs in finite if not runs.has_failure(column.subject)), None)
 
 
 def _better_first(column: Column) -> str:

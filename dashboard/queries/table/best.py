@@ -50,8 +50,8 @@ class Best:
         return remarks
 
     def _result(self, runs: RunSet) -> str:
-        spread = runs.spread(self.column)
-        return f"{spread.text} ({counted(spread.count, 'run')})"
+        result = runs.result(self.column)
+        return f"{result.text} ({counted(result.count, 'run')})"
 
 
 def _name(runs: RunSet) -> str:
@@ -73,7 +73,7 @@ def best_of(
     if column is None or not (direction := better_direction(column.subject)):
         return None
     found = sets.group(table.rows, sets.keys_for(table, [])) if found is None else found
-    having = [each for each in found if each.spread(column).count]
+    having = [each for each in found if each.value(column) is not None]
     sound = [each for each in having if not each.has_failure(column.subject)]
     if not sound or len(having) < 2:
         return None

@@ -31,7 +31,7 @@ def sets_csv(sets: Sequence[RunSet], keys: Sequence[str], columns: Sequence[Colu
             *(each.text(k) if k in each.changed_keys else v for k, v in each.config.items()),
             len(each.rows),
             len(each.crashed),
-            *(getattr(spread, name) for spread in map(each.spread, metrics) for name in _FIGURES),
+            *(getattr(result, name) for result in map(each.result, metrics) for name in _FIGURES),
         ]
         for each in sets
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from configsync.comparison.secrets import MASK
@@ -151,21 +152,18 @@ def _test(table: Table, condition: filters.Condition) -> Callable[[Row], bool]:
 def in_order(
     items: Iterable[_Item], value_of: Callable[[_Item], Any], *, descending: bool = False
 ) -> list[_Item]:
-    """Numbers come before text. NaN, ±∞ and absent values come last, in either direction."""
-    numbers, texts, non_finite, absent = [], [], [], []
-    for item in items:
-        value = value_of(item)
-        if value is None:
-            absent.append(item)
-        elif isinstance(value, float) and not math.isfinite(value):
-            non_finite.append(item)
-        elif isinstance(value, int | float):
-            numbers.append((value, item))
-        else:
-            texts.append((_natural(str(value)), item))
-    for pairs in (numbers, texts):
-        pairs.sort(key=lambda pair: pair[0], reverse=descending)
-    return [item for _, item in chain(numbers, texts)] + non_finite + absent
+    """NaN, ±∞ and absent values come last, in either direction."""
+    ranked = sorted(
+        ((rank(value_of(item)), item) for item in items), key=itemgetter(0), reverse=descending
+    )
+    return [item for _, item in sorted(ranked, key=lambda pair: pair[0][0])]
+
+
+def rank(value: Any) -> tuple[int, Any]:
+    """A value's place in a sort: numbers, then texts, then NaN and ±∞, and then no value."""
+    if isinstance(value, int | float):
+        return (0, value) if math.isfinite(value) else (2, 0)
+    return (3, 0) if value is None else (1, _natural(str(value)))
 
 
 def _natural(text: str) -> str:

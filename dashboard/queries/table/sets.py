@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
-from operator import methodcaller
 from typing import Any
 
 from dashboard.queries.table.columns import CONFIG, Column
-from dashboard.queries.table.rows import Row, Table, in_order
+from dashboard.queries.table.rows import Row, Table, in_order, rank
 from runs.layouts.naming import BOOKKEEPING_KEY
 from runs.text import number
 
@@ -63,6 +62,7 @@ class SetResult:
 class RunSet:
     keys: Sequence[str]
     rows: list[Row]
+    _results: dict[Column, SetResult] = field(default_factory=dict)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -91,9 +91,11 @@ class RunSet:
     def crashed(self) -> list[Row]:
         return [row for row in self.rows if row.has_crashed]
 
-    def spread(self, column: Column) -> SetResult:
-        values = (row.value(column) for row in self.rows)
-        return SetResult.of([value for value in values if value is not None])
+    def result(self, column: Column) -> SetResult:
+        if column not in self._results:
+            values = (row.value(column) for row in self.rows)
+            self._results[column] = SetResult.of([value for value in values if value is not None])
+        return self._results[column]
 
     def has_failure(self, metric: str) -> bool:
         """Whether a run crashed, or its metric is now NaN or infinite."""
@@ -111,8 +113,8 @@ class RunSet:
         """What the set is sorted by."""
         if len(self.rows) == 1 or not column.is_metric:
             return self.rows[0].value(column)
-        spread = self.spread(column)
-        return math.nan if spread.non_finite else spread.mean
+        result = self.result(column)
+        return math.nan if result.non_finite else result.mean
 
 
 def is_seed(key: str) -> bool:
@@ -148,28 +150,26 @@ def _is_label(table: Table, key: str) -> bool:
 
 
 def group(rows: Sequence[Row], keys: Sequence[str]) -> list[RunSet]:
-    """In the order of the keys' values.
+    """A run whose value is unknown agrees with no other.
 
-    A run whose value is unknown agrees with no other, and one whose value changed on the way
-    agrees only with those that began and ended as it did.
+    One whose value changed on the way agrees only with those that began and ended as it did.
     """
     found: dict[Any, list[Row]] = {}
     for row in rows:
-        config = row.config
-        identity = tuple((config.meanings.get(key), config.earlier_texts.get(key)) for key in keys)
-        is_known = config.is_read and all(map(config.knows, keys))
+        config, earlier = row.config, row.config.earlier_texts
+        changes = tuple((key, earlier[key]) for key in keys if key in earlier) if earlier else ()
+        identity = (*map(config.meanings.get, keys), changes)
+        is_known = config.is_read and (config.is_whole or all(map(config.knows, keys)))
         found.setdefault(identity if is_known else row.run.pk, []).append(row)
-    sets = [RunSet(keys, own) for own in found.values()]
-    for key in reversed(keys):
-        sets = in_order(sets, methodcaller("value", Column(CONFIG, key)))
-    return sets
+    return [RunSet(keys, own) for own in found.values()]
 
 
-def ordered(sets: list[RunSet], table: Table, sort: str) -> list[RunSet]:
-    """By a key that they were grouped by, or by a mean. Any other order leaves them as they are."""
+def in_sets(table: Table, keys: Sequence[str], sort: str = "name") -> list[RunSet]:
+    """`sort` names one of the keys, or a metric's mean. Otherwise they go by the keys' values."""
+    sets = sorted(group(table.rows, keys), key=lambda each: [*map(rank, each.config.values())])
     if not sets:
         return sets
     column, descending = table.order(sort)
-    if not (column.is_metric or (column.kind == CONFIG and column.subject in sets[0].keys)):
+    if not (column.is_metric or (column.kind == CONFIG and column.subject in keys)):
         return sets
-    return in_order(sets, methodcaller("value", column), descending=descending)
+    return in_order(sets, lambda each: each.value(column), descending=descending)

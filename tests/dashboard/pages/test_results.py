@@ -13,6 +13,7 @@ from dashboard.queries.selection import write_ids
 from runs.models import Project, Run
 from runs.trainers.models import Trainer
 from tests.support.factories import make_user
+from tests.support.folders import Watching
 from tests.support.stored_runs import add_run, add_sweep, losses
 
 pytestmark = pytest.mark.django_db
@@ -218,3 +219,14 @@ def test_compare_refuses_more_runs_than_its_limit(admin, monkeypatch):
 
     for path in ("/compare/", "/api/v1/compare/metrics"):
         assert "at most 8 runs at once, not 9" in admin.get(path, {"group": "sweep"}).text
+
+
+def test_a_real_hydra_sweep_shows_its_best_rate_as_soon_as_it_is_watched(client, shared_data):
+    client.force_login(actor := make_user("admin"))
+    Watching(shared_data / "trainers/folders/lightning-hydra", actor, "sweep").settle(
+        3
+    ).poller.close()
+
+    page = client.get("/?group=sweep").text
+
+    assert "val_loss lr=0.01 0.00101 ± 0.00061 (3 runs)" in part(page, "best", "section")
