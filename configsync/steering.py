@@ -1,6 +1,8 @@
 """Finds the runs whose trials and gates have something new to go by, and checks them."""
 
-from collections.abc import Callable
+import random
+import time
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.db import transaction
@@ -10,35 +12,44 @@ from django.db.models.functions import MD5, Concat
 from configsync.due_reviews import reviewable_runs
 from configsync.evidence.in_effect import RunFacts
 from configsync.gates import service as gates
-from configsync.gates.models import GateState
+from configsync.gates.models import SETTLED, GateState
 from configsync.models import LOST_DATABASE, lock_watch
 from configsync.trials import service as trials
 from runs.errors import log_and_continue
 from runs.models import Run
 
+# With hundreds of busy runs, each gate is checked less often, so that gates never fill a core.
+_BUDGET_SECONDS = 1.0
+
 
 def check_runs() -> None:
-    """With no gate and no open trial anywhere, this is one query."""
-    counting = GateState.objects.filter(run__in=Run.objects.unfrozen()).order_by()
-    checked = counting.values_list("run", "basis").union(
-        trials.under_way().values_list("push__run", "basis")
-    )
-    if not (pairs := list(checked)):
-        return
-    bases = _bases([run_id for run_id, _ in pairs])
-    for run_id in sorted({run_id for run_id, basis in pairs if bases.get(run_id, basis) != basis}):
-        with log_and_continue(f"Could not steer run {run_id}", unless=LOST_DATABASE):
-            # A verdict is committed first, so that a fault in a gate cannot undo a revert.
-            _check(run_id, trials.check)
-            _check(run_id, gates.check)
+    """Trials come first, so that no gate can delay a revert."""
+    deadline = time.monotonic() + _BUDGET_SECONDS
+    on_trial = trials.under_way().values_list("push__run", "basis")
+    for run_id in _due(on_trial):
+        _check(run_id, trials.check)
+    counting = GateState.objects.filter(run__in=Run.objects.unfrozen()).exclude(basis=SETTLED)
+    due = _due(counting.values_list("run", "basis"))
+    for run_id in random.sample(due, len(due)):
+        _check(run_id, gates.check)
+        if time.monotonic() > deadline:
+            break
 
 
-@transaction.atomic
+def _due(checked: Iterable[tuple[int, str]]) -> list[int]:
+    """`checked` holds a run's id and the basis of the last check, for each trial or gate."""
+    pairs = list(checked)
+    bases = _bases([run_id for run_id, _ in pairs]) if pairs else {}
+    return sorted({run_id for run_id, basis in pairs if bases.get(run_id, basis) != basis})
+
+
 def _check(run_id: int, check: Callable[[RunFacts, str], None]) -> None:
     """The lock makes a second worker see what the first did, so nothing happens twice."""
-    watch = lock_watch(run_id)
-    if watch and (basis := _bases([run_id]).get(run_id)):
-        check(RunFacts(watch), basis)
+    failure = f"Could not check the gates or trials of run {run_id}"
+    with log_and_continue(failure, unless=LOST_DATABASE), transaction.atomic():
+        watch = lock_watch(run_id)
+        if watch and (basis := _bases([run_id]).get(run_id)):
+            check(RunFacts(watch), basis)
 
 
 def _bases(run_ids: list[int]) -> dict[int, str]:

@@ -185,6 +185,13 @@ def end_expired() -> None:
         end(arming, "It has expired.")
 
 
+def end_all(why: str, *, actor: User | None = None) -> int:
+    armings = list(detailed().filter(state__in=OPEN))
+    for arming in armings:
+        end(arming, why, actor=actor)
+    return len(armings)
+
+
 @transaction.atomic
 def disarm(arming: Arming, *, actor: User) -> None:
     if not actor.is_operator:
@@ -201,15 +208,13 @@ def disarm_all(*, actor: User) -> int:
         raise Forbidden("Only an admin can disarm everything.")
     # One that has ended may have a last firing that is still to be carried out.
     Arming.objects.filter(withdrawn=False).update(withdrawn=True)
-    armings = list(detailed().filter(state__in=OPEN))
-    for arming in armings:
-        end(arming, f"{actor.name} disarmed everything.", actor=actor)
+    count = end_all(f"{actor.name} disarmed everything.", actor=actor)
     Trial.objects.filter(state__in=OPEN_TRIAL, push__approved_at__isnull=False).update(
         revert_withdrawn=True
     )
     _cancel_unwritten(Q(arming__isnull=False) | Q(reverted_trial__isnull=False), actor)
-    record("arming.all_disarmed", actor=actor, detail=f"{counted(len(armings), 'arming')} ended.")
-    return len(armings)
+    record("arming.all_disarmed", actor=actor, detail=f"{counted(count, 'arming')} ended.")
+    return count
 
 
 def _cancel_unwritten(which: Q, actor: User) -> None:

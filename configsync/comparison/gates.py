@@ -13,6 +13,8 @@ from runs.text import did_you_mean, nearest, sanitize
 MAX_ROWS = 10_000
 MAX_GATES = 50
 TRIAL_ROWS = 50
+# Each check of a gate works out its condition on every row of its streak.
+_MAX_VALUES_READ = 1_000_000
 _MAX_ABORTS = 20
 _MAX_KEYS = 100
 _MAX_NAME_LENGTH = 200
@@ -98,6 +100,11 @@ def read_gate(table: Any) -> Gate:
     when = read_expression(table["when"], ("when",))
     if not when.metrics:
         raise BadSetting(("when",), "[[gate]] must name a metric.")
+    rows = read_rows(table.get("rows", 1), ("rows",))
+    if rows * when.window_rows > _MAX_VALUES_READ:
+        raise BadSetting(
+            ("rows",), f"rows times the longest window in when can be at most {_MAX_VALUES_READ:,}."
+        )
     values = {key: _value(value, place) for key, value, place in _keys(table, "set")}
     compute = {key: read_expression(text, place) for key, text, place in _keys(table, "compute")}
     if not 1 <= len(values) + len(compute) <= _MAX_KEYS:
@@ -109,7 +116,7 @@ def read_gate(table: Any) -> Gate:
     return Gate(
         name=_name(table["name"]) if "name" in table else _name(when.text[:_MAX_NAME_LENGTH]),
         when=when,
-        rows=read_rows(table.get("rows", 1), ("rows",)),
+        rows=rows,
         values=values,
         compute=compute,
         trial=read_trial(table["trial"], ("trial",)) if "trial" in table else None,

@@ -89,9 +89,9 @@ class RunFacts:
         return position_at(self.run, step)
 
     def _can_be_proven(self, key: str) -> bool:
-        if any(key in finding.keys for finding in self._review.findings):
-            return True
-        return bool(self.run.output_path and (self.rules.reload_line or self.run.reports.exists()))
+        # Any output may yet report the reload, even if it has reported none so far.
+        is_named = any(key in finding.keys for finding in self._review.findings)
+        return is_named or bool(self.run.output_path)
 
     def _has_diverged(self, since: Position) -> bool:
         newest = self.reader.any_latest[-1:] if self.reader.rows_since(since) > 0 else []

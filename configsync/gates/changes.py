@@ -68,7 +68,12 @@ def describe(gate: Gate, facts: RunFacts) -> list[str]:
     for key, value in gate.values.items():
         is_secret = secret_parts(key, path_of(key), value_of(value), facts.rules) is not None
         shown[key] = MASK if is_secret else typed(value)
-    return [one_line(f"`{key}` to `{shown[key]}`") for key in gate.keys]
+    # A misspelt key would be added to the file, so it must stand out before anyone arms the gate.
+    new = [key for key in gate.keys if facts.versions.keys and not facts.versions.setting(key)]
+    return [
+        one_line(f"`{key}`{' (not in the config yet)' if key in new else ''} to `{shown[key]}`")
+        for key in gate.keys
+    ]
 
 
 def trial_terms(gate: Gate, facts: RunFacts) -> list[str]:

@@ -5,6 +5,9 @@ from django.db import models
 from configsync.gates.streaks import RowReadings
 from runs import records
 
+# The basis of a gate that is done or paused. No row can change that, so it is not checked again.
+SETTLED = "settled"
+
 
 class GateState(models.Model):
     """A worker holds the run's watch while it changes this."""

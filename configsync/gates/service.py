@@ -15,7 +15,7 @@ from configsync.comparison.gates import Gate
 from configsync.evidence.checks import Sample, is_after
 from configsync.evidence.in_effect import RunFacts, latest
 from configsync.gates import changes, streaks
-from configsync.gates.models import GateState
+from configsync.gates.models import SETTLED, GateState
 from configsync.models import Watch, lock_watch
 from configsync.pushes import approvals, preconditions
 from configsync.pushes.models import Push, PushKind, TrialState
@@ -40,6 +40,11 @@ class Hold:
     # "requested", "on_trial", "done" or "paused".
     state: str
     note: str
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it lasts until a person resets the gate."""
+        return self.state in ("done", "paused")
 
 
 def hold_of(gate: Gate, push: Push | None) -> Hold | None:
@@ -83,13 +88,14 @@ def rules_changed(watch: Watch) -> None:
 
 def check(facts: RunFacts, basis: str) -> None:
     """Bring the run's gates up to date. The caller holds the lock on its watch."""
-    due = {state.name: state for state in facts.run.gates.exclude(basis=basis)}
+    due = {state.name: state for state in facts.run.gates.exclude(basis__in=[basis, SETTLED])}
     if not due or readiness.why_not_now(facts.run):
         return
     _end_changed_armings(facts)
     for gate in facts.rules.gates:
         if state := due.get(gate.name):
-            state.basis, state.note = basis, sanitize(_advance(gate, state, facts))
+            state.basis = basis
+            state.note = sanitize(_advance(gate, state, facts))
             state.save()
 
 
@@ -101,8 +107,9 @@ def _advance(gate: Gate, state: GateState, facts: RunFacts) -> str:
         preconditions.end_outdated(push.config, [] if is_current else push.keys)
         push.refresh_from_db(fields=["state"])
     if hold := hold_of(gate, push):
-        if hold.state == "paused":
-            _disarm(state, hold.note)
+        if hold.is_final:
+            state.basis = SETTLED
+            _disarm(state, hold.note, quietly=hold.state == "done")
         return ""
     state.streak = 0
     if facts.versions.live_is_broken:
@@ -230,9 +237,9 @@ def _armings(run: Run) -> ArmingQuerySet:
     return arming.detailed().open().filter(run=run, kind=changes.KIND)
 
 
-def _disarm(state: GateState, why: str) -> None:
+def _disarm(state: GateState, why: str, *, quietly: bool = False) -> None:
     for armed in _armings(state.run).filter(name=state.name):
-        arming.end(armed, why)
+        arming.end(armed, why, quietly=quietly)
 
 
 def _end_changed_armings(facts: RunFacts) -> None:
@@ -262,7 +269,7 @@ def _locked(run: Run, name: str) -> Iterator[tuple[Gate, GateState, RunFacts]]:
 def arm(run: Run, name: str, limits: arming.Limits, *, digest: str, actor: User) -> Arming:
     with _locked(run, name) as (gate, state, facts):
         hold = hold_of(gate, state.push)
-        if hold and hold.state in ("paused", "done"):
+        if hold and hold.is_final:
             raise Conflict(f"This gate is not counting. {hold.note} Reset the gate first.")
         if odd := sorted(gate.compute.keys() ^ limits.bounds.keys()):
             raise TailboardError(
@@ -279,7 +286,7 @@ def reset(run: Run, name: str, *, actor: User) -> None:
         raise Forbidden("You need the operator role to reset a gate.")
     with _locked(run, name) as (gate, state, facts):
         hold = hold_of(gate, state.push)
-        if hold is None or hold.state not in ("paused", "done"):
+        if hold is None or not hold.is_final:
             raise Conflict("Only a gate that is paused or done can be reset.")
         # An operator's click must not set off an approval that an admin gave for the last round.
         _disarm(state, f"{actor.name} reset the gate.")

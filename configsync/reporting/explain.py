@@ -99,7 +99,8 @@ class DriftDetail:
         if self.is_reverted:
             return "The repo's value was reverted after a failed trial."
         if self.override:
-            reason = f": “{self.override.reason}”." if self.override.reason else "."
+            given = self.override.reason.removesuffix(".")
+            reason = f": “{given}”." if given else "."
             return f"A deliberate override by {self.override.actor}{reason}"
         if self.drift.uncommitted:
             return "Changed on the host and in the repo's working tree, but not committed."

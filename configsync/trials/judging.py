@@ -18,8 +18,12 @@ from runs.expressions import Expression, ExpressionError
 from runs.series.rows import Row
 from runs.text import counted, number, one_line
 
-# Before and after are compared over this many values of each metric.
-COMPARED_VALUES = 50
+# Before and after are compared over at most this many values of each metric.
+COMPARED_VALUES = 20
+
+_VALUES_AT_ONCE = 2_000_000
+# To evaluate a condition at all takes about as long as to read this many values.
+_ROW_COST = 200
 
 # A metric's values, oldest first. JSON has no NaN or ∞, so None stands for both.
 Values = list[float | None]
@@ -49,6 +53,8 @@ class Progress:
     rows: int = 0
     first_step: float | None = None
     last_step: float | None = None
+    # By metric: how many of the values in `before` are from an earlier config still.
+    outdated: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +97,13 @@ class Comparison:
 
 def values_needed_before(plan: TrialPlan) -> int:
     return max([COMPARED_VALUES, *(each.expression.before_rows for each in plan.conditions)])
+
+
+def rows_at_once(plan: TrialPlan) -> int:
+    """How many rows one check may judge, so that it does not hold the run's lock for long."""
+    expressions = [each.expression for each in plan.conditions]
+    cost = sum(each.window_rows + each.before_rows + _ROW_COST for each in expressions)
+    return _VALUES_AT_ONCE // (cost + _ROW_COST)
 
 
 def begin(plan: TrialPlan, before: Mapping[str, Sequence[float]]) -> Progress:
@@ -183,7 +196,9 @@ class Judge:
 
 def comparisons(progress: Progress) -> list[Comparison]:
     return [
-        Comparison(name, _spread(values), _spread(progress.after[name]))
+        Comparison(
+            name, _spread(values[progress.outdated.get(name, 0) :]), _spread(progress.after[name])
+        )
         for name, values in progress.before.items()
     ]
 

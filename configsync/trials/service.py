@@ -28,7 +28,6 @@ from runs.text import counted, sanitize
 from runs.trainers import queries as trainers
 from runs.trainers.models import State
 
-_ROWS_AT_ONCE = 5000
 _WATCHED_LOSSES = 3
 # A revert is approved only for the same file on the same host, with the same reload step.
 _FIXED_TERMS = ("host", "path", "reload")
@@ -123,15 +122,24 @@ def _begin(trial: Trial, facts: RunFacts, written: Position, start: Position) ->
     known = facts.reader.metric_names
     losses = sorted((name for name in known if "loss" in name.lower()), key=sparklines.rank)
     main = sparklines.main_metric(known, facts.run.main_metric)
-    count, before = judging.values_needed_before(trial.plan), {}
-    for name in dict.fromkeys([*trial.plan.metrics, main, *losses[:_WATCHED_LOSSES]]):
-        found = rows.latest_rows(facts.run, names=[name], count=count, before=written)
-        before[name] = [row.values[name] for row in found]
-    trial.progress = records.dump(Progress, judging.begin(trial.plan, before))
+    count = judging.values_needed_before(trial.plan)
+    found = {
+        name: rows.latest_rows(facts.run, names=[name], count=count, before=written)
+        for name in [*trial.plan.metrics, main, *losses[:_WATCHED_LOSSES]]
+    }
+    progress = judging.begin(
+        trial.plan, {name: [row.values[name] for row in each] for name, each in found.items()}
+    )
+    if (earlier := trial.push.based_on) and not earlier.first:
+        since = Position.from_json(earlier.position)
+        progress.outdated = {
+            name: sum(not is_after(row, since) for row in each) for name, each in found.items()
+        }
+    trial.progress = records.dump(Progress, progress)
     trial.state, trial.start, trial.position = TrialState.RUNNING, start.to_json(), start.to_json()
-    since = "the change is in effect" if trial.is_proven else "the file was written"
+    event = "the change is in effect" if trial.is_proven else "the file was written"
     length = counted(trial.plan.rows, "row")
-    audit(trial.push, "trial_started", f"It judges {length}, from when {since}.")
+    audit(trial.push, "trial_started", f"It judges {length}, from when {event}.")
 
 
 def _read_rows(
@@ -139,15 +147,16 @@ def _read_rows(
 ) -> tuple[Verdict | None, bool]:
     """The verdict if these rows give one, and whether they were the last that there are."""
     progress, position = records.load(Progress, trial.progress), Position.from_json(trial.position)
-    found = rows.rows_after(facts.run, position, names=progress.before, limit=_ROWS_AT_ONCE)
+    limit = judging.rows_at_once(trial.plan)
+    found = rows.rows_after(facts.run, position, names=progress.before, limit=limit)
     ends = [Position.from_json(change.position) for change in changed.values()]
     own = [row for row in found if not any(is_after(row, end) for end in ends)]
     verdict, used = Judge(trial.plan, progress, facts.versions.config).read(own)
     trial.progress = records.dump(Progress, progress)
     trial.position = position.after(own[:used]).to_json()
-    if len(own) == _ROWS_AT_ONCE:
+    if len(own) == limit:
         trial.basis = ""
-    return verdict, len(own) < _ROWS_AT_ONCE
+    return verdict, len(own) < limit
 
 
 def _end(trial: Trial, verdict: Verdict, actor: User | None = None) -> None:

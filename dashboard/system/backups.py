@@ -8,6 +8,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 from psycopg import Cursor, sql
 
+from configsync.arming import service as arming
 from dashboard.system import archive, schema
 from dashboard.system.archive import Archive, Manifest
 from runs.errors import TailboardError
@@ -68,6 +69,7 @@ def load(backup: Archive) -> None:
             cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, last_id])
         cursor.execute(sql.SQL("ANALYZE {}").format(tables))
     schema.upgrade()
+    arming.end_all("Tailboard was restored from a backup, and it may have fired since that backup.")
 
 
 def _describe(cursor: Cursor) -> Manifest:

@@ -39,8 +39,9 @@ ADMINS_ONLY = r"""
                | (alerts/)?(delivery|channels).* | (alerts/)?messages.* | ssh/.*
                | provider.* | projects/<name>(/settings/|/delete/)?
                | hosts(?!/<name>/trainers/).* | add-host/
-               | (pushes|actions)/<number>/(approve|reject)/?
+               | (pushes|actions)/<number>/(approve|reject|keep)/?
                | runs/<name>/(stop-on-nan|restart-after-crash)/(arm)?
+               | armings/(disarm|<number>/confirm)/? | runs/<name>/gates/arm/?
                | runs/<name>/(rules(?!/(entries|form|preview)).* | process | push.settings/?) )
 """
 

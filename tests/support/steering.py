@@ -1,14 +1,17 @@
 """A run with gates, on real files, for the tests of gates, trials and arming."""
 
+from contextlib import closing
+
 import pytest
 
-from configsync import tasks
+from configsync import pipeline, tasks
 from configsync.arming.service import Limits
 from configsync.comparison.gates import read_trial
 from configsync.gates import queries, service
 from configsync.pushes.models import Push
 from runs.alerts.models import Message
 from tests.support import alerting
+from tests.support.polling import Poller
 from tests.support.pushing import Trainer, user
 
 CONFIG = "level: 1\nlr: 0.1\nwidth: 64\n"
@@ -51,6 +54,14 @@ class Steered(Trainer):
         """Log these scores, and let the worker write what is then approved."""
         self.write_rows([{"score": value} for value in values])
         self.write_approved()
+
+    def read_unchecked(self, *scores):
+        """Log these scores, and let Tailboard read them without checking a gate or a trial yet."""
+        with closing(Poller(self.run.host)) as follower:
+            follower.poll()
+            self._append([{"score": score} for score in scores])
+            follower.poll()
+        pipeline.review_run(self.run.pk)
 
     def write_approved(self):
         if approved := list(Push.objects.filter(state="approved").values_list("pk", flat=True)):

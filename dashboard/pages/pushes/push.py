@@ -25,7 +25,6 @@ from runs.secrets import mask_secrets
 # The label and the colour of each audit action on the push's timeline.
 _STEPS = {
     "requested": ("Requested", "quiet"),
-    "gate_held": ("The gate held", "quiet"),
     "first_approval": ("First of two approvals", "info"),
     "approved": ("Approved", "info"),
     "returned": ("Returned for a second person's approval", "warn"),
@@ -102,10 +101,10 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
     evidence = sentences(push.run) if push.state == PushState.REQUESTED else {}
     second_person_run = approvals.second_person_run(push)
     events = queries.timeline(push)
-    held = [event.detail for event in events if event.action == "push.gate_held"]
+    held = [event for event in events if event.action == "push.gate_held"]
     return {
         "push": push,
-        "gate_evidence": held[0].splitlines() if held else [],
+        "gate_evidence": held[0].detail.splitlines() if held else [],
         "trial": status_of(push),
         "is_undecided": trials.is_undecided(push),
         "is_interrupted": push.busy_until is not None and push.busy_until < timezone.now(),
@@ -118,7 +117,7 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
         # Output that release 0.1.0 stored has only the config's own secrets masked.
         "reload_output": mask_secrets(push.reload_output),
         "overdue": any(result and result.overdue for result in results.values()),
-        "timeline": [_step(event) for event in events],
+        "timeline": [_step(event) for event in events if event not in held],
         "stale_reason": preconditions.stale_reason(push)
         if push.state == PushState.REQUESTED
         else "",

@@ -1,5 +1,6 @@
 // One metric's lines as a Plotly figure. Pages and the standalone report both draw with this.
 import { LEFT_MARGIN, boundLines, marks } from "./marks.js";
+import { phasePixels } from "./phases.js";
 import { NON_FINITE_AXIS, colours, faded, plottedX, yRange } from "./scales.js";
 import { escaped } from "./text.js";
 
@@ -118,7 +119,7 @@ export function figure(metric, lines, notes, options) {
     layout: {
       ...marks(notes, bounds, alone ? lines[0].resumes : [], frame),
       ...plainLayout(palette, options.width, options.height),
-      margin: { l: LEFT_MARGIN, r: RIGHT_MARGIN, t: notes.markers?.length > 1 ? 28 : 16, b: options.axis === "time" ? 36 : 24 },
+      margin: { l: LEFT_MARGIN, r: RIGHT_MARGIN, t: notes.markers?.length > 1 ? 28 : 16, b: (options.axis === "time" ? 36 : 24) + phasePixels(notes) },
       hovermode: lines.length > MOST_LINES_HOVERED || lines.some(({ isFaint }) => isFaint) ? "closest" : "x unified",
       // On a touch screen, dragging has to scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
@@ -126,6 +127,7 @@ export function figure(metric, lines, notes, options) {
         ...plain,
         type: options.axis === "time" ? "date" : "linear",
         range: [ends[0] - spare, ends[1] + spare].map((x) => plottedX(x, options.axis)),
+        ticklabelstandoff: phasePixels(notes),
         showgrid: false, showline: true, linecolor: palette["line-strong"], nticks: Math.max(4, options.width / 75),
         exponentformat: "SI", hoverformat: options.axis === "time" ? "%Y-%m-%d %H:%M:%S" : ",.12~r",
         ticksuffix: options.axis === "elapsed" ? " s" : "",

@@ -37,6 +37,9 @@ function listMarkers() {
     const swatch = element("span", { className: "swatch" });
     parts.push(element("span", { className: "check muted" }, swatch, "Live config differed from the repo"));
   }
+  if (source.notes.trials?.length) {
+    parts.push(element("span", { className: "muted" }, "A thin bar under the axis is a trial: green if it passed, red if it failed"));
+  }
   const shown = parts.map((part) => part.textContent).join("");
   if (shown !== strip.textContent) strip.replaceChildren(...parts);
   strip.hidden = !parts.length;

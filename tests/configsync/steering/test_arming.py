@@ -168,16 +168,21 @@ def test_nothing_fires_on_rows_from_a_sleep_a_backfill_or_a_host_that_is_not_rea
     alerting.sleep(hours=1)
     run._append([{"score": 0.9}] * 5)
     run.look()
-    run._append([{"score": 0.9}] * 5)
+    assert (run.gate().streak, run.pushes) == (3, [])
+    run.read_unchecked(0.9)
 
     run.run.logs.update(backfill_path="x")
+    tasks.review_due_runs()
     assert "not been read to their end" in run.gate().note
     run.run.logs.update(backfill_path="")
     Host.objects.update(connection="unreachable")
     assert "is not being read" in run.gate().note
     tasks.review_due_runs()
-
     assert run.pushes == []
+
+    Host.objects.update(connection="connected")
+    tasks.review_due_runs()
+    assert len(run.pushes) == 1
 
 
 def test_after_an_inconclusive_trial_an_armed_gate_asks_until_a_person_decides(steered):

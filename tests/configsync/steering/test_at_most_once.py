@@ -5,31 +5,21 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from django import db
 from django.utils import timezone
 
-from configsync import pipeline, steering, tasks
+from configsync import steering, tasks
 from configsync.arming.models import Arming
 from configsync.pushes import atomic_write
 from configsync.pushes.models import Push
 from configsync.trials import service as trials
 from runs.audit.models import AuditEvent
-from tests.support.polling import Poller
 from tests.support.pushing import ssh_host
 from tests.support.steering import CLIMB, CONFIG, mail
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-
-def read_but_not_checked(run, *scores):
-    with closing(Poller(run.run.host)) as follower:
-        follower.poll()
-        run._append([{"score": score} for score in scores])
-        follower.poll()
-    pipeline.review_run(run.run.pk)
 
 
 @pytest.fixture(params=["firing", "revert"])
@@ -40,10 +30,10 @@ def due(request, steered):
         run = steered(CLIMB, **options)
         if request.param == "firing":
             run.arm(max_firings=5, bounds={"level": (1, 9)})
-            read_but_not_checked(run, 0.9, 0.9, 0.9)
+            run.read_unchecked(0.9, 0.9, 0.9)
             return run, CONFIG.replace("level: 1", "level: 2")
         run.try_out()
-        read_but_not_checked(run, 0.0, 0.0)
+        run.read_unchecked(0.0, 0.0)
         return run, CONFIG
 
     return make

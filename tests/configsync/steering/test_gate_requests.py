@@ -161,8 +161,11 @@ def test_a_secret_that_a_gate_sets_is_never_shown(steered):
     assert "hf_token" in str(shown) and "planted" not in str(shown)
 
 
-def test_a_run_without_gates_or_trials_costs_one_query(steered, django_assert_num_queries):
+def test_a_run_without_gates_or_trials_costs_no_query_of_its_own(
+    steered, django_assert_num_queries
+):
     steered()
 
-    with django_assert_num_queries(1):
+    # One query finds the open trials of all runs, and one their gates.
+    with django_assert_num_queries(2):
         steering.check_runs()

@@ -86,6 +86,28 @@ def test_no_effect_is_inconclusive_and_reverts_nothing(steered):
     assert "revert it or to keep it" in mail("inconclusive trial")[0]
 
 
+def test_before_is_only_the_rows_since_the_previous_change(steered):
+    run = steered()
+    run.edit(CONFIG.replace("level: 1", "level: 2"))
+    run.score(0.7, 0.7)
+    run.try_out()
+
+    (score,) = status_of(run.pushes[0]).comparisons
+
+    assert (score.before.count, score.before.mean) == (2, 0.7)
+
+
+def test_a_trial_waits_for_the_trainers_first_report_of_a_reload(steered):
+    run = steered(output="")
+    run.try_out()
+    run.score(0.0, 0.0)
+
+    run.say("reload: lr 0.1 → 0.5")
+    run.score(0.9, 0.9, 0.9, 0.9)
+
+    assert (run.trial.state, run.trial.is_proven) == ("passed", True)
+
+
 def test_the_approval_covers_the_trial(steered):
     run = steered()
 
