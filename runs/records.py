@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, is_dataclass
 from functools import cache
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin, overload
 
 from django.db import models
 from django.db.models.fields.json import KeyTransform
@@ -51,7 +51,13 @@ def dump(kind: type, record: Any) -> dict[str, Any]:
     return fields | {_VERSION: len(steps) + 1} if (steps := _upgrades[kind]) else fields
 
 
-def field(shape: type[_Record], **options: Any) -> "models.JSONField[_Record, _Record]":
+@overload
+def field(
+    shape: type[_Record], *, null: Literal[True], **options: Any
+) -> "models.JSONField[_Record | None, _Record | None]": ...
+@overload
+def field(shape: type[_Record], **options: Any) -> "models.JSONField[_Record, _Record]": ...
+def field(shape: type[Any], **options: Any) -> Any:
     """A model's field for one record, a list of records, or a dictionary of them."""
     return _Field(shape, **options)
 

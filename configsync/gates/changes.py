@@ -44,9 +44,9 @@ def values_of(gate: Gate, facts: RunFacts) -> dict[str, Any]:
 def _compute(key: str, expression: Expression, facts: RunFacts) -> Any:
     config = facts.versions.config
     samples = facts.reader.latest(expression, 1) if expression.metrics else []
-    rows = {"metric": samples[0].metric, "history": samples[0].history} if samples else {}
+    metric, history = (samples[0].metric, samples[0].history) if samples else ({}, {})
     try:
-        value = expression.value(config=config, **rows)
+        value = expression.value(metric=metric, config=config, history=history)
     except ExpressionError as error:
         raise TailboardError(f"The value of `{key}` cannot be computed. {error}") from None
     if not isinstance(value, float):
