@@ -11,7 +11,7 @@ from benchmarks.workspace import workspace
 from runs.hosts.backoff import IDLE_AFTER_SECONDS
 from tests.stack.smtp import Smtp
 
-_SCENARIOS = ["idle", "steady", "troubled", "distant", "failover", "silent"]
+_SCENARIOS = ["idle", "steady", "troubled", "distant", "workers", "failover", "silent"]
 _SETTLE_SECONDS = 5
 _HEADER = (
     "| Situation | Row queryable, p95 | Edit shown as drift, p95 | Followers, cores "
@@ -26,8 +26,15 @@ _HEADER = (
 @click.option("--backfill-lines", type=click.IntRange(100), default=1_000_000, show_default=True)
 @click.option("--only", type=click.Choice(_SCENARIOS), multiple=True, help="Repeatable.")
 @click.option("--evidence", is_flag=True, help="Give every run a rule that each row is held to.")
+@click.option("--external", is_flag=True, help="Run Postgres and Redis apart from the instance.")
 def main(
-    hosts: int, runs: int, seconds: int, backfill_lines: int, only: list[str], evidence: bool
+    hosts: int,
+    runs: int,
+    seconds: int,
+    backfill_lines: int,
+    only: list[str],
+    evidence: bool,
+    external: bool,
 ) -> None:
     """Measure one instance that follows a fleet of real sshd processes, and print a table.
 
@@ -38,7 +45,7 @@ def main(
     """
     wanted = only or _SCENARIOS
     with workspace() as (children, root):
-        fleet = Fleet(children, root, Smtp("", root / "authority.pem"))
+        fleet = Fleet(children, root, Smtp("", root / "authority.pem"), external=external)
         click.echo(_HEADER)
         if "idle" in wanted:
             time.sleep(_SETTLE_SECONDS)
@@ -69,6 +76,10 @@ def _measure_training(fleet: Fleet, wanted: list[str], seconds: int, lines: int)
         _print_measured(title, scenarios.troubled(fleet, seconds, lines))
     if "distant" in wanted:
         _print_measured("At a 50 ms round trip", scenarios.distant(fleet, seconds, 0.05))
+    if "workers" in wanted:
+        measured, cores = scenarios.two_workers(fleet, seconds)
+        shares = (f"`{queue}` {one:.2f} and {other:.2f}" for queue, (one, other) in cores.items())
+        _print_measured(f"Two workers on each queue, with cores of {', '.join(shares)}", measured)
 
 
 def _verify(fleet: Fleet) -> None:

@@ -6,16 +6,19 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from benchmarks.delay import delayed
 from benchmarks.fleet.stack import Fleet, Usage
 from benchmarks.fleet.trainers import Trainer
 from benchmarks.speed import workload
 from benchmarks.speed.workload import wait_for
-from tests.stack.workers import start_follow_worker
+from tests.stack.workers import start_worker
 
 _LOOK_SECONDS = 0.05
 _EDIT_SECONDS = 1
 _MEMORY_SECONDS = 5
+_HANDOVER_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,13 +132,12 @@ def distant(fleet: Fleet, seconds: float, round_trip_seconds: float) -> Measured
 def failover(fleet: Fleet) -> Takeover:
     """A second worker joins, takes its share of the hosts, and is killed."""
     started_at = time.monotonic()
-    second = start_follow_worker(fleet.children, fleet.instance)
+    second = start_worker(fleet.children, fleet.instance, "follow")
 
     def share() -> set[str]:
         return {name for name, pid in fleet.followers().items() if pid == second.pid}
 
-    # The instance's own host counts towards the shares, and one host over is not handed on.
-    wait_for(lambda: len(share()) >= max(len(fleet.servers) // 2 - 2, 1), "a share", 0.2)
+    wait_for(lambda: _is_a_share(len(share()), fleet), "a share", 0.2)
     its_hosts = share()
     second.kill()
     killed_at = time.monotonic()
@@ -145,6 +147,34 @@ def failover(fleet: Fleet) -> Takeover:
 
     wait_for(taken_over, "the other worker", 0.2)
     return Takeover(len(its_hosts), killed_at - started_at, time.monotonic() - killed_at)
+
+
+def two_workers(fleet: Fleet, seconds: float) -> tuple[Measured, dict[str, list[float]]]:
+    """With a second `follow` and `default` worker. Also gives each queue's cores, by worker."""
+    pairs = {
+        queue: [fleet.instance.child(queue), start_worker(fleet.children, fleet.instance, queue)]
+        for queue in ("follow", "default")
+    }
+
+    def cpu_seconds() -> np.ndarray:
+        return np.array([[sum(one.cpu_times()[:2]) for one in pair] for pair in pairs.values()])
+
+    second = pairs["follow"][1].pid
+    wait_for(lambda: _is_a_share([*fleet.followers().values()].count(second), fleet), "a share", 1)
+    time.sleep(_HANDOVER_SECONDS)
+    started_at, before = time.monotonic(), cpu_seconds()
+    measured = steady(fleet, seconds)
+    cores = (cpu_seconds() - before) / (time.monotonic() - started_at)
+    for _, added in pairs.values():
+        added.terminate()
+    time.sleep(_HANDOVER_SECONDS)
+    fleet.wait_until_followed()
+    return measured, dict(zip(pairs, cores.tolist(), strict=True))
+
+
+def _is_a_share(hosts: int, fleet: Fleet) -> bool:
+    """Workers stop handing over once their loads are within a fifth of each other."""
+    return hosts >= max(int(len(fleet.servers) * 0.4), 1)
 
 
 def idle(fleet: Fleet, seconds: float) -> Usage:

@@ -13,8 +13,9 @@ import psycopg
 
 from benchmarks.fleet.trainers import Trainer, make_repo, make_trainer
 from benchmarks.speed.workload import wait_for
-from dashboard.data_folder import DataFolder
-from dashboard.environment import embedded_database_url
+from dashboard.data_folder import DataFolder, ensure_secret
+from dashboard.environment import embedded_database_url, embedded_redis_url
+from dashboard.local import postgres, redis
 from dashboard.local.supervisor import Children
 from tests.stack.instance import Instance
 from tests.stack.smtp import Smtp
@@ -31,10 +32,14 @@ class Usage:
 
 
 class Fleet:
-    def __init__(self, children: Children, folder: Path, smtp: Smtp) -> None:
+    def __init__(
+        self, children: Children, folder: Path, smtp: Smtp, *, external: bool = False
+    ) -> None:
+        """With `external`, Postgres and Redis are not the instance's own."""
         self.children, self.folder = children, folder
-        self.instance = Instance(children, folder, smtp).start()
-        url = embedded_database_url(DataFolder(self.instance.data))
+        settings = _start_external_servers(children, folder / "external") if external else {}
+        self.instance = Instance(children, folder, smtp, settings).start()
+        url = embedded_database_url(DataFolder(folder / ("external" if external else "data")))
         self.database = psycopg.connect(url, autocommit=True)
         self.servers: dict[str, Sshd] = {}
         self.trainers: list[Trainer] = []
@@ -118,3 +123,17 @@ class Fleet:
         response = self.instance.api.post(path, json=body)
         if not response.is_success:
             raise SystemExit(f"{path} answered {response.status_code}: {response.text}")
+
+
+def _start_external_servers(children: Children, path: Path) -> dict[str, str]:
+    """Returns the settings that point an instance at them."""
+    folder = DataFolder(path)
+    folder.create()
+    ensure_secret(folder.postgres_password)
+    for program in (postgres.program(folder), redis.program(folder)):
+        children.start(program).wait_until_ready()
+    return {
+        "TAILBOARD_DATABASE_URL": embedded_database_url(folder),
+        "TAILBOARD_REDIS_URL": embedded_redis_url(folder),
+        "TAILBOARD_SECRET_KEY": "the benchmark's key",
+    }

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.stack.wait import until
-from tests.stack.workers import start_follow_worker
+from tests.stack.workers import start_worker
 
 pytestmark = pytest.mark.e2e
 
@@ -105,7 +105,7 @@ def test_a_new_worker_takes_a_share_and_a_killed_one_s_moves_back_with_each_row_
         written += 1
         return sum(follower(name) == worker.pid for name in names)
 
-    second = start_follow_worker(children, instance)
+    second = start_worker(children, instance, "follow")
     try:
         until(lambda: write_and_count(second) >= 2)
     finally:

@@ -4,14 +4,14 @@ from dashboard.local.supervisor import PYTHON, Program
 from tests.stack.wait import until
 
 
-def start_follow_worker(children, instance):
+def start_worker(children, instance, queue):
     """A second worker on the instance's servers, which nothing restarts."""
     child = children.start(
         Program(
-            "follow",
-            [*PYTHON, "-m", "dashboard.local.services", "follow"],
-            log=instance.data.parent / "second-worker.log",
-            popen_options={"env": {**instance.env, "TAILBOARD_SERVICE": "follow"}},
+            queue,
+            [*PYTHON, "-m", "dashboard.local.services", queue],
+            log=instance.data.parent / f"second-{queue}-worker.log",
+            popen_options={"env": {**instance.env, "TAILBOARD_SERVICE": queue}},
         )
     )
     pid = child.process.pid
