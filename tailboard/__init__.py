@@ -6,20 +6,19 @@ client = tailboard.Client()
 client.runs(group="sweep")
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tailboard.errors import Conflict, Forbidden, NotFound, TailboardError, Unreachable
 
-if TYPE_CHECKING:
-    from tailboard.client import Client
-
 __all__ = ["Client", "Conflict", "Forbidden", "NotFound", "TailboardError", "Unreachable"]
 
-
-def __getattr__(name: str) -> Any:
+if TYPE_CHECKING:
+    from tailboard.client import Client
+else:
     # The server and the offline commands import this package for its errors, and need no httpx.
-    if name == "Client":
-        from tailboard.client import Client
+    def __getattr__(name: str) -> type:
+        if name == "Client":
+            from tailboard.client import Client
 
-        return Client
-    raise AttributeError(f"module 'tailboard' has no attribute {name!r}")
+            return Client
+        raise AttributeError(f"module 'tailboard' has no attribute {name!r}")

@@ -42,7 +42,13 @@ class Tools:
 
     @property
     def requesting(self) -> list[Callable[..., str]]:
-        return [self.request_push, self.request_rollback, self.add_note]
+        return [
+            self.request_push,
+            self.request_rollback,
+            self.request_stop,
+            self.request_restart,
+            self.add_note,
+        ]
 
     def list_runs(
         self,
@@ -186,7 +192,13 @@ class Tools:
         """A run's requests, newest first: what became of each, and how its trial went."""
         client = self._client()
         pushes = client.get(f"{run_path(run)}/pushes", limit=limit)
-        return reply({"pushes": [_push(client, each) for each in pushes["items"]]})
+        actions = client.get("/actions", run=run, limit=limit)
+        return reply(
+            {
+                "pushes": [_push(client, each) for each in pushes["items"]],
+                "stops_and_restarts": [_action(client, each) for each in actions["items"]],
+            }
+        )
 
     def list_notes(self, run: str, limit: Limit = 20) -> str:
         """The notes that people and agents have added to a run, newest first."""
@@ -214,13 +226,24 @@ class Tools:
         if not values:
             raise TailboardError("Give at least one key and its new value.")
         client = self._client()
-        return reply(_push(client, client.request_push(run, values, reason, trial)), _WAITS)
+        return _requested(_push(client, client.request_push(run, values, reason, trial)))
 
     def request_rollback(self, push: int, reason: Reason) -> str:
         """Ask a person to put back the values that a push replaced."""
         client = self._client()
         made = client.post(f"/pushes/{push}/rollback", {"reason": reason})
-        return reply(_push(client, made), _WAITS)
+        return _requested(_push(client, made))
+
+    def request_stop(self, run: str, reason: Reason) -> str:
+        """Ask a person to stop the run's trainer."""
+        client = self._client()
+        return _requested(_action(client, client.post(f"{run_path(run)}/stop", {"reason": reason})))
+
+    def request_restart(self, run: str, reason: Reason) -> str:
+        """Ask a person to start the trainer's own command again, stopping it first if it runs."""
+        client = self._client()
+        made = client.post(f"{run_path(run)}/restart", {"reason": reason})
+        return _requested(_action(client, made))
 
     def add_note(self, run: str, text: str, step: float | None = None) -> str:
         """Add a note to the run's journal, at `step` or else at the run's current step."""
@@ -234,11 +257,23 @@ def _drift(run: dict[str, Any], *more: str) -> dict[str, Any]:
 
 
 def _push(client: Client, push: dict[str, Any]) -> dict[str, Any]:
-    return pick(push, "id", "state", "note", "reason", "requested_by", "warnings", "trial") | {
+    return pick(push, "id", "state", "note", "reason", "requested_by", "warnings") | {
+        "trial": push["trial"]
+        and pick(push["trial"], "state", "note", "rows", "rows_seen", "revert_note"),
         "changes": [pick(change, "key", "old", "new", "reload") for change in push["changes"]],
         "effect": [verdict["sentence"] for verdict in push["verdicts"].values()],
         "url": f"{client.url}/pushes/{push['id']}/",
     }
+
+
+def _action(client: Client, action: dict[str, Any]) -> dict[str, Any]:
+    fields = ("id", "kind", "state", "note", "reason", "requested_by", "steps", "warnings")
+    return pick(action, *fields) | {"url": f"{client.url}/actions/{action['id']}/"}
+
+
+def _requested(request: dict[str, Any]) -> str:
+    """A repeated request gives back the earlier one, which a person may have approved by now."""
+    return reply(request, _WAITS if request["state"] == "requested" else "")
 
 
 def _clipped(text: str) -> str:

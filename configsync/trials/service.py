@@ -31,7 +31,7 @@ from runs.trainers.models import State
 _WATCHED_LOSSES = 3
 # A revert is approved only for the same file on the same host, with the same reload step.
 _FIXED_TERMS = ("host", "path", "reload")
-_NOT_PASSED = (TrialState.FAILED, TrialState.INCONCLUSIVE)
+NOT_PASSED = (TrialState.FAILED, TrialState.INCONCLUSIVE)
 _VERDICTS: dict[str, str] = {
     TrialState.PASSED: "passed its trial",
     TrialState.FAILED: "failed its trial",
@@ -45,14 +45,14 @@ def under_way() -> QuerySet[Trial]:
 
 
 def undecided(run: Run) -> Push | None:
-    unpassed = run.pushes.filter(trial__state__in=_NOT_PASSED, trial__kept_by="")
+    unpassed = run.pushes.filter(trial__state__in=NOT_PASSED, trial__kept_by="")
     return next(filter(is_undecided, unpassed.select_related("trial").defer("lines")), None)
 
 
 def is_undecided(push: Push) -> bool:
     """Whether its trial did not pass, and nobody has yet kept, reverted or replaced its change."""
     trial = getattr(push, "trial", None)
-    if not (trial and push.has_landed and trial.state in _NOT_PASSED) or trial.kept_by:
+    if not (trial and push.has_landed and trial.state in NOT_PASSED) or trial.kept_by:
         return False
     return not (_is_replaced(push) or push.rollbacks.filter(state__in=UNDER_WAY).exists())
 

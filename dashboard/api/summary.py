@@ -37,7 +37,7 @@ class DailySummaryOut(Schema):
 def get_summary(
     request: HttpRequest, hours: float = 12, project: str = "", group: str = ""
 ) -> contents.Summary:
-    """What ended in the last `hours` and why, what is best, and what waits for approval."""
+    """What ended in the last `hours` and why, what is best, and what waits for a person."""
     return contents.summarize(user_of(request), hours, project=project, group=group)
 
 

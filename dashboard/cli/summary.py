@@ -13,7 +13,7 @@ from runs.text import printable
 from tailboard.client import Client
 
 _HEADINGS = {
-    "waiting": "Waiting for approval",
+    "waiting": "Waiting for a decision",
     "incidents": "Open incidents",
     "ended": "Ended",
     "best": "Best",
@@ -71,7 +71,10 @@ def summary(
         click.echo("null" if as_json else "You no longer get the daily summary.")
     else:
         found = client.summary(since / timedelta(hours=1), project=project, group=group)
-        (print_json if as_json else _print)(found)
+        if as_json:
+            print_json(found)
+        else:
+            _print(found)
 
 
 def _print(found: dict[str, Any]) -> None:
@@ -81,8 +84,9 @@ def _print(found: dict[str, Any]) -> None:
             click.secho(f"\n{heading}", bold=True)
         for entry in entries[:_MOST_LINES]:
             click.echo(printable(f"  {entry['name']}: {entry['text']}"))
-            if entry.get("may_approve"):
-                click.echo(f"    To review it: tailboard approve {entry['kind']} {entry['id']}")
+            if entry.get("may_decide"):
+                command = "trial" if entry["kind"] == "trial" else f"approve {entry['kind']}"
+                click.echo(f"    To review it: tailboard {command} {entry['id']}")
         if len(entries) > _MOST_LINES:
             click.echo(f"  … and {len(entries) - _MOST_LINES:,} more, which --json lists.")
 

@@ -15,6 +15,7 @@ from configsync.actions.models import Action
 from configsync.pushes import approvals as push_approvals
 from configsync.pushes import queries as pushes
 from configsync.pushes.models import Push
+from configsync.trials import service as trials
 from dashboard.queries import run_status
 from dashboard.queries.selection import Selection
 from dashboard.queries.table import rows
@@ -50,10 +51,11 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Waiting(Entry):
-    # push, stop or restart
+    # push, stop or restart; or trial, where a push did not pass its trial and is still in place
     kind: str
+    # For a trial, that of its push.
     id: int
-    may_approve: bool
+    may_decide: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ class OpenIncident(Entry):
 
 @dataclass(frozen=True, slots=True)
 class Ending(Entry):
-    # completed, crashed, ended, or finished where no trainer is known to have ended
+    # completed, crashed, ended, stopped (on request), or finished (no trainer is known to be over)
     state: str
     cause: str
     # When Tailboard found that it was over.
@@ -85,7 +87,7 @@ class Summary:
     def parts(self) -> list[tuple[str, Sequence[Entry]]]:
         """Those that are not empty, each under its heading."""
         parts: dict[str, Sequence[Entry]] = {
-            "Waiting for approval": self.waiting,
+            "Waiting for a decision": self.waiting,
             "Open incidents": self.incidents,
             "Ended": self.ended,
             "Best": self.best,
@@ -102,7 +104,7 @@ def summarize(user: User, hours: float, *, project: str = "", group: str = "") -
     if group:
         get_group(group)
     runs = Selection(project=project, group=group).runs().select_related("host", "group", "project")
-    waiting = _waiting(user, runs)
+    waiting = _requests(user, runs) + _undecided_trials(user, runs)
     incidents = _open_incidents(runs if project or group else None)
     ended, unfinished = _endings(runs, since), _unfinished(runs)
     has_news = Q(logs__last_row_at__gte=since) | Q(name__in={each.name for each in ended})
@@ -115,22 +117,24 @@ def _headline(
     hours: float, waiting: list[Waiting], incidents: list[OpenIncident], ended: list[Ending]
 ) -> str:
     over = len({each.name for each in ended})
+    # The daily email comes a moment late, and should still say "24 h".
+    hours = round(hours) if hours > 20 and abs(hours - round(hours)) < 0.1 else hours
     first = (
         f"In the last {duration(hours * 3600)}, {counted(over, 'run') if over else 'no run'} ended"
     )
     if crashed := len({each.name for each in ended if each.state == State.CRASHED}):
         first += f", {crashed:,} with a crash"
-    own = sum(each.may_approve for each in waiting)
+    own = sum(each.may_decide for each in waiting)
     counts = [
-        (own, "request", "waits for you", "wait for you"),
-        (len(waiting) - own, "request", "waits for an admin", "wait for an admin"),
+        (own, "decision", "waits for you", "wait for you"),
+        (len(waiting) - own, "decision", "waits for someone else", "wait for someone else"),
         (len(incidents), "incident", "is open", "are open"),
     ]
     rest = [f"{counted(n, noun)} {one if n == 1 else many}." for n, noun, one, many in counts if n]
     return " ".join([f"{first}.", *(rest or ["Nothing waits for you."])])
 
 
-def _waiting(user: User, runs: QuerySet[Run]) -> list[Waiting]:
+def _requests(user: User, runs: QuerySet[Run]) -> list[Waiting]:
     """A push is named by its keys alone, since a value may be declared secret later."""
     requests: list[tuple[str, Push | Action, bool, str]] = [
         (
@@ -154,6 +158,23 @@ def _waiting(user: User, runs: QuerySet[Run]) -> list[Waiting]:
         link = request.get_absolute_url()
         waiting.append(Waiting(run, text + reason, link, kind, request.pk, may_approve))
     return waiting
+
+
+def _undecided_trials(user: User, runs: QuerySet[Run]) -> list[Waiting]:
+    unpassed = pushes.listed().filter(
+        run__in=runs & Run.objects.unfrozen(), trial__state__in=trials.NOT_PASSED, trial__kept_by=""
+    )
+    return [
+        Waiting(
+            push.run.name,
+            f"Push {push.pk} did not pass its trial. Keep its change, or roll it back.",
+            push.get_absolute_url(),
+            "trial",
+            push.pk,
+            user.is_operator,
+        )
+        for push in filter(trials.is_undecided, unpassed)
+    ]
 
 
 def _open_incidents(runs: QuerySet[Run] | None) -> list[OpenIncident]:
@@ -190,8 +211,8 @@ def _endings(runs: QuerySet[Run], since: datetime) -> list[Ending]:
         sentences = [f"{trainer.title}.", one_line(cause, 300), _log_age(trainer, since), after]
         text = " ".join(filter(None, sentences))
         assert trainer.ended_at is not None
-        link = run.get_absolute_url()
-        endings.append(Ending(run.name, text, link, trainer.state, cause, trainer.ended_at))
+        link, state = run.get_absolute_url(), "stopped" if trainer.stop_purpose else trainer.state
+        endings.append(Ending(run.name, text, link, state, cause, trainer.ended_at))
     for run in finished:
         assert run.finished_at is not None
         cause, link = run.activity_reason, run.get_absolute_url()

@@ -89,7 +89,7 @@ def _sections(summary: Summary, link: str) -> Iterator[Section]:
     footer = "To change or stop this daily email, open the summary in Tailboard."
     yield Section("Your daily summary", [summary.headline, footer], link)
     for request in summary.waiting[:_OWN_SECTIONS]:
-        whom = "you" if request.may_approve else "an admin"
+        whom = "you" if request.may_decide else "someone else"
         yield Section(f"Waiting for {whom}", [request.line], request.link)
     for incident in summary.incidents[:_OWN_SECTIONS]:
         yield Section("Open incident", [incident.line], incident_link=incident.link)

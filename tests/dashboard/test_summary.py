@@ -20,6 +20,7 @@ from tests.support.factories import make_user
 from tests.support.in_process import api, cli  # noqa: F401
 from tests.support.rows import run_with
 from tests.support.scenes import CONFIG, scene  # noqa: F401
+from tests.support.steering import steered  # noqa: F401
 from tests.support.sweeps import sweep  # noqa: F401
 
 # ruff: noqa: F811
@@ -84,9 +85,19 @@ def test_a_request_waits_for_whoever_may_approve_it(api, scene, client):
 
     printed, page = cli("summary").stdout, client.get("/summary/").text
 
-    assert "1 request waits for you. 1 incident is open." in printed
+    assert "1 decision waits for you. 1 incident is open." in printed
     assert f"tailboard approve push {push.pk}" in printed
-    assert "1 request waits for an admin" in page and "&lt;b&gt;Draws" in page
+    assert "1 decision waits for someone else" in page and "&lt;b&gt;Draws" in page
+
+
+def test_a_trial_that_did_not_pass_waits_until_its_change_is_kept(api, steered):
+    run = steered()
+    push = run.try_out()
+    run.score(0.4, 0.4, 0.4, 0.4)
+
+    assert f"tailboard trial {push.pk}" in cli("summary").stdout
+    api.post(f"/pushes/{push.pk}/keep")
+    assert api.summary()["waiting"] == []
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """The real client and commands, whose requests go to Django in this thread, without a server."""
 
+import time
+from types import SimpleNamespace
+
 import httpx
 import pytest
 from click.testing import CliRunner
@@ -39,3 +42,8 @@ def api(db, monkeypatch):
 def cli(*words):
     """A refusal is raised."""
     return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+def clock(sleep):
+    """In place of a command's `time`: whenever it would wait, `sleep` does a worker's job."""
+    return SimpleNamespace(sleep=lambda _: sleep(), monotonic=time.monotonic)

@@ -3,13 +3,19 @@ import math
 
 import pytest
 
+from dashboard.cli import actions
 from runs import crypto
+from runs.accounts import tokens
 from runs.models import OutputLine
+from tailboard import Client, NotFound
 from tailboard.agent_replies import MAX_CHARACTERS, reply
 from tailboard.agent_tools import Tools
-from tests.support.in_process import api  # noqa: F401
+from tests.support.entry_points import user
+from tests.support.in_process import api, cli, clock  # noqa: F401
+from tests.support.restarting import is_alive, steering  # noqa: F401
 from tests.support.rows import run_with
 from tests.support.sweeps import sweep  # noqa: F401
+from tests.support.tracking import tracking  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -92,3 +98,30 @@ def test_runs_come_with_their_values_or_as_means_over_seeds(tools, sweep):
     }
     assert (sets[0]["label"], sets[0]["values"]["last.val_loss"]["mean"]) == ("optim.lr=0.01", 0.2)
     assert data(tools.get_config(runs["runs"][0]["name"], "optim.lr"))["values"] == 0.01
+
+
+def test_an_admins_agent_only_requests_a_stop_or_restart_and_the_commands_decide(
+    api, steering, monkeypatch
+):
+    pid = steering.start()
+    agent = Client(api.url, tokens.create(user("admin"), "Agent", scope="request_only"))
+    tools = Tools(lambda: agent)
+
+    restart = data(tools.request_restart("run", "It hangs."))
+    stop = data(tools.request_stop("run", "It has converged."))
+    steering.work()
+
+    assert (restart["state"], stop["state"], is_alive(pid)) == ("requested", "requested", True)
+    assert f"tailboard approve stop {stop['id']}" in cli("summary").stdout
+    with pytest.raises(NotFound, match="there is a restart"):
+        cli("approve", "stop", restart["id"], "--yes")
+    cli("reject", "restart", restart["id"], "--reason", "It does not.")
+    monkeypatch.setattr(actions, "time", clock(sleep=steering.work))
+    assert (
+        json.loads(cli("approve", "stop", stop["id"], "--yes", "--json").stdout)["state"]
+        == "stopped"
+    )
+    steering.until(lambda: api.summary()["ended"])
+    assert [each["state"] for each in api.summary()["ended"]] == ["stopped"]
+    listed = data(tools.list_requests("run"))["stops_and_restarts"]
+    assert [each["state"] for each in listed] == ["stopped", "rejected"]

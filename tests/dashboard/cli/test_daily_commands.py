@@ -18,7 +18,7 @@ from tailboard import Client, Unreachable
 from tests.stack.instance import TAILBOARD
 from tests.support import alerting
 from tests.support.factories import make_user
-from tests.support.in_process import api, cli  # noqa: F401
+from tests.support.in_process import api, cli, clock  # noqa: F401
 from tests.support.rows import run_with
 from tests.support.scenes import CONFIG, scene  # noqa: F401
 from tests.support.sweeps import LAST_LOSSES, watch_sweep
@@ -100,7 +100,7 @@ def test_following_output_prints_each_line_once_through_an_outage_and_ends_with_
         lambda: Run.objects.update(activity="finished"),
         lambda: None,
     ]
-    monkeypatch.setattr(reading, "time", type("Clock", (), {"sleep": lambda _: steps.pop(0)()}))
+    monkeypatch.setattr(reading, "time", clock(sleep=lambda: steps.pop(0)()))
 
     followed = cli("output", "run", "-n", 2, "--follow")
 
@@ -114,10 +114,10 @@ def waiting(scene, monkeypatch):
     """An operator's push. An approved one is written while the command waits."""
     scene.start(CONFIG.replace("70", "30"), live=CONFIG)
 
-    def write(_):
+    def write():
         tasks.write_push(Push.objects.get(state="approved").pk)
 
-    monkeypatch.setattr(push, "time", type("Clock", (), {"sleep": write, "monotonic": lambda: 0}))
+    monkeypatch.setattr(push, "time", clock(sleep=write))
     return approvals.request(scene.config, Intent(), actor=make_user("operator"), reason="Draws")
 
 
