@@ -68,7 +68,7 @@ class Client(Connection):
         """
         from tailboard import frames
 
-        selected = {"project": project, "tag": tag, "filter": filter, "archived": archived}
+        selected: Json = {"project": project, "tag": tag, "filter": filter, "archived": archived}
         return frames.runs(self.table(group=group, columns=columns, sort=sort, **selected))
 
     def aggregate(

@@ -103,7 +103,7 @@ def _read_lines(reply: bytes) -> Iterator[_Line]:
 def _on_one_axis(lines: Iterator[_Line]) -> dict[str, list[_Line]]:
     """By run. An epoch of one log must not share a row with the step of that number in another."""
     by_run: dict[str, list[_Line]] = {}
-    left_out = []
+    left_out: list[_Line] = []
     for line in lines:
         own = by_run.setdefault(line.run, [])
         (own if not own or own[0].axis == line.axis else left_out).append(line)

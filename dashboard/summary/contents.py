@@ -33,6 +33,8 @@ from runs.trainers import queries as trainers
 from runs.trainers.models import State, Trainer
 
 MAX_HOURS = 24 * 366
+# Masking a cause reads its run's secrets, which is slow for thousands of runs.
+_MOST_CAUSES = 100
 _FAILURES_FIRST = [State.CRASHED, State.ENDED]
 
 
@@ -199,13 +201,17 @@ def _endings(runs: QuerySet[Run], since: datetime) -> list[Ending]:
         run__in=runs, ended_at__gte=since, state__in=[*_FAILURES_FIRST, State.COMPLETED]
     )
     gone = list(over.select_related("run").order_by("run__name", "ended_at"))
+    gone.sort(key=lambda each: _rank(each.state))
     explained = {each.run_id for each in gone if each.is_over}
     finished = list(runs.filter(finished_at__gte=since).exclude(pk__in=explained).order_by("name"))
     concerned = [*finished, *(each.run for each in gone)]
     progress, latest = summaries(concerned), trainers.latest_by_run(concerned)
     endings = []
-    for trainer in gone:
-        run, cause = trainer.run, trainers.masked(trainer.run, [trainer])[0].cause
+    for place, trainer in enumerate(gone):
+        run = trainer.run
+        cause = (
+            trainers.masked(run, [trainer])[0].cause if place < _MOST_CAUSES else trainer.summary
+        )
         is_last = trainer.is_over and latest[run.pk] == trainer
         after = _reached(progress[run.pk]) if is_last else "The run went on after that."
         sentences = [f"{trainer.title}.", one_line(cause, 300), _log_age(trainer, since), after]
@@ -218,7 +224,11 @@ def _endings(runs: QuerySet[Run], since: datetime) -> list[Ending]:
         cause, link = run.activity_reason, run.get_absolute_url()
         text = f"The run has finished. {cause} {_reached(progress[run.pk])}"
         endings.append(Ending(run.name, text, link, "finished", cause, run.finished_at))
-    return sorted(endings, key=lambda each: [*_FAILURES_FIRST, each.state].index(each.state))
+    return sorted(endings, key=lambda each: _rank(each.state))
+
+
+def _rank(state: str) -> int:
+    return [*_FAILURES_FIRST, state].index(state)
 
 
 def _log_age(trainer: Trainer, since: datetime) -> str:

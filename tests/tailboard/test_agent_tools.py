@@ -101,7 +101,7 @@ def test_runs_come_with_their_values_or_as_means_over_seeds(tools, sweep):
 
 
 def test_an_admins_agent_only_requests_a_stop_or_restart_and_the_commands_decide(
-    api, steering, monkeypatch
+    steering, api, monkeypatch
 ):
     pid = steering.start()
     agent = Client(api.url, tokens.create(user("admin"), "Agent", scope="request_only"))
