@@ -55,7 +55,8 @@ def test_a_pods_restart_costs_at_most_one_click_and_no_row(
     page.get_by_role("button", name="Add the account").click()
     page.get_by_role("button", name="Add Pod a as a host").click()
     expect(page.get_by_label("Dollars an hour")).to_have_value("2.5")
-    api.post("/runs", json={"name": "run", "host": "pod-a", "logs": [str(log)]}).raise_for_status()
+    instance.cli("watch", "run", "--host", "pod-a", "--log", log, "--project", "a b", "--tag", "t")
+    assert [run["tags"] for run in api.get("/runs?project=a+b").json()["items"]] == [["t"]]
     until(has_every_row)
 
     runpod.stop("a")
