@@ -230,6 +230,7 @@ class Trial(models.Model):
     position = models.JSONField(null=True)
     # The evidence showed that the trainer took up the change.
     is_proven = models.BooleanField(default=False)
+    started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
     # The rollback that Tailboard made under the push's own approval, or why it made none.

@@ -110,10 +110,9 @@ class DriftDetail:
         )
         if push := self.push:
             to = "" if push.run_id == self.config.run_id else f" to {push.run.name}"
-            author = push.requested_by.name if push.requested_by else "a former user"
             kind = _PUSH_KINDS.get(push.kind, "requested")
             also = f", and the repo changed{where}" if self.drift.mover == Mover.BOTH else ""
-            return f"Push {push.pk}{to}, {kind} by {author}, wrote the host's value{also}."
+            return f"Push {push.pk}{to}, {kind} by {push.requester}, wrote the host's value{also}."
         if self.drift.mover == Mover.UNKNOWN and self.is_edited_in_clone:
             return "The file has uncommitted changes in the clone on the host."
         if self.drift.mover == Mover.UNKNOWN:

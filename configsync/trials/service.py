@@ -1,5 +1,7 @@
 """Starts, judges and ends trials, and reverts a push whose trial has failed."""
 
+from datetime import datetime
+
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -12,7 +14,7 @@ from configsync.models import LOST_DATABASE, SideName, Snapshot, lock_watch
 from configsync.pushes import approvals
 from configsync.pushes.models import OPEN_TRIAL, Push, Trial, TrialState
 from configsync.pushes.proposals import listed, propose
-from configsync.pushes.states import LANDED, UNDER_WAY
+from configsync.pushes.states import LANDED, UNDER_WAY, PushState
 from configsync.pushes.transitions import audit, notify_involved
 from configsync.trials import judging
 from configsync.trials.judging import Judge, Progress, Verdict
@@ -101,12 +103,20 @@ def _advance(trial: Trial, facts: RunFacts) -> Verdict | None:
     seen = f"after {progress.rows if progress else 0} of the trial's {trial.plan.rows} rows"
     if changed:
         return Verdict(TrialState.INCONCLUSIVE, f"{listed(list(changed))} changed again {seen}.")
-    trainer = trainers.latest(facts.run)
-    crashed_at = trainer.ended_at if trainer and trainer.state == State.CRASHED else None
-    if crashed_at and push.written_at and crashed_at > push.written_at and not is_unused:
+    if not is_unused and (crashed_at := _crashed_at(trial, facts.run)):
         return Verdict(TrialState.FAILED, f"The trainer crashed {seen}.", crashed_at)
     if facts.run.frozen:
         return Verdict(TrialState.INCONCLUSIVE, f"The run ended {seen}.")
+    return None
+
+
+def _crashed_at(trial: Trial, run: Run) -> datetime | None:
+    """A trainer that has been restarted since counts only if the trial had begun by its crash."""
+    present = trainers.latest(run)
+    for trainer in run.trainers.filter(state=State.CRASHED, ended_at__gt=trial.push.written_at):
+        ended_at, began_at = trainer.ended_at, trial.started_at
+        if trainer == present or (ended_at and began_at and ended_at > began_at):
+            return ended_at
     return None
 
 
@@ -135,7 +145,7 @@ def _begin(trial: Trial, facts: RunFacts, written: Position, start: Position) ->
         progress.outdated = {
             name: sum(not is_after(row, since) for row in each) for name, each in found.items()
         }
-    trial.progress = records.dump(Progress, progress)
+    trial.progress, trial.started_at = records.dump(Progress, progress), timezone.now()
     trial.state, trial.start, trial.position = TrialState.RUNNING, start.to_json(), start.to_json()
     event = "the change is in effect" if trial.is_proven else "the file was written"
     length = counted(trial.plan.rows, "row")
@@ -176,8 +186,8 @@ def _revert(trial: Trial, verdict: Verdict, facts: RunFacts) -> str:
         return "Whoever approved the revert is no longer an admin."
     if not readiness.is_fresh(facts.run, verdict.seen_at):
         return "Tailboard learnt of the failure only later, and does not act on old rows."
-    if push.rollbacks.filter(state__in=UNDER_WAY).exists():
-        return "Someone has already requested a rollback."
+    if push.rollbacks.filter(state__in=(PushState.APPROVED, PushState.WRITING)).exists():
+        return "An admin has already approved a rollback."
     try:
         proposal = propose(*approvals.rollback_intent(push))
     except TailboardError as refusal:
@@ -211,7 +221,7 @@ def _message(trial: Trial) -> list[str]:
     lines = [trial.note, trial.revert_note]
     if trial.revert:
         lines.append(f"Push {trial.revert.pk} puts the old values back, as was approved.")
-    elif is_undecided(trial.push):
+    elif is_undecided(trial.push) and not trial.push.run.frozen:
         lines.append("The change is still in the config. Open the push to revert it or to keep it.")
     if trial.checkpoint:
         lines.append(f"A revert restores no weights. {trial.checkpoint}")

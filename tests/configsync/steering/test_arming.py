@@ -198,6 +198,15 @@ def test_after_an_inconclusive_trial_an_armed_gate_asks_until_a_person_decides(s
     assert trials.undecided(push.run) is None
 
 
+def test_the_periodic_task_ends_an_expired_arming_and_says_so(steered):
+    steered(GATE).arm()
+    Arming.objects.update(expires_at=timezone.now())
+
+    tasks.check_pushes()
+
+    assert "It has expired." in mail("has ended")[0]
+
+
 def test_arming_is_refused_with_its_cause(steered):
     run = steered(CLIMB)
     digest, limits = run.gate().digest, Limits(**WIDE)

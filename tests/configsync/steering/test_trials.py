@@ -217,22 +217,26 @@ def test_a_revert_is_only_offered_where_its_approval_no_longer_covers_it(steered
     assert why in run.trial.revert_note
 
 
-def test_a_revert_that_two_people_approved_needs_nobody_else(steered):
+def test_a_revert_that_two_people_approved_waits_for_nobody(steered):
     run = steered()
     set_policy(run.run, second_person=True)
-    approved(run.try_out(role="operator"))
+    push = approved(run.try_out(role="operator"))
+    approvals.roll_back(push, actor=user("operator"))
 
     run.score(0.0, 0.0)
 
     assert run.text == CONFIG
 
 
-def test_a_crash_fails_the_trial(steered):
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_crash_fails_the_trial(steered, is_restarted):
     run = steered()
     run.try_out()
     now = timezone.now()
     started = run.run.created_at
     Trainer.objects.create(run=run.run, state="crashed", started_at=started, ended_at=now)
+    if is_restarted:
+        Trainer.objects.create(run=run.run, started_at=now)
 
     run.score()
 
