@@ -12,7 +12,9 @@ from django.db import transaction
 from configsync import run_rules
 from configsync.comparison import editing
 from configsync.comparison.rules import parse_rules
-from configsync.comparison.secrets import text_masker
+from configsync.comparison.secrets import secret_parts, text_masker
+from configsync.formats import value_of
+from configsync.formats.keys import path_of
 from configsync.models import Watch, lock_watch
 from configsync.pipeline import settings_changed
 from configsync.reporting.drift_status import rules_note
@@ -48,7 +50,7 @@ def shown(run: Run, *, to: User) -> ShownRules:
     """Launch flags and defaults can hold secrets. Only an admin sees those typed in the browser."""
     watch = Watch.objects.filter(run=run).first() or Watch()
     # Masking by name would also hide `secret = [...]`, which only lists keys.
-    mask = text_masker(known_secrets(run))
+    mask = text_masker(known_secrets(run) | _secrets_of_gates(watch))
     text, stated = run_rules.browser_text(watch), run_rules.stated_secrets(watch)
     return ShownRules(
         repo_path=(watch.rules_path or run_rules.DEFAULT_PATH) if watch.repo_id else "",
@@ -59,6 +61,14 @@ def shown(run: Run, *, to: User) -> ShownRules:
         version=_version(watch),
         kept_secrets=[pattern for pattern in watch.kept_secrets if pattern not in stated],
     )
+
+
+def _secrets_of_gates(watch: Watch) -> set[str]:
+    """What gates would set secret keys to, which no config holds yet."""
+    rules = run_rules.stated_rules(watch)
+    values = (item for gate in rules.gates for item in gate.values.items())
+    parts = (secret_parts(key, path_of(key), value_of(value), rules) for key, value in values)
+    return {text for found in parts for text in found or ()}
 
 
 def save(run: Run, text: str, *, use_repo_rules: bool, version: str = "", actor: User) -> None:
@@ -178,6 +188,8 @@ def _statements(text: str) -> dict[str, str]:
 
 
 def _describe(setting: str, item: object) -> str:
+    if isinstance(item, dict) and "set" in item:
+        item = item | {"set": list(item["set"])}
     if isinstance(item, dict) and "name" in item:
         fields = {field: value for field, value in item.items() if field != "name"}
         return f"{setting} “{item['name']}”: {events.readable(fields)}"

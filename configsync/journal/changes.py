@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from django.db.models import Q, QuerySet
 from django.urls import reverse
 
+from configsync.actions.models import Action
 from configsync.journal.entry import Entry, Tone
 from configsync.models import Condition, SideName, Snapshot
 from configsync.pushes.models import Push, TrialState
@@ -27,7 +28,7 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
     PushState.CONFIRMED: ("The change took effect.", "good"),
     PushState.CONTRADICTED: ("The evidence shows that the change did not take effect.", "bad"),
     PushState.AWAITING_RESTART: ("The change awaits a restart.", "warn"),
-    PushState.UNCONFIRMED: ("Nothing shows whether the change took effect.", "info"),
+    PushState.UNCONFIRMED: ("The change is unconfirmed.", "info"),
 }
 _VERDICTS: dict[str, tuple[str, Tone]] = {
     TrialState.PASSED: ("passed", "good"),
@@ -57,9 +58,6 @@ def _of_push(push: Push, evidence: str, *, is_revert: bool) -> Entry:
         verb = f"{'reverted' if is_revert else 'rolled back'} push {push.rolls_back_id}"
     else:
         verb = "changed the config"
-    approver = push.approved_by.name if push.approved_by else "a former user"
-    in_advance = " in advance" if is_revert or push.arming_id else ""
-    approval = f", and approved{in_advance} by {approver}" if push.approved_at else ""
     trial = trials.status_of(push) if push.has_landed else None
     return Entry(
         id=f"push-{push.pk}",
@@ -71,7 +69,7 @@ def _of_push(push: Push, evidence: str, *, is_revert: bool) -> Entry:
         quote=push.reason,
         lines=[
             evidence,
-            f"It was requested by {push.requester}{approval}.",
+            request_sentence(push, is_revert=is_revert),
             f"{outcome} {push.note}".strip(),
             f"Its trial has seen {trial.rows_seen:,} of {counted(trial.rows, 'row')}."
             if trial and trial.is_open
@@ -80,6 +78,15 @@ def _of_push(push: Push, evidence: str, *, is_revert: bool) -> Entry:
         url=push.get_absolute_url(),
         tone=tone,
     )
+
+
+def request_sentence(request: Push | Action, *, is_revert: bool = False) -> str:
+    """A revert is stored as the request of whoever asked for the push that it undoes."""
+    requester = "Tailboard" if is_revert else request.requester
+    approver = request.approved_by.name if request.approved_by else "a former user"
+    in_advance = " in advance" if is_revert or request.arming_id else ""
+    approval = f", and approved{in_advance} by {approver}" if request.approved_at else ""
+    return f"It was requested by {requester}{approval}."
 
 
 def _of_trial(push: Push) -> Entry:

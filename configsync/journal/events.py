@@ -7,8 +7,9 @@ from typing import Any
 from django.db.models import Q
 from django.urls import reverse
 
-from configsync.actions.models import Action, ActionState
+from configsync.actions.models import ActionState
 from configsync.actions.transitions import DESCRIPTIONS, facts
+from configsync.journal.changes import request_sentence
 from configsync.journal.entry import Entry, Tone
 from runs.accounts.models import User
 from runs.alerts import incident_actions
@@ -93,17 +94,10 @@ def of_actions(run: Run) -> Iterator[Entry]:
             title=f"{action.title} {DESCRIPTIONS[action.state]}",
             step=action.trainer.last_step if action.trainer and has_stopped else None,
             quote=action.reason,
-            lines=[_request_sentence(action), action.note, *facts(action)[:1]],
+            lines=[request_sentence(action), action.note, *facts(action)[:1]],
             url=action.get_absolute_url(),
             tone=_ACTION_TONES.get(action.state, "quiet"),
         )
-
-
-def _request_sentence(action: Action) -> str:
-    approver = action.approved_by.name if action.approved_by else "a former user"
-    in_advance = " in advance" if action.arming_id else ""
-    approval = f", and approved{in_advance} by {approver}" if action.approved_at else ""
-    return f"It was requested by {action.requester}{approval}."
 
 
 def of_incidents(run: Run) -> Iterator[Entry]:

@@ -32,6 +32,8 @@ def read_rule(kind: RuleKind, table: Mapping[str, Any]) -> Check | Gate:
         rules = parse_rules(rule_text(kind, table).encode(errors="replace"))
     except InvalidRules as error:
         raise TailboardError(error.problem) from None
+    except RecursionError:
+        raise TailboardError("The rule's lists and tables are nested too deeply.") from None
     return of_kind(rules, kind)[0]
 
 

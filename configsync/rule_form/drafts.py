@@ -76,7 +76,8 @@ class Draft:
         return {setting: when, "rows": row_count(self.rows, "The number of rows in a row")}
 
     def table(self) -> dict[str, Any]:
-        table = ({"name": self.name.strip()} if self.name.strip() else {}) | self.condition()
+        table: dict[str, Any] = {"name": self.name.strip()} if self.name.strip() else {}
+        table |= self.condition()
         if self.kind != "gate":
             return table
         changes = [each for each in self.changes if not each.is_blank]

@@ -119,9 +119,9 @@ def save(
         taken = {each.name for each in of_kind(run_rules.stated_rules(watch), kind)}
         if rule.name != replaces and rule.name in taken:
             raise Conflict(f"Another rule is already named “{rule.name}”. Choose another name.")
-        text = editing.put_rule(run_rules.browser_text(watch), kind, table, old and old.index)
         _note_author(watch, actor, old, tomllib.loads(editing.rule_text(kind, table))[kind][0])
-        return text
+        index = old.index if old else None
+        return editing.put_rule(run_rules.browser_text(watch), kind, table, index)
 
     rule_editing.edit(run, change, actor)
     return rule

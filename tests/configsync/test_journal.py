@@ -54,6 +54,7 @@ def test_a_gates_push_its_failed_trial_and_the_revert_are_told_in_order(steered)
     assert (changed.step, changed.changes) == (15, ["level: 1 → 2 (no restart needed)"])
     assert "held for 3 rows in a row" in changed.quote and "0.9" in " ".join(changed.lines)
     assert "by the gate “learned”, and approved in advance by admin" in " ".join(changed.lines)
+    assert "requested by Tailboard" in reverted.lines[0]
     assert "model_iter_10.pt (step 10)" in " ".join(verdict.lines)
     assert [each.id for each in entries(trainer.run, "change")] == [changed.id, reverted.id]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, fields
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import orjson
 from django.contrib import messages
@@ -183,7 +183,7 @@ def delete(request: HttpRequest, name: str) -> HttpResponse:
 def _kind(data: QueryDict) -> RuleKind:
     if (kind := data.get("kind", "alert")) not in entries.KINDS:
         raise NotFound(f"The form builds these kinds of rule: {', '.join(entries.KINDS)}.")
-    return cast(RuleKind, kind)
+    return kind
 
 
 def _draft(data: QueryDict) -> Draft:

@@ -1,5 +1,6 @@
 """Saving, previewing and deleting one rule, through the API and the form."""
 
+import json
 import math
 
 import pytest
@@ -101,6 +102,7 @@ GATE = {"when": 'metric["loss"] < 1', "set": {"lr": 0.1}}
         ("gate", GATE | {"set": {"lr": None}}, "no null"),
         ("gate", GATE | {"set": {"hf_token": "x"}}, "is secret"),
         ("gate", GATE | {"armed": True}, "An admin approves or arms it"),
+        ("gate", GATE | {"set": {"lr": json.loads("[" * 600 + "]" * 600)}}, "nested"),
         ("alert", HIGH | {"name": "taken"}, "already named"),
         ("alert", HIGH | {"x = 1\n[[gate]]\ny": 1}, "no setting named"),
     ],
@@ -171,3 +173,13 @@ def test_a_refused_form_comes_back_as_it_was_filled_in(send, client):
     assert all(f'value="{each}"' in page for each in ("mine", "&lt;los&gt;", "7", "0.25", "4"))
     client.post("/runs/run/rules/form/", form | {"when-name": "loss"})
     assert rules_of(run).alerts[0].expression.text == 'mean(metric["loss"], 7) < 0.25'
+
+
+def test_a_secret_that_a_gate_would_set_is_hidden_from_viewers_and_the_audit_log(send, client):
+    gate = "[[gate]]\nwhen = 'metric[\"loss\"] < 1'\nset = { api_key = 'next-key-123' }\n"
+    rule_editing.save(losses(1), gate, use_repo_rules=True, actor=user("admin"))
+    client.force_login(user("viewer"))
+
+    for path in ("/runs/run/rules/", "/runs/run/journal/", "/api/v1/audit"):
+        text = client.get(path).text
+        assert "api_key" in text and "next-key-123" not in text
