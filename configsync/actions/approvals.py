@@ -139,7 +139,7 @@ def approve(action: Action, *, digest: str, actor: User) -> None:
 def record_approval(
     action: Action, approver: User | None, note: str = "", *, actor: User | None = None
 ) -> bool:
-    fields = {"approved_by": approver, "approved_at": timezone.now()}
+    fields: dict[str, Any] = {"approved_by": approver, "approved_at": timezone.now()}
     # If the broker is down, the periodic task finds the approved action later.
     transaction.on_commit(lambda: transitions.queue(action.pk), robust=True)
     return transition(action, ActionState.APPROVED, note, actor=actor, **fields)
@@ -164,9 +164,7 @@ def cancel(action: Action, *, actor: User) -> None:
         raise _too_late(action, "cancelled")
     if not may_cancel(actor, action):
         raise Forbidden(f"Only an admin, or whoever requested a {action.kind}, can cancel it.")
-    is_signalled = action.state == ActionState.STOPPING
-    note = "The trainer had been told to stop, and may still do so." if is_signalled else ""
-    if not transition(action, ActionState.CANCELLED, note, actor=actor):
+    if not transition(action, ActionState.CANCELLED, actor=actor):
         raise _too_late(action, "cancelled")
     if action.push and action.push.can_be_stopped:
         pushes.cancel(action.push, actor=actor)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from configsync.actions import queries
+from configsync.checkpoints import service as checkpoints
 from configsync.code import recording
 from configsync.code.models import Code
 from configsync.code.working_tree import WorkingTree
@@ -48,10 +49,22 @@ def about_link(trainer: Trainer) -> list[Caution]:
 
 def about_restart(files: Files, trainer: Trainer, pushed_keys: Collection[str]) -> list[Caution]:
     return [
+        *_about_allocation(trainer),
         *_about_config(trainer.run, pushed_keys),
         *_about_code(files, trainer),
         *_about_disks(files, trainer),
+        *_about_checkpoints(trainer),
     ]
+
+
+def _about_allocation(trainer: Trainer) -> list[Caution]:
+    if "SLURM_JOB_ID" not in trainer.variables:
+        return []
+    sentence = (
+        f"{trainer.label} was started inside a Slurm job, which may end with it. The new trainer "
+        "would be started outside that job."
+    )
+    return [Caution(sentence, needs_a_person=True)]
 
 
 def _about_config(run: Run, pushed_keys: Collection[str]) -> list[Caution]:
@@ -115,3 +128,13 @@ def _about_disks(files: Files, trainer: Trainer) -> list[Caution]:
     if trainer.summary == last_lines.FULL_DISK:
         return [Caution("The trainer crashed because a disk was full.", needs_a_person=True)]
     return []
+
+
+def _about_checkpoints(trainer: Trainer) -> list[Caution]:
+    """A trainer that is running may be in the middle of a save."""
+    found = checkpoints.of_run(trainer.run).checkpoints if trainer.ended_at else []
+    newest = max(found, key=lambda each: each.saved_at, default=None)
+    if newest is None or newest.is_whole:
+        return []
+    state = "empty" if newest.is_empty else "less than half as large as the one before"
+    return [Caution(f"The newest checkpoint, {newest.path}, is {state}.", needs_a_person=True)]

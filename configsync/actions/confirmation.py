@@ -119,9 +119,10 @@ def _new_trainers(action: Action) -> QuerySet[Trainer]:
 
 
 def _has_written(action: Action, trainer: Trainer) -> bool:
-    # A requeued job writes on for a while, and its rows can arrive late over NFS.
-    since = Position.from_json(trainer.position if action.slurm_job else action.position)
-    if action.slurm_job and not action.run.logs.filter(modified_at__gt=trainer.started_at):
+    # The old trainer's rows may still arrive: a requeued job writes on for a while.
+    is_mixed = action.slurm_job or not action.position
+    since = Position.from_json(trainer.position if is_mixed else action.position)
+    if is_mixed and not action.run.logs.filter(modified_at__gt=trainer.started_at):
         return False
     return any(rows > since.rows.get(log, 0) for log, rows in position(action.run).rows.items())
 

@@ -109,7 +109,7 @@ def _is_cleared(action: Action) -> bool:
     """Make the checks that need no host. An action that can never pass them is ended."""
     is_approved, push = action.state == ActionState.APPROVED, action.push
     if action.arming and action.arming.withdrawn and action.state in CANCELLABLE:
-        transition(action, ActionState.CANCELLED, "It was disarmed before it was carried out.")
+        transition(action, ActionState.CANCELLED, "It was disarmed.")
     elif is_approved and (why := approvals.stale_reason(action)):
         transition(action, ActionState.STALE, f"{why} {_UNTOUCHED}")
     elif action.trainer is None or action.host_digest != approvals.host_digest(action.run):
@@ -182,9 +182,12 @@ def _begin(action: Action, files: Files) -> None:
         processes.check_startable(files, action.launch)
     if found := processes.of_trainer(files, trainer):
         note = f"Sending SIGTERM to {trainer.label.lower()}."
-        if _claim_stop(action, note, processes=[[each.pid, each.start_ticks] for each in found]):
-            processes.send(files, "TERM", processes.topmost(found))
+        first = processes.topmost(found)
+        noted = [[each.pid, each.start_ticks, each in first] for each in found]
+        if _claim_stop(action, note, processes=noted):
+            processes.send(files, "TERM", first)
             _record_signal(action, Signalled.TRAINER)
+            _wait_for(action, f"{trainer.label} has been sent SIGTERM.")
     elif action.is_restart:
         _start(action, files)
     else:
@@ -197,7 +200,7 @@ def _command_slurm(action: Action, files: Files) -> None:
     if not jobs.is_same_life(job, trainer) or (job.state in slurm.ENDED and not action.is_restart):
         raise _Stale(f"{trainer.label} is now {slurm.describe_state(job.state)}.")
     verb, command = ("requeue", slurm.requeue) if action.is_restart else ("cancel", slurm.cancel)
-    fields = _start_of(action) if action.is_restart else {}
+    fields = _start_of(action, is_read=True) if action.is_restart else {}
     if _claim_stop(action, f"Asking Slurm to {verb} job {job.id}.", **fields):
         command(files, job)
         _record_signal(action, Signalled.TRAINER)
@@ -209,8 +212,8 @@ def _claim_stop(action: Action, note: str, **fields: Any) -> bool:
     if not _claim(action, ActionState.STOPPING, note, **now, **fields):
         return False
     purpose, asked = StopPurpose(action.kind), f"{action.requester} asked for {action.subject}"
-    cause = f"{action.title} was {action.arming.credit}" if action.arming else asked
-    cause += f": {action.reason}" if action.reason else "."
+    credit = f" It was {action.arming.credit}." if action.arming else ""
+    cause = asked + (f": {action.reason}" if action.reason else ".") + credit
     trainer_endings.expect_stop(trainers.of_same_process(_trainer(action)), purpose, cause)
     return True
 
@@ -235,9 +238,8 @@ def _claim(action: Action, state: ActionState, note: str, **fields: Any) -> bool
 def _record_signal(action: Action, step: Signalled, detail: str = "") -> bool:
     earlier = Action.objects.filter(pk=action.pk, state=ActionState.STOPPING, signalled__lt=step)
     with transaction.atomic():
-        if not earlier.update(signalled=step):
+        if not earlier.update(signalled=step, signalled_at=timezone.now()):
             return False
-        action.signalled = step
         if detail:
             audit(action, "signalled", detail)
     return True
@@ -245,22 +247,25 @@ def _record_signal(action: Action, step: Signalled, detail: str = "") -> bool:
 
 def _await_exit(action: Action, files: Files) -> None:
     assert action.signalled_at
-    overtime = timezone.now() - action.signalled_at - timedelta(seconds=action.wait_seconds)
+    is_killed = action.signalled == Signalled.KILLED
+    wait = _AFTER_KILL if is_killed else timedelta(seconds=action.wait_seconds)
+    is_late = timezone.now() > action.signalled_at + wait
     if action.slurm_job:
-        _await_slurm(action, files, is_late=overtime > timedelta())
+        _await_slurm(action, files, is_late=is_late)
         return
-    left = processes.living(files, [(pid, ticks) for pid, ticks in action.processes])
+    left = processes.living(files, [(pid, ticks) for pid, ticks, _ in action.processes])
+    told = {pid for pid, _, is_topmost in action.processes if is_topmost}
     if not left:
         _after_exit(action, files)
-    elif overtime > timedelta():
-        _after_waiting(action, files, left, overtime)
-    elif action.processes[0][0] not in [each.pid for each in left]:
+    elif action.signalled < Signalled.LEFTOVERS and told.isdisjoint(each.pid for each in left):
         detail = f"Sending SIGTERM to {_named(left)}, which the trainer left behind."
         if _record_signal(action, Signalled.LEFTOVERS, detail):
             processes.send(files, "TERM", left)
+    elif is_late:
+        _after_waiting(action, files, left)
 
 
-def _after_waiting(action: Action, files: Files, left: list[Process], overtime: timedelta) -> None:
+def _after_waiting(action: Action, files: Files, left: list[Process]) -> None:
     still = f"After {duration(action.wait_seconds)}, the trainer still runs as {_named(left)}."
     no_start = " No new trainer was started." if action.is_restart else ""
     if action.signalled == Signalled.MAYBE:
@@ -273,12 +278,12 @@ def _after_waiting(action: Action, files: Files, left: list[Process], overtime: 
             f"{still} It may be saving a checkpoint, or may ignore SIGTERM.{no_start} Ask again "
             "with a longer wait, or with SIGKILL."
         )
-    if _record_signal(action, Signalled.KILLED, f"{still} Sending SIGKILL."):
-        processes.send(files, "KILL", left)
-    elif overtime > _AFTER_KILL:
+    if action.signalled == Signalled.KILLED:
         raise TailboardError(
             f"{still} SIGKILL was lost, or the process is stuck in a driver or a disk.{no_start}"
         )
+    if _record_signal(action, Signalled.KILLED, f"{still} Sending SIGKILL."):
+        processes.send(files, "KILL", left)
 
 
 def _await_slurm(action: Action, files: Files, *, is_late: bool) -> None:
@@ -331,14 +336,13 @@ def _start(action: Action, files: Files) -> None:
             f"Process {other.pid} already runs this command or writes the run's log, so no second "
             "trainer was started. A watchdog script may have started it."
         )
-    wait_for_rows(run, files)
+    fields = _start_of(action, is_read=wait_for_rows(run, files))
     # The output of an operator's run must not lead out of their grant.
     allowed = restricted(files, run, like=launch.output)
     ticket = atomic_write.temporary_beside(files.resolve(launch.output))
     allowed.create(ticket, b"")
     try:
-        fields = {"ticket": ticket, **_start_of(action)}
-        if not _claim(action, ActionState.STARTING, "Starting the command.", **fields):
+        if not _claim(action, ActionState.STARTING, "", ticket=ticket, **fields):
             return
         pid = processes.start(files, launch, ticket, is_local=run.host.is_local)
     finally:
@@ -364,8 +368,10 @@ def _recover_start(action: Action, files: Files) -> None:
         _mark_started(action, "The start was interrupted. Tailboard is looking for the trainer.")
 
 
-def _start_of(action: Action) -> dict[str, Any]:
-    return {"started_at": timezone.now(), "position": position(action.run).to_json()}
+def _start_of(action: Action, *, is_read: bool) -> dict[str, Any]:
+    """Unread rows of the old trainer would pass for the new one's, and look like a resume."""
+    at = position(action.run).to_json() if is_read else {}
+    return {"started_at": timezone.now(), "position": at}
 
 
 def _mark_process_started(action: Action, pid: int, ticks: int) -> None:

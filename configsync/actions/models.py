@@ -86,14 +86,15 @@ class Action(models.Model):
 
     # A worker is busy with it until then.
     busy_until = models.DateTimeField(null=True)
-    # The trainer's processes, each as its pid and start time, the topmost first.
+    # The trainer's processes, each as its pid, its start time, and whether it is signalled first.
     processes = models.JSONField(default=list)
     signalled = models.IntegerField(choices=Signalled, default=Signalled.NOTHING)
+    # When that step was taken.
     signalled_at = models.DateTimeField(null=True)
     # An empty file on the host. Only a command that manages to delete it starts the trainer.
     ticket = models.TextField(blank=True)
     started_at = models.DateTimeField(null=True)
-    # Where the logs stood at the start, as a `Position`.
+    # Where the logs stood at the start, as a `Position`. Empty if they were not read to their end.
     position = models.JSONField(default=dict)
     # The process that was started, unless a cut connection lost the answer.
     started_pid = models.IntegerField(null=True)

@@ -14,6 +14,7 @@ from configsync.pushes.proposals import Proposal
 from runs import crypto
 from runs.accounts.models import User
 from runs.discovery import programs
+from runs.discovery.procfs import LAUNCH_VARIABLES
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.hosts import slurm
 from runs.hosts.connections import connect_to_change
@@ -111,7 +112,10 @@ class Plan:
             steps += [f"Send SIGTERM to {self.trainer.label.lower()} on {host}.", wait]
         if self.kind == ActionKind.RESTART:
             once = "Once it is gone, start" if self.is_running else "Start"
-            steps.append(f"{once} the command on {host}, detached, and append its output.")
+            steps.append(
+                f"{once} the command on {host}, detached, and append its output. Of the old "
+                "trainer's environment, it gets only the variables that are shown here."
+            )
         return steps
 
 
@@ -189,6 +193,12 @@ def _launch(files: Files, trainer: Trainer, options: Options, actor: User | None
         if not edited.output:
             path = posixpath.join(edited.folder, _OWN_OUTPUT)
             edited = replace(edited, output=path, error_output=path)
+        is_one_rank = trainer.variables.get("WORLD_SIZE", "1") != "1"
+        if is_one_rank and edited.arguments == trainer.arguments:
+            raise TailboardError(
+                "The trainer's ranks were started one by one, and this command would start only "
+                "one of them. An admin can type in the script or launcher that starts them all."
+            )
         launches.check(edited)
         processes.check_startable(files, edited)
     except (Forbidden, HostError):
@@ -200,8 +210,8 @@ def _launch(files: Files, trainer: Trainer, options: Options, actor: User | None
 
 
 def _launch_of(files: Files, trainer: Trainer) -> Launch:
-    variables = trainer.variables
-    folder = _start_folder(files, trainer, variables.pop("PWD", ""))
+    variables = {name: text for name, text in trainer.variables.items() if name in LAUNCH_VARIABLES}
+    folder = _start_folder(files, trainer, trainer.variables.get("PWD", ""))
     output = trainer.output_path
     if not output and trainer.run.output_path:
         with suppress(FileError):
@@ -232,16 +242,10 @@ def _start_folder(files: Files, trainer: Trainer, pwd: str) -> str:
 
 def _about_resuming(trainer: Trainer, launch: Launch | None) -> list[Caution]:
     earlier = queries.last_seen_to_start(trainer.run, launch, trainer.slurm_job)
-    seen = {True: "resumed", False: "started afresh", None: ""}[earlier and earlier.resumed]
+    seen = "resumed" if earlier and earlier.resumed else "seemed to start afresh"
     then = f" In {earlier.subject}, it {seen}." if earlier else ""
-    if trainer.slurm_job:
-        other = "Slurm overwrites the job's output file, unless the job has `--open-mode=append`."
-    else:
-        other = (
-            "The new trainer gets the variables shown here. Tailboard does not store any others "
-            "that the old one had, such as access tokens."
-        )
-    return [Caution(_MAY_NOT_RESUME + then), Caution(other)]
+    overwrites = "Slurm overwrites the job's output file, unless the job has `--open-mode=append`."
+    return [Caution(_MAY_NOT_RESUME + then), *([Caution(overwrites)] if trainer.slurm_job else [])]
 
 
 def _about_push(push: Proposal | None) -> list[Caution]:

@@ -54,6 +54,8 @@ def transition(
 ) -> bool:
     """Returns False if the action has left the state in which it was loaded."""
     was, note = action.state, output_masker(action.run)(sanitize(note)) if note else ""
+    if (was, state) == (ActionState.STOPPING, ActionState.CANCELLED):
+        note = f"{note} The trainer had already been told to stop.".strip()
     # A start that is tried again comes back to an earlier state, with another ticket.
     unchanged = Action.objects.filter(pk=action.pk, state=was, ticket=action.ticket)
     if not unchanged.update(state=state, note=note, **fields):
@@ -109,8 +111,10 @@ def ask_for_approval(action: Action, changes: list[str]) -> None:
 def notify_involved(
     action: Action, event: str, lines: list[str], actor: User | None = None
 ) -> None:
-    people = {action.requested_by, action.approved_by} - {actor}
-    send(action, [user for user in people if user], event, lines)
+    """More people hear of what Tailboard does by itself."""
+    people = {action.requested_by, action.approved_by, action.run.owner if action.arming else None}
+    channels = asking.push_channels(action.run) if action.arming else []
+    send(action, [*filter(None, people - {actor}), *channels], event, lines)
 
 
 def send(

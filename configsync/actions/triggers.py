@@ -25,7 +25,7 @@ from runs.remote.files import HostError
 from runs.series import catalog
 from runs.series.rows import Position, latest_rows
 from runs.series.storage.reader import readers
-from runs.text import counted, figure
+from runs.text import counted, figure, one_line
 from runs.trainers import queries as trainers
 from runs.trainers.models import State, Trainer
 
@@ -78,9 +78,12 @@ def target_of(run: Run, trigger: Trigger) -> Target:
     else:
         kind, terms = TriggerKind.NAN, repr((trigger.metric, trigger.rows, trigger.kill))
         then = "and SIGKILL a minute later" if trigger.kill else "and never SIGKILL"
+        trainer = trainers.latest(run)
+        is_job = trainer and trainer.slurm_job
+        how = "cancel the Slurm job" if is_job else f"stop the trainer with SIGTERM, {then}"
         description = [
             f"Once `{trigger.metric}` is NaN or infinite for {counted(trigger.rows, 'row')} in a "
-            f"row, stop the trainer with SIGTERM, {then}. A Slurm job is cancelled."
+            f"row, {how}."
         ]
     return Target(run, kind, kind.label, terms, description=description)
 
@@ -183,7 +186,9 @@ def _nan(trigger: Trigger, trainer: Trainer) -> _Occasion | None:
     if not readiness.is_fresh(run, rows[-1].arrived_at):
         return None
     step, count = figure(rows[-1].step), counted(len(rows), "row")
-    return _Occasion(trainer, f"`{metric}` was NaN or infinite for {count}, up to step {step}.")
+    return _Occasion(
+        trainer, f"{one_line(metric, 100)} was NaN or infinite for {count}, up to step {step}."
+    )
 
 
 def _crash(trigger: Trigger, trainer: Trainer) -> _Occasion | None:

@@ -252,8 +252,8 @@ def _mark_written(push: Push, data: bytes, store_config: StoreConfig) -> None:
     )
 
 
-def wait_for_rows(run: Run, files: Files) -> None:
-    """Wait briefly for the worker to read what the logs hold now.
+def wait_for_rows(run: Run, files: Files) -> bool:
+    """Wait briefly for the worker to read what the logs hold now, and say whether it has.
 
     A fast trainer's unread rows would otherwise count as trained after the push, and use up
     its grace period.
@@ -265,6 +265,8 @@ def wait_for_rows(run: Run, files: Files) -> None:
         if isinstance(result, Contents):
             behind |= Q(pk=log.pk, size_bytes__lt=result.size)
     wait_until_empty(run.logs.filter(behind), _NEXT_POLL_SECONDS)
+    unread = run.logs.filter(behind).exists()
+    return not unread and all(log.progress is None for log in run.logs.filter(closed=False))
 
 
 def wait_until_empty(rows: QuerySet[Any], seconds: float) -> None:

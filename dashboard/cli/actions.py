@@ -1,4 +1,4 @@
-"""`tailboard stop` and `tailboard restart`: show what would be done, then request it."""
+"""`tailboard stop` and `tailboard restart`, and the commands that arm them."""
 
 import time
 from collections.abc import Callable
@@ -16,6 +16,9 @@ from tailboard.client import Client, run_path
 # It is added to the time that the trainer has to exit.
 _WAIT_SECONDS = 300
 _AT_WORK = ("approved", "stopping", "starting", "started")
+_hours_option = click.option(
+    "--hours", default=24.0, show_default=True, help="Hours until the arming expires."
+)
 
 
 def _stop_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -101,6 +104,58 @@ def restart(
     if not all("=" in each for each in env):
         raise TailboardError("--env takes NAME=VALUE, such as CUDA_VISIBLE_DEVICES=1.")
     _request("restart", run, body | {"variables": dict(each.split("=", 1) for each in env)}, yes)
+
+
+@click.command("stop-on-nan")
+@click.argument("run")
+@click.option("--metric", default="", help="By default, the run's main metric.")
+@click.option("--rows", default=3, show_default=True, help="How many in a row must be NaN.")
+@click.option("--kill", is_flag=True, help="Send SIGKILL if it has not exited after a minute.")
+@_hours_option
+@yes_option
+def stop_on_nan(run: str, hours: float, yes: bool, **settings: Any) -> None:
+    """Arm a stop for when a metric stays NaN or infinite.
+
+    Only an admin can. `tailboard disarm` ends it.
+
+    \b
+    Examples:
+      tailboard stop-on-nan my-run --metric loss --hours 72
+    """
+    _arm(f"{run_path(run)}/stop-on-nan", settings, {"expires_in_hours": hours}, yes)
+
+
+@click.command("restart-after-crash")
+@click.argument("run")
+@click.option("--times", default=3, show_default=True, help="The most times that it may restart.")
+@click.option("--cooldown", default=1.0, show_default=True, help="Minutes between two restarts.")
+@_hours_option
+@yes_option
+def restart_after_crash(run: str, times: int, cooldown: float, hours: float, yes: bool) -> None:
+    """Arm a restart for when the trainer crashes.
+
+    Only an admin can, and only once `tailboard restart` has been seen to resume the run with its
+    present command. `tailboard disarm` ends it.
+
+    \b
+    Examples:
+      tailboard restart-after-crash my-run --times 5
+    """
+    limits = {"max_firings": times, "cooldown_minutes": cooldown, "expires_in_hours": hours}
+    _arm(f"{run_path(run)}/restart-after-crash", {}, limits, yes)
+
+
+def _arm(path: str, settings: dict[str, Any], limits: dict[str, Any], yes: bool) -> None:
+    client = Client()
+    preview = client.get(path, **settings)
+    for line in preview["description"]:
+        click.echo(printable(line))
+    confirm("Arm this?", undone="Nothing was armed", yes=yes)
+    made = client.post(f"{path}/arm", settings | limits | {"digest": preview["digest"]})
+    waits = f"A second admin must now confirm it, at {client.url}/armings/."
+    click.echo(
+        printable(f"{'It is armed.' if made['state'] == 'armed' else waits} {made['limits']}")
+    )
 
 
 def _request(kind: str, run: str, body: dict[str, Any], yes: bool) -> None:

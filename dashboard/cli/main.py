@@ -39,6 +39,8 @@ _COMMANDS = {
     "disarm": "gates:disarm",
     "stop": "actions:stop",
     "restart": "actions:restart",
+    "stop-on-nan": "actions:stop_on_nan",
+    "restart-after-crash": "actions:restart_after_crash",
     "requests": "approvals:requests",
     "approve": "approvals:approve",
     "reject": "approvals:reject",

@@ -123,7 +123,7 @@ def _record_unseen(
 
 def expect_stop(trainers: QuerySet[Trainer], purpose: StopPurpose, cause: str) -> None:
     """Call it before the trainers are told to stop, so that their ending is no incident."""
-    trainers.living().update(stop_purpose=purpose, stop_cause=cause)
+    trainers.filter(ended_at=None).update(stop_purpose=purpose, stop_cause=cause)
 
 
 def stop_expecting(trainers: QuerySet[Trainer]) -> None:

@@ -72,7 +72,8 @@ class Trainer(models.Model):
     sealed_arguments = models.BinaryField(null=True)
     sealed_script_arguments = models.BinaryField(null=True)
     folder = models.TextField(blank=True)
-    # The `procfs.LAUNCH_VARIABLES` that it has, and as `PWD` the folder where it may have started.
+    # The `procfs.LAUNCH_VARIABLES` that it has. `PWD`, `WORLD_SIZE` and `SLURM_JOB_ID` show how it
+    # was started, and are not set again.
     sealed_variables = models.BinaryField(null=True)
     # The files that its standard output and standard error go to, if they go to files.
     output_path = models.TextField(blank=True)

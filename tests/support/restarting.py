@@ -25,7 +25,7 @@ def note(name, **fields):
         print(json.dumps(fields), file=file)
 def on_sigterm(*_):
     note("signals.txt", pid=os.getpid())
-    if "--stubborn" not in sys.argv:
+    if "--stubborn" not in sys.argv and os.environ.get("RANK") != "1":
         raise RuntimeError("told to stop")
 signal.signal(signal.SIGTERM, on_sigterm)
 note("starts.txt", pid=os.getpid(), argv=sys.argv[1:], env=dict(os.environ), cwd=os.getcwd())
@@ -139,6 +139,6 @@ def steering(tracking, launch, monkeypatch):
     monkeypatch.setattr(executor, "_SLURM_PAUSE", timedelta())
     monkeypatch.setattr(trainer_endings, "_GRACE", timedelta())
     # No follower runs beside the worker here, so it would wait in vain.
-    monkeypatch.setattr(executor, "wait_for_rows", lambda run, files: None)
+    monkeypatch.setattr(executor, "wait_for_rows", lambda run, files: True)
     yield Steering(tracking, launch)
     end_started(launch.folder)

@@ -21,7 +21,8 @@ _CRASH_LIMITS = {"max_firings": 3, "cooldown_minutes": 1}
 class NanForm(forms.Form):
     metric = forms.CharField(widget=forms.Select, strip=False)
     rows = forms.IntegerField(
-        label="Rows in a row that must be NaN or infinite", initial=triggers.USUAL_ROWS
+        label="For how many consecutive rows it must be NaN or infinite",
+        initial=triggers.USUAL_ROWS,
     )
     kill = forms.BooleanField(
         label="Send SIGKILL if it has not exited after a minute", required=False

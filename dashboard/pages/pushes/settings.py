@@ -23,7 +23,8 @@ def _code_field(label: str, help_text: str, placeholder: str) -> forms.CharField
 class SettingsForm(forms.Form):
     second_person = forms.BooleanField(
         label="Require a second person's approval",
-        help_text="A push that an admin requests must then be approved by another admin.",
+        help_text="Another admin must then approve a push, a stop or a restart that an admin "
+        "requests.",
         required=False,
     )
     pid_file = _code_field(

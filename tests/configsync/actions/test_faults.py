@@ -33,22 +33,18 @@ class Tripwire:
 
     def __getattr__(self, name):
         def call(*arguments, **options):
-            def trip(when):
-                if name in ("run", "create") and self._armed:
-                    word, wanted = self._armed[0]
-                    if wanted == when and word in arguments[0]:
-                        self._armed.clear()
-                        self._trip()
-
-            trip("before")
+            self._pass(name, arguments, "before")
             result = getattr(self._files, name)(*arguments, **options)
-            trip("after")
-            if name == "run" and getattr(self._trip, "has_cut", False):
-                # The answer is lost with the connection.
-                self._files.stat("/")
+            self._pass(name, arguments, "after")
             return result
 
         return call
+
+    def _pass(self, name, arguments, when):
+        for word, wanted in self._armed if name in ("run", "create") else ():
+            if wanted == when and word in arguments[0]:
+                self._armed.clear()
+                self._trip(self._files)
 
 
 @pytest.fixture
@@ -59,36 +55,35 @@ def pod(steering, sshd):
 
 
 @pytest.mark.parametrize("fault", ["killed worker", "cut connection", "second worker"])
-def test_a_restart_signals_and_starts_at_most_once(pod, sshd, monkeypatch, fault):
-    armed, ended = [], {}
+def test_a_restart_signals_and_starts_at_most_once(pod, monkeypatch, fault):
+    armed = []
+    # A signal whose fate is unknown is not sent again. A start is repeated only if it never ran.
+    lost = [] if fault == "second worker" else [(SIGNAL, "before")]
 
-    def trip():
+    def trip(files):
         if fault == "killed worker":
             raise Killed
         if fault == "cut connection":
-            trip.has_cut = True
-            wires[-1].close()
-        else:
-            # This worker seems dead, so another takes over while it is still at work.
-            Action.objects.update(busy_until=None)
-            tasks.advance_action(action.pk)
+            # The call, or its answer, is lost with the connection.
+            files.close()
+            files.stat("/")
+        # This worker seems dead, so another takes over while it is still at work.
+        Action.objects.update(busy_until=None)
+        tasks.advance_action(action.pk)
 
     @contextmanager
     def connection(host):
-        trip.has_cut = False
         with connect(host) as files:
-            wires.append(files)
             yield Tripwire(files, armed, trip)
 
     def work():
         with suppress(Killed):
             pod.work()
         Action.objects.update(busy_until=None)
-        if again(action).state == "stopping" and old not in pod.noted("signals") and not armed:
-            age(action, seconds=61 if again(action).signalled == 1 else 0)
+        if place in lost and not armed:
+            age(action, seconds=61)
         return not again(action).is_under_way
 
-    wires = []
     monkeypatch.setattr(executor, "connect_to_change", connection)
     for place in [(word, when) for word in (SIGNAL, TICKET, START) for when in ("before", "after")]:
         starts, old = len(pod.noted("starts")), pod.noted("starts")[-1]
@@ -98,18 +93,12 @@ def test_a_restart_signals_and_starts_at_most_once(pod, sshd, monkeypatch, fault
 
         until(work)
 
-        ended[place] = state = again(action).state
-        assert not armed
-        assert pod.noted("signals").count(old) - signals == (state == "confirmed"), place
-        assert len(pod.noted("starts")) - starts == (state == "confirmed"), place
+        times = 0 if place in lost else 1
+        assert not armed and again(action).state == ["failed", "confirmed"][times], place
+        assert pod.noted("signals").count(old) - signals == times, place
+        assert len(pod.noted("starts")) - starts == times, place
         assert sum(map(is_alive, pod.noted("starts"))) == 1, place
         assert pod.tracking.incidents() == []
-
-    # A signal whose fate is unknown is not sent again. A start is repeated only if it never ran.
-    lost = [] if fault == "second worker" else [(SIGNAL, "before")]
-    assert {
-        place: state for place, state in ended.items() if state != "confirmed"
-    } == dict.fromkeys(lost, "failed")
 
 
 def test_workers_that_race_for_one_restart_or_for_two_start_one_trainer(pod):

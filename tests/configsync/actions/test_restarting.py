@@ -7,7 +7,7 @@ import pytest
 from django.db.models import F
 
 from configsync import tasks
-from configsync.actions import approvals, plans
+from configsync.actions import approvals, executor, plans
 from configsync.actions.models import Action
 from configsync.actions.plans import Options
 from configsync.code.models import Code
@@ -18,6 +18,7 @@ from runs.audit.models import AuditEvent
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.remote.files import DiskSpace
 from runs.remote.local import LocalFiles
+from tests.stack.wait import until
 from tests.support.alerting import text_of
 from tests.support.entry_points import run_periodic_tasks, user, watch
 from tests.support.repos import GitRepo
@@ -81,6 +82,26 @@ def test_an_admin_edits_the_command_and_is_told_of_a_fresh_start(steering):
     assert "is up" in (steering.folder / "second.log").read_text()
 
 
+def test_rows_that_were_unread_at_the_start_show_no_resume(steering, monkeypatch):
+    monkeypatch.setattr(executor, "wait_for_rows", lambda run, files: False)
+    steering.start()
+
+    action = steering.restarted()
+
+    assert (action.state, action.resumed) == ("confirmed", None)
+
+
+def test_a_script_that_starts_the_trainer_as_its_child_is_confirmed_by_that_child(steering, launch):
+    steering.start()
+    launch.write("run.sh", "export HF_TOKEN=from-script\npython -S train.py\necho done\n")
+
+    action = steering.restarted(command="sh run.sh")
+
+    assert (action.state, action.new_trainer.pid) == ("confirmed", steering.noted("starts")[1])
+    assert steering.noted("starts", "env")[1]["HF_TOKEN"] == "from-script"
+    assert steering.run.trainers.living().count() == 1
+
+
 def test_a_command_that_cannot_start_is_refused_before_anything_is_stopped(steering):
     pid = steering.start()
     for edits, cause in [
@@ -111,8 +132,7 @@ def test_a_restart_that_stops_the_trainer_and_starts_none_is_an_incident(steerin
     steering.start()
     action = steering.request("restart")
     tasks.advance_action(action.pk)
-    while steering.tracking.state() != ("ended", "waiting"):
-        steering.tracking.look()
+    until(lambda: steering.tracking.look() or steering.tracking.state() == ("ended", "waiting"))
     assert not Incident.objects.exists()
 
     approvals.cancel(again(action), actor=user("admin"))
@@ -184,13 +204,14 @@ def test_a_restart_warns_of_drift_of_code_edited_after_a_crash_and_of_a_full_dis
         script.write("# mended\n")
     # An edit within a second of the start counts as made before it.
     Code.objects.update(started_second=F("started_second") - 10)
+    (drifted.folder / "step_5.pt").touch()
     monkeypatch.setattr(LocalFiles, "disk", lambda self, path: DiskSpace(2**36, 2**20))
 
     after = " ".join(plans.plan(drifted.run, "restart", Options()).warnings)
 
     assert "cannot know whether this command resumes" in before
     assert "differs from the repo's in `width`" in before
-    for warning in ("The code has changed since the trainer started: train.py", "nearly full"):
+    for warning in ("since the trainer started: train.py", "nearly full", "step_5.pt, is empty"):
         assert warning in after and warning not in before
 
 

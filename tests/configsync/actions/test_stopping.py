@@ -1,23 +1,17 @@
 """Stops of real trainers, and who may ask for them."""
 
 import os
-import shlex
-import shutil
 import signal
-from dataclasses import replace
 
 import pytest
 
 from configsync import tasks
-from configsync.actions import approvals, processes, queries
+from configsync.actions import approvals, queries
 from configsync.actions.plans import Options
 from runs.alerts.models import Incident
-from runs.discovery import procfs
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.hosts.models import Host
-from runs.remote.local import LocalFiles
 from runs.trainers.models import Trainer
-from tests.stack.wait import until
 from tests.support.alerting import text_of
 from tests.support.entry_points import user
 from tests.support.pushing import set_policy
@@ -77,21 +71,21 @@ def test_a_suspended_trainer_is_woken_to_handle_sigterm(steering):
     assert steering.noted("signals") == [pid]
 
 
-@pytest.mark.parametrize("shell", ["/bin/sh", "busybox sh"])
-def test_the_signal_itself_checks_the_start_time(steering, shell):
-    class Shell(LocalFiles):
-        def run(self, command, **options):
-            return super().run(shlex.join([*shell.split(), "-c", command]), **options)
+def test_ranks_that_were_started_side_by_side_each_get_one_sigterm(steering, launch):
+    ranks = "for r in 0 1; do RANK=$r WORLD_SIZE=2 python -S train.py & done"
+    first = launch(f"{ranks}; wait", trainers=2)
+    steering.tracking.watch()
+    steering.tracking.until_linked()
+    with pytest.raises(TailboardError, match="would start only one of them"):
+        steering.request("restart")
 
-    if not shutil.which(shell.split()[0]):
-        pytest.skip("BusyBox is not installed")
-    pid, files = steering.start(watch=False), Shell()
-    process = procfs.read_states(files, [pid], 0)[pid]
+    action = steering.request("stop", kill=True)
+    steering.until(lambda: not is_alive(first) and len(steering.noted("signals")) == 2)
+    steering.work()
+    age(action, seconds=61)
 
-    processes.send(files, "KILL", [replace(process, start_ticks=process.start_ticks + 1)])
-    processes.send(files, "TERM", [process])
-
-    assert until(lambda: steering.noted("signals")) == [pid]
+    assert steering.outcome(action).state == "stopped"
+    assert sorted(steering.noted("signals")) == sorted(steering.noted("starts"))
 
 
 def test_a_pid_that_has_passed_to_another_process_is_not_signalled(steering):

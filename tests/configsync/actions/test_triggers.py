@@ -68,7 +68,7 @@ def test_stop_on_nan_fires_once_for_two_workers_and_names_who_armed_it(steering)
     assert (action.state, action.arming.firings, steering.noted("signals")) == ("stopped", 1, [pid])
     assert "armed by admin" in AuditEvent.objects.get(action="stop.approved").detail
     told = next(each for each in mail() if each.subject.endswith("has stopped the trainer"))
-    assert "`loss` was NaN or infinite for 3 rows" in text_of(told)
+    assert "loss was NaN or infinite for 3 rows" in text_of(told)
 
 
 def test_stop_on_nan_needs_its_second_person_fresh_rows_and_no_disarming(steering):
