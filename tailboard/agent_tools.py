@@ -36,7 +36,7 @@ class Tools:
             self.get_output,
             self.list_incidents,
             self.list_requests,
-            self.list_notes,
+            self.get_journal,
             self.get_summary,
         ]
 
@@ -200,11 +200,11 @@ class Tools:
             }
         )
 
-    def list_notes(self, run: str, limit: Limit = 20) -> str:
-        """The notes that people and agents have added to a run, newest first."""
-        notes = list(self._client().items(f"{run_path(run)}/notes"))[::-1]
-        shown = [pick(note, "author", "created_at", "step", "text") for note in notes[:limit]]
-        return reply({"count": len(notes), "notes": shown})
+    def get_journal(self, run: str, limit: Limit = 20, offset: Offset = 0) -> str:
+        """What happened to a run, newest first: config changes, trials, starts, stops and notes."""
+        page = self._client().get(f"{run_path(run)}/journal", limit=limit, offset=offset)
+        fields = ("kind", "at", "step", "title", "actor", "changes", "quote")
+        return reply({"count": page["count"], "entries": [pick(e, *fields) for e in page["items"]]})
 
     def get_summary(self, hours: float = 12, project: str = "") -> str:
         """What ended in the last `hours` and why, what is best, and what waits for a person."""
@@ -257,7 +257,7 @@ def _drift(run: dict[str, Any], *more: str) -> dict[str, Any]:
 
 
 def _push(client: Client, push: dict[str, Any]) -> dict[str, Any]:
-    return pick(push, "id", "state", "note", "reason", "requested_by", "warnings") | {
+    return pick(push, "id", "state", "note", "reason", "requested_by", "gate", "warnings") | {
         "trial": push["trial"]
         and pick(push["trial"], "state", "note", "rows", "rows_seen", "revert_note"),
         "changes": [pick(change, "key", "old", "new", "reload") for change in push["changes"]],

@@ -1,6 +1,5 @@
 """The one client of the API, for scripts, notebooks, the commands and the MCP server."""
 
-import json
 import warnings
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -139,7 +138,8 @@ class Client(Connection):
             warnings.warn(note, stacklevel=2)
         for *parents, last in reply["numbers_as_text"]:
             holder = reduce(getitem, parents, reply["values"])
-            holder[last] = json.loads(holder[last])
+            text = holder[last]
+            holder[last] = int(text) if text[-1].isdigit() else float(text)
         return dict(reply["values"])
 
     def output(self, run: str, *, last: int | None = None, after: int = 0) -> Json:

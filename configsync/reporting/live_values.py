@@ -1,19 +1,16 @@
 """A run's live config as typed, nested values that strict JSON can hold."""
 
-import json
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from configsync import run_rules
 from configsync.comparison.nesting import nested
-from configsync.formats.stray_bytes import escape_stray_bytes
-from configsync.models import Condition
 from configsync.reporting import drift_status
+from configsync.reporting.values_in_effect import PROBLEMS, for_json
 from configsync.snapshots.load import read_live
 from runs.errors import NotFound, TailboardError
 from runs.models import Run
-from runs.text import sanitize
 
 Place = list[str | int]
 
@@ -37,30 +34,22 @@ def of_run(run: Run, path: str = "") -> LiveValues:
     config = configs.pop(path or next(iter(configs)))
     reading = read_live(config, run_rules.stated_rules(run.watch))
     if reading.side is None:
-        problem = {Condition.UNREAD: "has not been read yet"}.get(
-            Condition(reading.condition), f"is {reading.condition}"
-        )
+        problem = PROBLEMS[reading.condition]
         raise TailboardError(f"The config {config.path} {problem}. {reading.error}".strip())
     notes = [drift_status.stale_note(run)] if drift_status.is_stale(run, "") else []
     if configs and not path:
         notes.append(f"This is {config.path}. The run also watches {', '.join(configs)}.")
-    as_text: list[Place] = []
-    return LiveValues(config.path, _for_json(nested(reading.side), [], as_text), as_text, notes)
+    typed = nested(reading.side)
+    values = for_json(typed)
+    return LiveValues(config.path, values, list(_numbers_as_text(typed, values, [])), notes)
 
 
-def _for_json(data: Any, place: Place, as_text: list[Place]) -> Any:
-    if isinstance(data, list):
-        return [_for_json(item, [*place, at], as_text) for at, item in enumerate(data)]
-    if isinstance(data, dict):
-        named = {_text(name): item for name, item in data.items()}
-        return {name: _for_json(item, [*place, name], as_text) for name, item in named.items()}
-    if not isinstance(data, int | float):
-        return None if data is None else _text(data)
-    if abs(data) < 2**63 if isinstance(data, int) else math.isfinite(data):
-        return data
-    as_text.append(place)
-    return json.dumps(data)
-
-
-def _text(data: object) -> str:
-    return sanitize(escape_stray_bytes(str(data)))
+def _numbers_as_text(typed: Any, held: Any, place: Place) -> Iterator[Place]:
+    if isinstance(held, dict):
+        for own, (name, item) in zip(typed.values(), held.items(), strict=False):
+            yield from _numbers_as_text(own, item, [*place, name])
+    elif isinstance(held, list):
+        for at, item in enumerate(held):
+            yield from _numbers_as_text(typed[at], item, [*place, at])
+    elif isinstance(held, str) and isinstance(typed, int | float):
+        yield place

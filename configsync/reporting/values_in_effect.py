@@ -26,7 +26,7 @@ from runs.series.rows import Position
 from runs.text import figure, one_line, sanitize
 from runs.trainers.models import Trainer
 
-_PROBLEMS: dict[str, str] = {
+PROBLEMS: dict[str, str] = {
     Condition.UNREAD: "has not been read yet",
     Condition.INVALID: "is invalid",
     Condition.MISSING: "is missing",
@@ -62,7 +62,7 @@ class RunConfig:
 
     def add(self, key: str, setting: Setting) -> None:
         self.texts[key], self.meanings[key] = setting.shown, sanitize(setting.value.meaning)
-        self.values[key] = _for_json(setting.value.data)
+        self.values[key] = for_json(setting.value.data)
         if setting.secret:
             self.values[key] = MASK
             self.secret_keys.append(key)
@@ -77,7 +77,7 @@ def work_out(run: Run, files: Sequence[ConfigFile], trainer: Trainer | None) -> 
         side, condition = _side(run, file, rules)
         if condition != Condition.VALID:
             fallback = ", so its last valid values are used" if side else ""
-            config.notes.append(f"{name} {_PROBLEMS[condition]}{fallback}.")
+            config.notes.append(f"{name} {PROBLEMS[condition]}{fallback}.")
         elif not file.path:
             config.notes.append(
                 f"{name} is not watched on the host, so the repo's values are used."
@@ -233,12 +233,12 @@ def _rows_at(position: dict[str, Any]) -> int:
     return sum(Position.from_json(position).rows.values())
 
 
-def _for_json(data: Any) -> Any:
+def for_json(data: Any) -> Any:
     """A number that strict JSON cannot hold becomes text."""
     if isinstance(data, list):
-        return [_for_json(item) for item in data]
+        return [for_json(item) for item in data]
     if isinstance(data, dict):
-        return {_for_json(name): _for_json(item) for name, item in data.items()}
+        return {for_json(name): for_json(item) for name, item in data.items()}
     is_held = isinstance(data, float) and math.isfinite(data)
     if data is None or is_held or (isinstance(data, int) and abs(data) < 2**63):
         return data

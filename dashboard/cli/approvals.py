@@ -70,12 +70,20 @@ def requests(run: str, with_decided: bool, as_json: bool) -> None:
         click.echo("There are no requests." if with_decided else "Nothing waits.", err=True)
 
 
+def _requester(request: dict[str, Any]) -> str:
+    if request.get("gate"):
+        return f"The gate “{request['gate']}”"
+    return (
+        "Tailboard" if request.get("is_automatic") else request["requested_by"] or "A former user"
+    )
+
+
 def _cells(request: dict[str, Any]) -> list[str]:
     return [
         request["request"],
         request["run"],
         state_label(request["state"]),
-        request["requested_by"] or "Tailboard",
+        _requester(request),
         ago(request["requested_at"]),
         first_few([change["key"] for change in request.get("changes", ())], 3),
         request["reason"],
@@ -106,7 +114,7 @@ def approve(words: tuple[str, ...], digest: str, yes: bool, as_json: bool) -> No
         raise Conflict(f"Nothing was approved, because {name} is {state_label(found['state'])}.")
     command = push if name.startswith("push") else actions
     with aside_from_json(as_json):
-        who, why = found["requested_by"] or "Tailboard", found["reason"]
+        who, why = _requester(found), found["reason"]
         click.echo(
             printable(f"{who} asks for {name} of {found['run']}{f': {why}' if why else '.'}")
         )

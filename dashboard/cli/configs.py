@@ -17,6 +17,7 @@ from configsync.comparison.sides import Side, live_side, repo_side
 from configsync.comparison.validation import validate
 from configsync.formats import MAX_BYTES, Document, Format, check_filename, parse
 from dashboard.cli.pipes import read_chunks
+from dashboard.cli.terminal import json_option
 from dashboard.cli.wording import reload_label
 from runs.errors import TailboardError
 from runs.text import counted, printable
@@ -46,7 +47,7 @@ def _two_files(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @_two_files
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def diff(
     repo_file: str, live_file: str, bases: Sequence[str], rules_file: str | None, as_json: bool
 ) -> None:

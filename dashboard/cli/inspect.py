@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from dashboard.cli.pipes import read_chunks
+from dashboard.cli.terminal import json_option
 from runs.errors import TailboardError
 from runs.layouts import naming, reading
 from runs.layouts.jobs import find_jobs
@@ -49,7 +50,7 @@ class _Inspected:
 
 @click.command()
 @click.argument("log", type=click.Path(path_type=Path, readable=False))
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @click.option(
     "--format",
     "log_format",

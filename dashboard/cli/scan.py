@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
+from dashboard.cli.terminal import json_option
 from runs.text import printable
 from tailboard.client import Client, host_path
 
 
 @click.command()
 @click.argument("host")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def scan(host: str, as_json: bool) -> None:
     """List the trainers on a host.
 

@@ -154,9 +154,8 @@ def _requests(user: User, runs: QuerySet[Run]) -> list[Waiting]:
     waiting = []
     for kind, request, may_approve, what in sorted(requests, key=lambda r: r[1].requested_at):
         run, age = request.run.name, (timezone.now() - request.requested_at).total_seconds()
-        who = request.requested_by.name if request.requested_by else "Tailboard"
         reason = f": “{one_line(request.reason, 200)}”" if request.reason else "."
-        text = f"{kind.capitalize()} {request.pk}{what}. {who} asked {duration(age)} ago"
+        text = f"{kind.capitalize()} {request.pk}{what}. It was requested {duration(age)} ago by {request.requester}"
         link = request.get_absolute_url()
         waiting.append(Waiting(run, text + reason, link, kind, request.pk, may_approve))
     return waiting

@@ -69,7 +69,7 @@ def test_an_agent_with_the_owners_access_reads_and_requests_and_a_person_approve
         assert (await call(client, "list_incidents", run=run))[0]["kind"] == "drift"
         assert "no run named" in (await call(client, "get_run", fails=True, run="none"))["error"]
         await call(client, "add_note", run=run, text="The loss is high.")
-        assert (await call(client, "list_notes", run=run))["notes"][0]["step"] == 2
+        assert "The loss is high." in str(await call(client, "get_journal", run=run))
         trial = {"rows": 5, "abort": [{"when": "metric['loss'] > 5", "rows": 3}], "revert": True}
         wanted = {"run": run, "values": {"lr": 0.01}, "trial": trial}
         assert (await client.call_tool("request_push", wanted | {"reason": " "})).is_error
