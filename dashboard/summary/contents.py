@@ -155,9 +155,10 @@ def _requests(user: User, runs: QuerySet[Run]) -> list[Waiting]:
     for kind, request, may_approve, what in sorted(requests, key=lambda r: r[1].requested_at):
         run, age = request.run.name, (timezone.now() - request.requested_at).total_seconds()
         reason = f": “{one_line(request.reason, 200)}”" if request.reason else "."
-        text = f"{kind.capitalize()} {request.pk}{what}. It was requested {duration(age)} ago by {request.requester}"
+        asked = f"It was requested {duration(age)} ago by {request.requester}{reason}"
+        text = f"{kind.capitalize()} {request.pk}{what}. {asked}"
         link = request.get_absolute_url()
-        waiting.append(Waiting(run, text + reason, link, kind, request.pk, may_approve))
+        waiting.append(Waiting(run, text, link, kind, request.pk, may_approve))
     return waiting
 
 
