@@ -85,7 +85,9 @@ def watch_process(action: Action, files: Files) -> None:
     assert launch and pid and action.started_at
     is_there = processes.living(files, [(pid, action.started_ticks or 0)])
     # A script may have left the trainer running in the background.
-    if not is_there and processes.find_trainer(files, launch, [launch.output]):
+    if not is_there and processes.find_trainer(
+        files, launch, [launch.output], since=action.started_at
+    ):
         return
     with transaction.atomic():
         unlinked = Action.objects.select_for_update().filter(pk=action.pk, new_trainer=None)

@@ -324,14 +324,14 @@ def _mark_stopped(action: Action, note: str) -> None:
 
 
 def _start(action: Action, files: Files) -> None:
-    run, launch = action.run, action.launch
+    run, launch, old = action.run, action.launch, _trainer(action)
     assert launch
     # Its last output must be read before the new trainer's is appended to it.
-    if _trainer(action).ended_at is None and run.host.is_current:
+    if old.ended_at is None and run.host.is_current:
         _wait_for(action, "The trainer is gone. Tailboard is reading its last output.")
         return
     logs = [path for log in run.logs.filter(closed=False) for path in log.paths]
-    if other := processes.find_trainer(files, launch, logs):
+    if other := processes.find_trainer(files, launch, logs, since=old.seen_at or old.started_at):
         raise _Stale(
             f"Process {other.pid} already runs this command or writes the run's log, so no second "
             "trainer was started. A watchdog script may have started it."
@@ -357,12 +357,12 @@ def _start(action: Action, files: Files) -> None:
 
 def _recover_start(action: Action, files: Files) -> None:
     """The answer to the start was lost. Deleting its ticket shows whether it ever ran."""
-    assert action.launch
+    assert action.launch and action.started_at
     if atomic_write.discard(files, action.ticket):
         note = "The start was interrupted before the command ran, and is tried again."
         state = ActionState.STOPPING if action.signalled else ActionState.APPROVED
         transition(action, state, note, event="interrupted", ticket="")
-    elif found := processes.find_trainer(files, action.launch, []):
+    elif found := processes.find_trainer(files, action.launch, [], since=action.started_at):
         _mark_process_started(action, found.pid, found.start_ticks)
     else:
         _mark_started(action, "The start was interrupted. Tailboard is looking for the trainer.")

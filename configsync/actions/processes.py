@@ -3,6 +3,9 @@
 import posixpath
 import shlex
 from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from django.utils import timezone
 
 from configsync.actions.launch import Launch
 from runs.discovery import families, procfs, programs
@@ -26,6 +29,8 @@ send() {
   if [ "${23}" = "$3" ] && [ -O /proc/$2 ]; then kill -s $1 $2 || [ ! -d /proc/$2 ] || status=1; fi
 }
 """
+# The host gives a process's age only roughly.
+_SLACK_SECONDS = 0.1
 
 
 class CommandFailed(TailboardError):
@@ -80,14 +85,23 @@ def send(files: Files, signal: str, processes: Sequence[Process]) -> None:
         raise CommandFailed(f"SIG{signal} could not be sent. {_said(result)}")
 
 
-def find_trainer(files: Files, launch: Launch, logs: Collection[str]) -> Process | None:
-    """A process that runs this launch's command in its folder, or that writes one of the logs."""
-    folder, *real_logs = files.resolve_many([launch.folder, *logs])
+def find_trainer(
+    files: Files, launch: Launch, paths: Collection[str], *, since: datetime
+) -> Process | None:
+    """A process that would be a second trainer beside this launch.
+
+    It holds one of the paths open. Or it started after `since`, and prints to one of them or runs
+    the same command in the same folder: an older one may be another run of a sweep. A data loader
+    that was left behind does not count.
+    """
+    folder, *real_paths = files.resolve_many([launch.folder, *paths])
     for family in families.group(ProcessTable().read(files)):
-        leader = family.leader
+        leader, holds = family.leader, any(path in real_paths for path in family.written_files)
         command = programs.invocation(leader.arguments), leader.folder
         is_same = command == (programs.invocation(launch.arguments), folder)
-        if is_same or any(path in real_logs for path in [*family.written_files, *family.outputs]):
+        is_alike = is_same or any(path in real_paths for path in family.outputs)
+        is_new = leader.age_seconds <= (timezone.now() - since).total_seconds() + _SLACK_SECONDS
+        if not leader.is_fork and (holds or (is_new and is_alike)):
             return leader
     return None
 

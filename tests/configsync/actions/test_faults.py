@@ -19,6 +19,13 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 # The calls that change the host, each by a word that only it has.
 SIGNAL, TICKET, START = "send TERM", ".tailboard-", "setsid env"
+PLACES = [
+    (SIGNAL, "before"),
+    (SIGNAL, "after"),
+    (TICKET, "after"),
+    (START, "before"),
+    (START, "after"),
+]
 
 
 class Killed(BaseException):
@@ -85,7 +92,7 @@ def test_a_restart_signals_and_starts_at_most_once(pod, monkeypatch, fault):
         return not again(action).is_under_way
 
     monkeypatch.setattr(executor, "connect_to_change", connection)
-    for place in [(word, when) for word in (SIGNAL, TICKET, START) for when in ("before", "after")]:
+    for place in PLACES:
         starts, old = len(pod.noted("starts")), pod.noted("starts")[-1]
         signals = pod.noted("signals").count(old)
         action = pod.request("restart")

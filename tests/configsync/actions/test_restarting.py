@@ -154,6 +154,22 @@ def test_no_second_trainer_is_started_beside_one_that_a_watchdog_started(steerin
     assert len(steering.noted("starts")) == 2
 
 
+def test_neither_a_left_over_loader_nor_the_same_command_of_another_run_is_in_the_way(
+    steering, launch
+):
+    script = (steering.folder / "train.py").read_text()
+    launch.write("train.py", script.replace('"metrics.jsonl"', 'os.getenv("LOG", "metrics.jsonl")'))
+    other = launch("LOG=other.jsonl python -S train.py")
+    pid = steering.start(before="LOADERS=1")
+    steering.until(lambda: steering.run.logs.get().rows > 10)
+    stop(pid)
+    steering.until(lambda: steering.run.trainers.get(pid=pid).state == "ended")
+
+    action = steering.restarted()
+
+    assert action.state == "confirmed" and is_alive(other)
+
+
 def test_a_trainer_that_left_its_folder_is_started_where_it_began(steering, launch):
     script = (steering.folder / "train.py").read_text()
     launch.write("train.py", f"import os; os.chdir('outputs')\n{script}")
