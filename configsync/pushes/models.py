@@ -176,6 +176,8 @@ class Push(models.Model):
         """Who asked for it, as it stands within a sentence."""
         if self.gate:
             return f"the gate “{self.gate}”"
+        if self.rolls_back_id and hasattr(self, "reverted_trial"):
+            return f"the trial of push {self.rolls_back_id}"
         return self.requested_by.name if self.requested_by else "a former user"
 
     @property

@@ -14,7 +14,9 @@ from runs.text import sanitize
 
 
 def detailed() -> QuerySet[Push]:
-    return Push.objects.select_related("run", "host", "requested_by", "approved_by", "trial")
+    return Push.objects.select_related(
+        "run", "host", "requested_by", "approved_by", "trial", "reverted_trial"
+    )
 
 
 def listed(*, run: str = "", state: str = "") -> QuerySet[Push]:

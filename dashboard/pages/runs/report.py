@@ -28,7 +28,7 @@ _STYLES = [
     "charts/charts.css",
 ]
 # Each module comes after those that it imports, because they are joined into one script.
-_MODULES = ["text", "scales", "marks", "figure", "report"]
+_MODULES = ["text", "scales", "phases", "marks", "figure", "report"]
 
 
 def _static(name: str) -> str:

@@ -56,6 +56,7 @@ def test_a_failed_repo_value_is_reverted_once_and_is_no_unexplained_drift(steere
 
     push, revert = run.pushes
     assert (push.trial.state, revert.rolls_back, revert.keys) == ("failed", push, ["lr"])
+    assert revert.requester == f"the trial of push {push.pk}"
     assert run.text == CONFIG.replace("64", "32")
     changes = {each["key"]: each for each in drift_status.drift_json(run.run)["changes"]}
     assert (changes["lr"]["reverted"], changes["width"]["reverted"]) == (True, False)
