@@ -61,8 +61,9 @@ echo 'Defaulted container "trainer" out of: trainer, sidecar' >&2
 echo $$ >>{folder}/running/$name/pids
 cut=$(head -n 1 {folder}/cuts)
 sed -i 1d {folder}/cuts
-set -- env -i HOME={folder}/running/$name PATH={path} sh
+set -- env PATH={path} sh
 . {folder}/wrapper.sh
+set -- env -i HOME={folder}/running/$name PATH="$PATH" "$@"
 [ -n "$cut" ] || exec "$@"
 exec {python} {folder}/cut.py $cut "$@"
 """

@@ -4,7 +4,8 @@
 # Keep to POSIX sh, and to options that both BusyBox and GNU coreutils have. Every path that the
 # functions get starts with / or ./, so no program takes one for an option.
 
-cd 2>/dev/null || cd /
+exec 2>/dev/null
+cd || cd /
 home=$(pwd -P)
 head=$(command -v head)
 own_locale=${LC_ALL-}
@@ -22,21 +23,27 @@ greet() {
   printf '<%s:0:0->\n' "$1"
 }
 
-# ask MARK SCRIPT [CHECKSUM]: runs the script, and prints its output in base64. The length and the
-# checksum follow. That checksum covers the script too, so a damaged request is also noticed.
+# ask MARK SCRIPT [CHECKSUM]: runs the script, and prints its output and then its errors, in base64.
+# The length and the checksum follow. That checksum covers the script too, so a damaged request is
+# also noticed. Errors are kept apart because a program that succeeds may warn, as of LD_PRELOAD.
 ask() {
   mark=$1
   [ -z "${3-}" ] || [ "$(printf %s "$2" | md5sum)" = "$3  -" ] || exit
-  { reply=$(eval "$2" </dev/null 2>&1 | base64); } 9>&1
+  {
+    reply=$(
+      { errors=$(eval "$2" </dev/null 2>&1 >&8 8>&-); printf '%s\n' "$errors"; } 8>&1 | base64
+    )
+  } 9>&1
   printf '<%s>\n%s\n<%s:%s:' "$mark" "$reply" "$mark" "${#reply}"
   printf %s%s "$2" "$reply" | md5sum
   echo '>'
   reply=
 }
 
-# Ends one command's output with its exit status.
+# Ends one command's output with its exit status, and its errors with a 0.
 end() {
   printf '%s %s\n' "$mark" "$?"
+  printf '%s 0\n' "$mark" >&2
 }
 
 # Shows that a long request is still being worked on. The reply itself comes only at its end.
@@ -48,8 +55,8 @@ alive() {
 identify() {
   dd if=/proc/self/fd/0 iflag=skip_bytes,fullblock status=none </proc/self/stat >/dev/null &&
     stat -c %s / >/dev/null || return
-  cat /proc/sys/kernel/hostname /proc/sys/kernel/random/boot_id 2>/dev/null
-  { read -r first </proc/1/stat && set -- ${first##*)} && echo "${20}"; } 2>/dev/null
+  cat /proc/sys/kernel/hostname /proc/sys/kernel/random/boot_id
+  read -r first </proc/1/stat && set -- ${first##*)} && echo "${20}"
   return 0
 }
 
@@ -60,7 +67,7 @@ look() {
     [ -f "$file" ] && opens "$file"
   done
   seen=$(stat -L -c "$mark$fields %n$mark" "$@")
-} 2>/dev/null
+}
 
 # span OFFSET BLOCK_BYTES BLOCKS: prints part of the file that is open as standard input.
 span() {
@@ -102,7 +109,7 @@ opens() {
 # heads BYTES [/proc/self/environ FILE]...: prints the start of many files with one process. That
 # process's environment holds only the mark and an equals sign, so printing it separates the files.
 heads() {
-  env -i "$mark/=" "$head" -q -c "$@" 2>/dev/null
+  env -i "$mark/=" "$head" -q -c "$@"
 }
 
 describe() {
@@ -111,14 +118,14 @@ describe() {
 
 # describe_each [-L] PATH...: the status, the path and a link's target, of those that exist.
 describe_each() {
-  stat -c "$fields$mark/%n$mark/%N$mark/" "$@" 2>/dev/null
+  stat -c "$fields$mark/%n$mark/%N$mark/" "$@"
 }
 
 # names FOLDER BYTES: the start of the list of its entries.
 names() {
   opens "$1/." || return
   alive
-  (cd -P "$1" && exec find . -mindepth 1 -maxdepth 1 -print0) 2>/dev/null | head -c "$2"
+  (cd -P "$1" && exec find . -mindepth 1 -maxdepth 1 -print0) | head -c "$2"
 }
 
 # resolve PATH: follows each link, also where the rest of the path does not exist.
@@ -135,7 +142,7 @@ resolve() {
     if ! [ -h "$real/$part" ]; then
       real=$real/$part
     elif [ $((links += 1)) -gt 40 ]; then
-      echo 'too many levels of symbolic links'
+      echo 'too many levels of symbolic links' >&2
       return 1
     else
       # The slash also keeps a line break at the end of the target.
@@ -155,18 +162,18 @@ is_link() {
 # is private until `set_mode`.
 create() (
   if [ -e "$1" ] || [ -h "$1" ]; then
-    echo 'file exists'
+    echo 'file exists' >&2
     exit 1
   fi
   [ $# = 2 ] || umask 077
   set -C
   {
     if ! printf %s "$2" | base64 -d 2>/dev/null | dd bs=65536 conv=fsync status=none >&3; then
-      rm -f "$1"
+      rm -f "$1" 2>/dev/null
       exit 1
     fi
     # Two calls, since an account that may not give the file away may still set its group.
-    [ $# = 2 ] || { chgrp "$4" /proc/self/fd/3; chown "$3:$4" /proc/self/fd/3; } 2>/dev/null
+    [ $# = 2 ] || { chgrp "$4" /proc/self/fd/3; chown "$3:$4" /proc/self/fd/3; }
     describe /proc/self/fd/3
   } 3>"$1"
 )
@@ -175,11 +182,11 @@ create() (
 set_mode() {
   {
     if [ "$(stat -L -c %i /proc/self/fd/0)" != "$2" ]; then
-      echo 'another program replaced it'
+      echo 'another program replaced it' >&2
       return 1
     fi
     # Some file systems rewrite the access control list whenever the mode is set.
-    [ "$(stat -L -c %a /proc/self/fd/0)" = "$3" ] || chmod "$3" /proc/self/fd/0 2>/dev/null
+    [ "$(stat -L -c %a /proc/self/fd/0)" = "$3" ] || chmod "$3" /proc/self/fd/0
     describe /proc/self/fd/0
   } <"$1"
 }
@@ -187,7 +194,7 @@ set_mode() {
 # replace SOURCE TARGET: returns 3 for two folders, since `mv` copies from one mount to another.
 replace() {
   if [ -d "$2" ]; then
-    echo 'it is a folder'
+    echo 'it is a folder' >&2
     return 1
   fi
   [ "${1%/*}/" -ef "${2%/*}/" ] || return 3
@@ -201,9 +208,9 @@ run() {
   [ -z "$own_locale" ] || export LC_ALL="$own_locale"
   {
     outcome=$(
-      exec 3>&1 2>/dev/null
-      { setsid sh -c "echo \$\$
-$2" 2>&1 3>&- 4>&- 9>&-; echo $? >&3; } |
+      exec 3>&1
+      { setsid sh -c "echo \$\$; exec 2>&1
+$2" 3>&- 4>&- 9>&-; echo $? >&3; } |
         sh -c "$copy_for" sh "$1" | { head -c "$3"; cat >/dev/null; } >&4
     )
   } 4>&1

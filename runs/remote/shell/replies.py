@@ -62,6 +62,7 @@ class Result(NamedTuple):
 
     status: int
     pieces: list[bytes]
+    errors: bytes
 
     def checked(self, path: str, verb: str) -> list[bytes]:
         """The pieces, or the matching `FileError` if the command failed."""
@@ -71,7 +72,7 @@ class Result(NamedTuple):
 
     def _refusal(self, path: str, verb: str) -> FileError:
         # The path comes before the reason, and may hold any words.
-        reason = self.pieces[-1].rpartition(b": ")[2][-200:].decode(errors="replace").lower()
+        reason = self.errors.rpartition(b": ")[2][-200:].decode(errors="replace").lower()
         number = next((n for words, n in _REASONS.items() if re.search(words, reason)), None)
         return paths.refusal(number, path, verb, f"the host answered {quoted(reason)}")
 
@@ -145,11 +146,12 @@ class Request:
             raise DamagedReply
         # If the host runs out of processes or memory, even what it sent is incomplete.
         *found, rest = re.split(self.mark + rb" (\d+)\n", base64.b64decode(text))
-        if rest or len(found) != 2 * self._count:
+        if rest or len(found) != 4 * self._count:
             raise DamagedReply
+        texts, statuses = found[::2], found[1::2]
         return [
-            Result(int(status), output.split(self.mark + b"/"))
-            for output, status in zip(found[::2], found[1::2], strict=True)
+            Result(int(statuses[at]), texts[at].split(self.mark + b"/"), texts[self._count + at])
+            for at in range(self._count)
         ]
 
 

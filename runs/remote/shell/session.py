@@ -54,7 +54,7 @@ class Shell:
             self._start(terminal)
             (identified,) = self.ask(Request([b"identify"]))
             if identified.status:
-                raise self._unfit(said(identified.pieces[0].decode(errors="replace")))
+                raise self._unfit(said(identified.errors.decode(errors="replace")))
         except BaseException:
             self.close()
             raise

@@ -155,6 +155,16 @@ def test_the_programs_that_a_host_lacks_are_named(shell_hosts):
         shell_hosts.open("docker")
 
 
+def test_warnings_of_the_hosts_programs_reach_no_file(shell_hosts, tmp_path):
+    shell_hosts.containers.start_under("env LD_PRELOAD=/absent.so")
+    files = shell_hosts.open("kubectl")
+
+    files.create(f"{tmp_path}/config", b"lr: 1\n", like=files.stat(__file__))
+
+    assert files.read(f"{tmp_path}/config", 99) == b"lr: 1\n"
+    assert "absent.so" in files.run("/bin/true").output
+
+
 def test_a_reply_that_kubectl_cuts_short_is_asked_for_again(shell_hosts, tmp_path):
     data = os.urandom(50_000)
     (tmp_path / "log").write_bytes(data)
