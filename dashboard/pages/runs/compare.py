@@ -19,6 +19,7 @@ from runs.models import Run
 
 _MOST_CODES_COMPARED = 21
 _NAMES_OFFERED = 500
+_DEFAULT_AXES = 8
 
 
 def _grid(request: HttpRequest, selection: Selection) -> Grid:
@@ -74,9 +75,10 @@ def _setup(selection: Selection, grid: Grid) -> dict[str, Any]:
     table, runs = grid.table, grid.table.runs
     is_by_name = selection.names and not selection.ids
     names = [run.name for run in runs]
-    varied = set(table.differences_in_view[0]) - set(sets.label_keys(table))
+    labels = sets.label_keys(table)
+    varied = [key for key in table.differences_in_view[0] if key not in labels]
     axes = [each.subject for each in grid.columns if each.kind == CONFIG and each.subject in varied]
-    axes.sort(key=sets.is_seed)
+    axes = sorted(axes or varied[:_DEFAULT_AXES], key=sets.is_seed)
     return {
         "runs": [{"name": name} for name in names],
         "selection": {"run": names} if is_by_name else {"ids": write_ids(run.pk for run in runs)},

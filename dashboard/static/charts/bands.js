@@ -46,10 +46,12 @@ function bandTrace(x, { low, high }, colour) {
 }
 
 /** An upright line wherever the number of runs changes, with that number on top. `turn` sets its height. */
-function countTrace(x, { count }, colour, turn) {
+function countTrace(x, { count, mean }, colour, turn) {
   const changes = count.map((_, at) => at).filter((at) => count[at] && count[at] !== (count[at - 1] ?? Math.max(...count)));
   const shown = changes.length > MOST_COUNTS_LABELLED ? [] : changes;
-  const top = 0.84 - 0.08 * (turn % 7);
+  // The numbers go below a curve that rises, and above one that falls.
+  const known = mean.filter((value) => value != null);
+  const top = known.at(-1) > known[0] ? 0.08 + 0.08 * (turn % 7) : 0.84 - 0.08 * (turn % 7);
   return {
     x: shown.flatMap((at) => [x[at], x[at], null]), y: shown.flatMap(() => [0, top, null]), yaxis: "y2",
     text: shown.flatMap((at) => ["", `n=${count[at]}`, ""]), textposition: "top center", textfont: { color: colour, size: 11 },
@@ -93,10 +95,11 @@ export function bandLine(set, { name, colour, dash, turn }, axis) {
 }
 
 /** What a chart of these lines has to say of them: a legend's `title`, and a whole `text`. */
-export function captionOf(lines, band) {
+export function captionOf(lines, { band, smoothing }) {
   const alignments = lines.flatMap((line) => line.alignments ?? []);
   if (!alignments.length) return {};
-  const title = band === "range" ? "Mean, with the lowest to the highest run" : "Mean ± standard deviation";
+  const spread = band === "range" ? "Mean, with the lowest to the highest run" : "Mean ± standard deviation";
+  const title = smoothing ? `${spread}, smoothed by ${smoothing}` : spread;
   const signs = [
     lines.some((line) => line.isShort) && "Dotted: fewer runs.",
     lines.some((line) => line.hasCrash) && "◇ Crash.",

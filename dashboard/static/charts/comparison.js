@@ -35,7 +35,7 @@ export class Comparison extends Source {
   async smoothed() {}
 
   caption(lines) {
-    return captionOf(lines, view.all("band")[0]);
+    return captionOf(lines, { band: view.all("band")[0], smoothing: view.smoothing });
   }
 
   csvURL(metric) {

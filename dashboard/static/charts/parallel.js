@@ -34,7 +34,7 @@ export function parallel(runs, { columns, picks, log, palette, width, height }) 
     const text = `${run.name}: ${run.non_finite[result.name] ?? number(run.values[result.name])}${isCrashed ? " (crashed)" : ""}`;
     return {
       x: axes.map((_, at) => at), y, mode: "lines+markers", marker: { size: 4 }, isPicked,
-      line: { width: runs.length > 60 ? 1 : 1.6, color: isPicked ? faded(colour, 0.75) : faded(palette.muted, 0.1), dash: isCrashed ? "4px,3px" : "solid", shape: "spline", smoothing: 0.5 },
+      line: { width: runs.length > 60 ? 1 : 1.6, color: isPicked ? faded(colour, 0.75) : faded(palette.muted, 0.1), dash: isCrashed ? "4px,3px" : "solid" },
       customdata: y.map(() => run.name), text: escaped(text),
       ...(isPicked ? { hovertemplate: "%{text}<extra></extra>" } : { hoverinfo: "skip" }),
     };

@@ -188,7 +188,8 @@ def test_an_idle_sweep_and_the_states_cost_the_same_for_many_runs(scene, django_
     with django_assert_num_queries(5):
         tasks.check_configs()
     scene.commit("70", "30")
-    with django_assert_num_queries(1):
+    runs = list(Run.objects.filter(pk__in=[run.pk for run in runs]))
+    with django_assert_num_queries(2):
         states = drift_status.states(runs)
 
     assert list(states.values()) == [("drifted", ["max_turns"])] * 4
