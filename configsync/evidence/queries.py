@@ -30,7 +30,8 @@ def maybe_unread(run: Run) -> list[str]:
 
 def keys_in_doubt(run_ids: Iterable[int]) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
     """By run id: the changed keys that the trainer does not use, and those of `maybe_unread`."""
-    unused, unknown = defaultdict(list), defaultdict(list)
+    unused: dict[int, list[str]] = defaultdict(list)
+    unknown: dict[int, list[str]] = defaultdict(list)
     for run_id, key, may_be_unread in sql.fetch(_IN_DOUBT, [list(run_ids)]):
         (unknown if may_be_unread else unused)[run_id].append(key)
     return unused, unknown

@@ -85,8 +85,8 @@ def _renew(bases: dict[int, str], trainers: Mapping[int, Trainer | None]) -> dic
     }
     # The order of the ids keeps two requests from deadlocking.
     cached = [
-        CachedValues(run_id, bases[run_id], crypto.encrypt(orjson.dumps(found[run_id])))
-        for run_id in sorted(found)
+        CachedValues(run_id=pk, basis=bases[pk], sealed=crypto.encrypt(orjson.dumps(found[pk])))
+        for pk in sorted(found)
     ]
     # One of the runs may have been deleted meanwhile.
     with suppress(IntegrityError), transaction.atomic():

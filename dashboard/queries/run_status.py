@@ -250,11 +250,10 @@ def find(
 
 
 def in_order(runs: QuerySet[Run], sort: str) -> list[RunStatus]:
+    ordered = runs.order_by("name" if sort == "name" else "-id")
     if sort == "rows":
         latest = F("latest").desc(nulls_last=True)
         ordered = runs.alias(latest=Max("logs__last_row_at")).order_by(latest, "-id")
-    else:
-        ordered = runs.order_by("name" if sort == "name" else "-id")
     found = statuses(_with_shared_relations(list(ordered)), runs)
     if sort not in ("name", "rows", "newest"):
         found.sort(

@@ -106,8 +106,9 @@ class Grid:
         """By the metric that the table is sorted by, or else by its first one."""
         metrics = [column for column in self.columns if column.is_metric]
         sorted_by = [column for column in metrics if self.heading(column).order]
-        column = next(iter(sorted_by + metrics), None)
-        return column and best_of(self.table, column, self.sets if self.by else None)
+        if not metrics:
+            return None
+        return best_of(self.table, (sorted_by or metrics)[0], self.sets if self.by else None)
 
     @property
     def headings(self) -> list[Heading]:

@@ -55,8 +55,8 @@ def _list(selection: Selection, query: QueryDict) -> dict[str, Any]:
         shown = [row.status for runs in page for row in runs.rows]
     else:
         found = _statuses(selection, sort)
-        page = shown = Paginator(found, _PAGE_SIZE).get_page(number)
-        run_status.with_summaries(page)
+        page = Paginator(found, _PAGE_SIZE).get_page(number)
+        shown = list(run_status.with_summaries(page))
         listed = {}
     all_ids = write_ids(one.run.pk for one in found)
     options = {name: query.getlist(name) for name in ("column", "by", "sort") if listed}

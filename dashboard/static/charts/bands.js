@@ -23,7 +23,7 @@ export function faintLines(lines, { colour, legend }) {
   const traces = (place, palette) => [
     {
       x: place(x), y, text, mode: lines.some((line) => line.x.length === 1) ? "lines+markers" : "lines", meta: legend,
-      line: { width: 0.8, color: faded(colour ?? palette.muted, colour ? 0.5 : 0.3) }, marker: { size: 3 },
+      line: { width: 0.8, color: faded(colour ?? palette.muted, colour ? 0.5 : Math.min(0.3, 0.04 + 12 / lines.length)) }, marker: { size: 3 },
       hovertemplate: "%{text}: %{y:.6~g}<extra></extra>",
     },
     ...nonFinite({ nonFinite: bad, colour: colour ?? palette.muted }, place, palette),

@@ -14,6 +14,8 @@ const narrowed = (request, lines) =>
   ({ ...windowOf(request), width: Math.min(request.width, Math.max(LEAST_WIDTH, Math.ceil(MOST_BUCKETS / lines))) });
 
 export class Comparison extends Source {
+  #latest = Promise.resolve();
+
   constructor({ runs, selection, by }) {
     super({ runs });
     Object.assign(this, { selection, by, pollSeconds: 0.5 + runs.length / 20 });
@@ -27,8 +29,10 @@ export class Comparison extends Source {
     return getJSON("/api/v1/compare/metrics", this.selection);
   }
 
+  /** The charts take turns, so that with hundreds of runs the first one does not wait for all the others. */
   lines(metric, request) {
-    return this.by.length ? this.#setLines(metric, request) : this.#runLines(metric, request);
+    const fetchLines = () => (this.by.length ? this.#setLines(metric, request) : this.#runLines(metric, request));
+    return (this.#latest = this.#latest.then(fetchLines, fetchLines));
   }
 
   /** The smoothed lines come with the others. */

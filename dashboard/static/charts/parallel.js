@@ -7,6 +7,7 @@ import { scaleOf } from "./value_scales.js";
 
 // From the lowest result to the highest. They suit both themes, and colour-blind readers.
 const RAMP = [[0, 114, 178], [175, 125, 190], [240, 160, 20]];
+const SHADES = 20;
 const [ABSENT, NOT_FINITE] = [-0.13, 1.13];
 
 function colourAt(share) {
@@ -22,6 +23,18 @@ function axisOf(runs, { name }, options) {
   return { places, ticks: [...scale.ticks.filter(({ at }) => Number.isFinite(at)), ...others] };
 }
 
+/** One trace for each style of line, since Plotly is slow with hundreds. */
+function tracesOf(lines) {
+  return [...Map.groupBy(lines, ({ style }) => JSON.stringify(style)).values()].map((alike) => {
+    const joined = (part) => alike.flatMap((line) => [...line.y.map((y, x) => part(line, x, y)), null]);
+    return {
+      x: joined((_, x) => x), y: joined((_, x, y) => y), text: joined(({ text }) => text), customdata: joined(({ name }) => name),
+      mode: "lines", line: alike[0].style,
+      ...(alike[0].isPicked ? { hovertemplate: "%{text}<extra></extra>" } : { hoverinfo: "skip" }),
+    };
+  });
+}
+
 /** Each of `columns` has a `name` and a `title`, and the last is the result. `picks` maps an axis to a range on it. */
 export function parallel(runs, { columns, picks, log, palette, width, height }) {
   const axes = columns.map((column, at) => axisOf(runs, column, at === columns.length - 1 ? { log } : {}));
@@ -29,16 +42,16 @@ export function parallel(runs, { columns, picks, log, palette, width, height }) 
   const lines = runs.map((run, index) => {
     const y = axes.map(({ places }) => places[index]);
     const isPicked = [...picks].every(([axis, [low, high]]) => y[axis] >= low && y[axis] <= high);
-    const colour = y.at(-1) === NOT_FINITE ? palette.bad : y.at(-1) === ABSENT ? palette.muted : colourAt(y.at(-1));
+    const shade = Math.round(y.at(-1) * SHADES) / SHADES;
+    const colour = y.at(-1) === NOT_FINITE ? palette.bad : y.at(-1) === ABSENT ? palette.muted : colourAt(shade);
     const isCrashed = run.activity === "crashed";
     const text = `${run.name}: ${run.non_finite[result.name] ?? number(run.values[result.name])}${isCrashed ? " (crashed)" : ""}`;
-    return {
-      x: axes.map((_, at) => at), y, mode: "lines+markers", marker: { size: 4 }, isPicked,
-      line: { width: runs.length > 60 ? 1 : 1.6, color: isPicked ? faded(colour, 0.75) : faded(palette.muted, 0.1), dash: isCrashed ? "4px,3px" : "solid" },
-      customdata: y.map(() => run.name), text: escaped(text),
-      ...(isPicked ? { hovertemplate: "%{text}<extra></extra>" } : { hoverinfo: "skip" }),
-    };
+    const color = isPicked ? faded(colour, 0.75) : faded(palette.muted, 0.1);
+    return { name: run.name, text: escaped(text), y, isPicked, style: { color, dash: isCrashed ? "4px,3px" : "solid", width: runs.length > 60 ? 1 : 1.6 } };
   });
+  // The picked runs go on top, and among them those whose results stand out.
+  const median = axes.at(-1).places.toSorted((a, b) => a - b)[runs.length >> 1];
+  lines.sort((a, b) => a.isPicked - b.isPicked || Math.abs(a.y.at(-1) - median) - Math.abs(b.y.at(-1) - median));
   const key = (meta, color, dash) => ({ x: [null], y: [null], mode: "lines", line: { color, dash, width: 2 }, meta });
   const keys = [
     key(`Highest ${escaped(result.subject)}`, colourAt(1)),
@@ -51,7 +64,7 @@ export function parallel(runs, { columns, picks, log, palette, width, height }) 
   const characters = Math.max(8, Math.floor(width / columns.length / 7));
   const wrapped = (title) => title.match(new RegExp(`.{1,${characters}}(?:[ ./_]|$)|.{1,${characters}}`, "gu")).slice(-3).map((part) => escaped(shortened(part, characters + 1)));
   return {
-    data: [...lines.sort((a, b) => a.isPicked - b.isPicked), ...keys],
+    data: [...tracesOf(lines), ...keys],
     layout: {
       ...plainLayout(palette, width, height),
       hovermode: "closest",
