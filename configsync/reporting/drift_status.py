@@ -3,28 +3,30 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import prefetch_related_objects
-
 from configsync.models import ConfigFile, State, Watch
 from configsync.reporting.explain import drift_details
+from runs.hosts.models import Host
 from runs.models import Run
 
 
-def is_stale(run: Run, state: str) -> bool:
+def is_stale(run: Run, state: str, host: Host | None = None) -> bool:
     """A host that is not being read may have changed since. A finished run's status is final."""
     if run.frozen or state == State.UNWATCHED:
         return False
-    return not run.host.is_current or bool(run.host.watcher_error(run.pk))
+    host = host or run.host
+    return not host.is_current or bool(host.watcher_error(run.pk))
 
 
 def states(runs: Sequence[Run]) -> dict[int, tuple[str, list[str]]]:
     """By run id: the state, and the keys that drifted."""
     by_id = {run.pk: run for run in runs}
     found: dict[int, tuple[str, list[str]]] = {pk: (State.UNWATCHED, []) for pk in by_id}
-    prefetch_related_objects([run for run in runs if not Run.host.is_cached(run)], "host")
+    hosts = Host.objects.in_bulk({run.host_id for run in runs})
     watches = Watch.objects.filter(run__in=list(by_id))
     for run_id, state, keys in watches.values_list("run", "state", "drifted_keys"):
-        found[run_id] = (State.UNKNOWN, []) if is_stale(by_id[run_id], state) else (state, keys)
+        run = by_id[run_id]
+        stale = is_stale(run, state, hosts.get(run.host_id))
+        found[run_id] = (State.UNKNOWN, []) if stale else (state, keys)
     return found
 
 

@@ -143,9 +143,13 @@ def _test(table: Table, condition: filters.Condition) -> Callable[[Row], bool]:
     except TailboardError:
         # The runs of a sweep have names such as `sweep-lr=0.01`, which people search for too.
         typed = re.compile(rf"(?i){re.escape(condition.typed.rstrip(',;'))}(?!\d)")
-        if not any(typed.search(row.run.name) for row in table.unfiltered):
+
+        def is_named(row: Row) -> bool:
+            return any(map(typed.search, [row.run.name, *row.run.tags, row.run.notes]))
+
+        if not any(map(is_named, table.unfiltered)):
             raise
-        return lambda row: bool(typed.search(row.run.name))
+        return is_named
     return lambda row: row.knows(column) and condition.holds(row.value(column))
 
 

@@ -188,7 +188,6 @@ def test_an_idle_sweep_and_the_states_cost_the_same_for_many_runs(scene, django_
     with django_assert_num_queries(5):
         tasks.check_configs()
     scene.commit("70", "30")
-    runs = list(Run.objects.filter(pk__in=[run.pk for run in runs]))
     with django_assert_num_queries(2):
         states = drift_status.states(runs)
 
