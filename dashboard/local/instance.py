@@ -1,5 +1,6 @@
 """A whole instance on one machine: started in order, kept running, and stopped in order."""
 
+import gc
 import logging
 import os
 import signal
@@ -16,7 +17,7 @@ from redis import RedisError
 
 from dashboard import data_folder, environment
 from dashboard.data_folder import DataFolder, naming_system_errors, write_private
-from dashboard.local import ports, servers
+from dashboard.local import forking, ports, servers
 from dashboard.local.bootstrap import load_django, prepare_owner_access
 from dashboard.local.supervisor import PYTHON, Child, Children, Program, stop_together
 from dashboard.system import broker, errors, heartbeats
@@ -121,6 +122,7 @@ def started(bind: str, port: int, *, throwaway: Path | None = None) -> Iterator[
         stack.callback(stop_together, services)
         services.append(children.start(_service("web", listener.fileno())))
         services.extend(children.start(_service(queue)) for queue in heartbeats.QUEUES)
+        gc.enable()
         yield Instance(url, link, children, services)
 
 
@@ -132,6 +134,8 @@ def publish_address(folder: DataFolder, listener: socket.socket) -> str:
 
 
 def _prepare_database(folder: DataFolder) -> str:
+    # Loading code makes little garbage, and collecting it would slow the start.
+    gc.disable()
     load_django()
     errors.log_as("up")
     from dashboard.system import schema
@@ -143,11 +147,21 @@ def _prepare_database(folder: DataFolder) -> str:
 
 
 def _service(name: str, *descriptors: int) -> Program:
+    from dashboard.local import services
+    from dashboard.system import schema
+
+    def prepare() -> None:
+        schema.disconnect()
+        if forking.is_safe():
+            services.preload()
+
     variables = {"TAILBOARD_DATA": str(environment.read().data), "TAILBOARD_SERVICE": name}
     return Program(
         name,
         [*PYTHON, "-m", "dashboard.local.services", name, *map(str, descriptors)],
         popen_options={"env": os.environ | variables, "pass_fds": descriptors},
+        prepare=prepare,
+        in_fork=lambda: services.run_preloaded(name, variables, *descriptors),
     )
 
 
@@ -159,7 +173,7 @@ def _workers_have_reported() -> bool:
 
 
 def _log_exit(child: Child) -> None:
-    status = child.process.returncode
+    status = child.process.poll() or 0
     how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
     where = f" Its log is {child.program.log}." if child.program.log else ""
     logger.error("%s %s, and is started again.%s", child.program.name, how, where)

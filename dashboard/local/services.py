@@ -8,6 +8,7 @@ import time
 import warnings
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +19,61 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.sock import create_sockets
 from gunicorn.workers.gthread import ThreadWorker
 
+from dashboard import environment
+from dashboard.local import forking
 from dashboard.local.bootstrap import load_django
 from dashboard.system import errors, heartbeats
 
 # Each queue's kind of pool, and how many tasks it runs at once. Polling threads mostly sleep.
 _WORKERS = {"follow": ("threads", 256), "backfill": ("prefork", 2), "default": ("threads", 8)}
 _NICENESS = 10
-# On macOS, a forked process can crash in the system's own libraries, which Postgres's client and
-# the lookup of proxies both call. Services there use threads alone.
-_CAN_FORK = sys.platform != "darwin"
+# Celery and Django import these only once a service starts.
+_LOADED_LATE = (
+    "celery.apps.worker",
+    "celery.worker.consumer",
+    "celery.worker.components",
+    "celery.worker.strategy",
+    "celery.concurrency.thread",
+    "celery.app.amqp",
+    "celery.app.events",
+    "kombu.transport.redis",
+    "django.core.handlers.wsgi",
+)
+
+# Django's checks are for development, and Celery would run them at every start.
+os.environ["CELERY_SKIP_CHECKS"] = "1"
 
 
 def run(name: str, listener: int | None = None) -> None:
     """`listener` is the descriptor of the web server's bound socket."""
     if name != "beat":
         load_django()
+    _serve(name, listener)
+
+
+def preload() -> None:
+    """Load all that the services use, in the process that they are forked from."""
+    from dashboard.celery import app
+
+    _load_views()
+    app.loader.import_default_modules()
+    app.finalize()
+    for module in _LOADED_LATE:
+        import_module(module)
+    _freeze_loaded_code()
+
+
+def run_preloaded(name: str, variables: dict[str, str], listener: int | None = None) -> None:
+    from django.conf import settings
+
+    os.environ.update(variables)
+    gc.enable()
+    database: Any = settings.DATABASES["default"]
+    database["OPTIONS"]["pool"]["max_size"] = environment.read().pool_size
+    _serve(name, listener)
+
+
+def _serve(name: str, listener: int | None) -> None:
     errors.log_as(name)
     if name == "web":
         _Web(f"fd://{listener}").run()
@@ -52,7 +93,7 @@ class _Web(BaseApplication):
         super().__init__()
 
     def run(self) -> None:
-        if _CAN_FORK:
+        if forking.IS_SUPPORTED:
             super().run()
             return
         log = self.cfg.logger_class(self.cfg)
@@ -103,6 +144,7 @@ def _run_worker(queue: str) -> None:
     from runs.hosts.leases import renewer
 
     pool, capacity = _WORKERS[queue]
+    pool = pool if forking.IS_SUPPORTED else "threads"
 
     def report() -> None:
         heartbeats.report(queue, busy=len(state.active_requests), capacity=capacity)
@@ -123,16 +165,16 @@ def _run_worker(queue: str) -> None:
             if self.timer:
                 self.timer.cancel()
 
-    # Django's checks are for development, and would slow every start.
-    os.environ["CELERY_SKIP_CHECKS"] = "1"
     # Celery warns root against pickled messages, which are not accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     app.steps["consumer"].add(Heartbeat)
     worker = app.Worker(
         hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
         queues=[queue],
-        pool_cls=pool if _CAN_FORK else "threads",
+        pool_cls=pool,
         concurrency=capacity,
+        # A pool of processes grows only while it has work, and gives its memory back afterwards.
+        autoscale=(capacity, 0) if pool == "prefork" else None,
         quiet=True,
         redirect_stdouts=False,
         without_gossip=True,

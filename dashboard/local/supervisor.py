@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from dashboard.local import reaper
+from dashboard.local import forking, reaper
 from runs.errors import TailboardError
 
 # With -P, a `runs.py` or `dashboard.py` in the user's folder cannot shadow ours.
@@ -33,6 +33,8 @@ class Program:
     popen_options: dict[str, Any] = field(default_factory=dict)
     # Whether an instance starts it again after it ends.
     is_restarted: bool = True
+    # Does what the command does, in a copy of this process. It is preferred where that is safe.
+    in_fork: Callable[[], None] | None = None
 
 
 class Child:
@@ -44,11 +46,23 @@ class Child:
         self.start()
 
     def start(self) -> None:
-        self.program.prepare()
+        program = self.program
+        program.prepare()
+        self.process: subprocess.Popen[bytes] | forking.Fork
+        if program.in_fork and forking.is_safe():
+            kept = program.popen_options.get("pass_fds", ())
+            self.process = forking.Fork(program.name, program.in_fork, kept)
+        else:
+            self.process = self._spawn()
+        self.started_at = time.monotonic()
+        self._ended = False
+        reaper.record(self._records, self.process.pid, program.stop_signal)
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
         with contextlib.ExitStack() as files:
             path = self.program.log
             log = files.enter_context(path.open("ab")) if path else None
-            self.process = subprocess.Popen(
+            return subprocess.Popen(
                 self.program.command,
                 stdin=subprocess.DEVNULL,
                 stdout=log or subprocess.DEVNULL,
@@ -57,9 +71,6 @@ class Child:
                 start_new_session=True,
                 **{"cwd": "/", **self.program.popen_options},
             )
-        self.started_at = time.monotonic()
-        self._ended = False
-        reaper.record(self._records, self.process.pid, self.program.stop_signal)
 
     def is_running(self) -> bool:
         if not self._ended and self.process.poll() is not None:

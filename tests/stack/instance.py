@@ -131,6 +131,7 @@ class Instance:
                 program = child.name().removesuffix("-server").replace("valkey", "redis")
             except psutil.Error:
                 continue
+            # A forked service has the name, and any other has it in its command.
             is_service = "dashboard.local.services" in command and name in command
             if (is_service or program == name) and reaper.is_alive(child):
                 return child

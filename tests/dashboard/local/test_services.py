@@ -11,7 +11,7 @@ import pytest
 from dashboard.local.supervisor import Program
 
 # Python's own libraries still see Linux. Any fork fails, as it may on macOS.
-AS_ON_MACOS = "import os; os.fork = None; services._CAN_FORK = False"
+AS_ON_MACOS = "import os; os.fork = None; services.forking.IS_SUPPORTED = False"
 
 
 @pytest.fixture(params=["", AS_ON_MACOS], ids=["Linux", "macOS"])

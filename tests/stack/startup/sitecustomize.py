@@ -5,7 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-if {"web", "follow", "backfill", "default"} & set(sys.orig_argv):
+if {"up", "web", "follow", "backfill", "default"} & set(sys.orig_argv):
     import django
 
     def report(text):
