@@ -1,6 +1,6 @@
 """The shell transport beside SFTP: how fast history is read, and how soon a row is stored.
 
-    python -m benchmarks.shell [--lines 100000] [--rows 20] [--round-trip-ms 0]
+    python -m benchmarks.shell [--lines 100000] [--rows 10] [--round-trip-ms 0]
 
 One instance reads the same log from three SSH servers in turn. The last offers only a terminal.
 """
@@ -32,7 +32,7 @@ _STORED = "SELECT rows FROM tailing_log WHERE path = %s"
 
 @click.command(help=__doc__)
 @click.option("--lines", default=100_000, help="The length of the log's history.")
-@click.option("--rows", default=20, help="How many new rows to time.")
+@click.option("--rows", default=10, help="How many new rows to time.")
 @click.option("--round-trip-ms", default=0, help="A delay to add between Tailboard and the host.")
 def main(lines: int, rows: int, round_trip_ms: int) -> None:
     with workspace() as (children, root), ExitStack() as stack:

@@ -74,7 +74,7 @@ def _container(name: str, line: str, *, has_ssh_options: bool) -> PresentedKey:
             "and the choice of the system's ssh."
         )
     pinned = str(container_link.with_defaults(parsed))
-    text = f"It is reached with `{pinned}`, and has no host key"
+    text = f"A container has no host key. This one is reached with {pinned}"
     return PresentedKey(Host(name=name, line=pinned, destination=pinned), HostKeyStatus.KNOWN, text)
 
 
