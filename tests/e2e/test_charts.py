@@ -97,7 +97,7 @@ def test_a_charts_tools_work_by_keyboard(watch, browse, instance):
     expect(page.locator("#board h2")).to_have_text(["Pinned"])
     press("Tab", "Enter")
     until(lambda: plot(page, "eval/score", "plot.layout.yaxis.type") == "log")
-    for start in (b"\x89PNG", b"row,step,eval/score"):
+    for start in (b"<svg", b"\x89PNG", b"row,step,eval/score"):
         with page.expect_download() as saving:
             press("Tab", "Enter")
         assert saving.value.path().read_bytes().startswith(start)
