@@ -52,6 +52,7 @@ _SHAPES: dict[str, Callable[[int, _Values], str]] = {
     ),
     "`name=value`, with a message after every tenth row": _with_messages,
     "A progress bar": _bar,
+    "A progress bar that is drawn twice at each count": lambda step, values: _bar(step, values) * 2,
     "A block, with one value on each line": lambda step, values: (
         f"Iteration {step}\n" + _pairs(values, ": ", "\n") + "\n"
     ),

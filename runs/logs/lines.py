@@ -70,8 +70,13 @@ def line_end(data: bytes, start: int = 0) -> int | None:
     return match.end() if match else None
 
 
+def count_lines(data: bytes, end: str = "\n") -> int:
+    """As `data.count`, several times faster."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(end)))
+
+
 def one_batch(data: bytes) -> bytes:
-    count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) or data.count(b"\r")
+    count = count_lines(data) or count_lines(data, "\r")
     if count <= _BATCH_LINES:
         return data
     return data[: line_end(data, len(data) * _BATCH_LINES // count)]
@@ -84,7 +89,10 @@ def cleaned(lines: list[bytes], data: bytes, out: Collector) -> list[bytes]:
     """
     long = len(data) > limits.LINE_BYTES
     marked = not data.isascii() and codecs.BOM_UTF8 in data
-    acknowledged = any(map(bytes.startswith, lines, repeat(_ACKNOWLEDGEMENTS)))
+    # Searching the bytes is the faster way where lines are short.
+    acknowledged = (len(data) > 100 * len(lines) or b"tailboard" in data) and any(
+        map(bytes.startswith, lines, repeat(_ACKNOWLEDGEMENTS))
+    )
     if long or marked or acknowledged or b"\0" in data:
         return [_cleaned(line, number, out) for number, line in enumerate(lines)]
     return lines

@@ -222,7 +222,9 @@ class Reader:
             cursor = _parse_console(cursor, clean, out, ended=ended)
         out.forget_lines_from(count)
         finished = cursor.lines + min(count, len(split.finished))
-        return sum(map(len, raw[:count])), replace(cursor, lines=finished, layout=layout)
+        left = sum(map(len, split.finished[count:]))
+        length = len(data) if count > len(split.finished) else len(data) - len(split.rest) - left
+        return length, replace(cursor, lines=finished, layout=layout)
 
     def _is_whole(self, line: bytes, layout: Layout) -> bool:
         """Whether a last line can be parsed without its line end."""

@@ -1,24 +1,25 @@
 """Reads console output, line by line. The rows do not depend on how the lines are batched."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runs.logs import limits
 from runs.logs.collector import Collector
-from runs.logs.formats.console import shapes, templates
+from runs.logs.formats.console import cycles, shapes, templates
 from runs.logs.formats.console.blocks import Blocks
+from runs.logs.formats.console.cycles import Cycle
 from runs.logs.formats.console.line import Counts, Entry, Kind
 from runs.logs.formats.console.redraws import Redraws
-from runs.logs.formats.console.rows import Rows
+from runs.logs.formats.console.rows import Rows, Taken
 from runs.logs.formats.console.state import State
 from runs.logs.formats.console.templates import Template
 from runs.logs.names import Names
 
-# This many lines of one shape in a row are worth reading as arrays.
-_LONG_RUN = 24
+# Each search for a cycle that fails doubles the lines until the next, up to this many.
+_LONGEST_PAUSE = 511
 _MOST_BOX_LINES = 2000
 # An inner bar, such as an evaluation's, ends with this when it is erased.
 _CURSOR_UP = b"\x1b[A"
@@ -50,7 +51,9 @@ class _Reading:
     def __init__(self, lines: list[bytes], out: Collector, state: State, lines_before: int) -> None:
         self._lines, self._out, self._state, self._lines_before = lines, out, state, lines_before
         self._split = shapes.split(lines)
-        self._numbers = self._split.values()
+        self._meanings = cycles.Meanings(self._split.shapes)
+        # The next line, and the place of its first number.
+        self._number = self._start = 0
         self._header = tuple(state.header)
         self._rows = Rows(state, out, lines_before)
         self._blocks = Blocks(state, self._rows)
@@ -58,16 +61,17 @@ class _Reading:
 
     def take_lines(self) -> Iterator[int]:
         """Yields the number of each line that it took on its own."""
-        number = start = 0
-        for shape, same in groupby(self._split.shapes):
-            width, end = shape.count(shapes.GAP), number + len(list(same))
-            while number < end:
-                template = self._take_line(shape, number, start, width)
-                yield number
-                taken = 1
-                if end - number > _LONG_RUN and self._rows.plain_names and template:
-                    taken += self._take_run(template, shape, number, end, start, width)
-                number, start = number + taken, start + taken * width
+        state, count = self._state, len(self._lines)
+        search_at, pause = 0, 1
+        while self._number < count:
+            if self._number >= search_at and state.rows and not state.box:
+                if self._take_cycle():
+                    pause = 1
+                    continue
+                # An odd pause does not meet a cycle of two lines at the same line each time.
+                search_at, pause = self._number + pause, min(2 * pause + 1, _LONGEST_PAUSE)
+            self._take_line()
+            yield self._number - 1
 
     def finish(self, *, ended: bool) -> None:
         if ended:
@@ -77,21 +81,25 @@ class _Reading:
             self._blocks.end()
         self._rows.finish()
 
-    def _take_line(self, shape: str, number: int, start: int, width: int) -> Template | None:
-        self._rows.plain_names = ()
+    def _take_line(self) -> None:
+        number, start, shape = self._number, self._start, self._split.shapes[self._number]
+        width = shape.count(shapes.GAP)
+        self._number, self._start = number + 1, start + width
         if width > limits.COLUMNS:
             self._out.bad_line(number, f"The line has more than {limits.COLUMNS:,} values.")
-            return None
-        template = templates.of_shape(shape, self._header)
-        if template.spelled:
-            written = self._split.numbers
-            spelled = tuple([written[start + slot] for slot in template.spelled])
-            template = templates.of_shape(shape, self._header, spelled)
-        numbers = template.numbers(self._numbers[start : start + width].tolist())
+            return
+        template = self._template(shape, start)
+        numbers = template.numbers(self._split.values[start : start + width].tolist())
         number += self._lines_before
         for line, counts, values in template.lines:
             self._take(Entry(line, Counts._make(counts(numbers)), values(numbers), number))
-        return template
+
+    def _template(self, shape: str, start: int) -> Template:
+        template = templates.of_shape(shape, self._header)
+        if not template.spelled:
+            return template
+        spelled = tuple([self._split.numbers.written(start + slot) for slot in template.spelled])
+        return templates.of_shape(shape, self._header, spelled)
 
     def _take(self, entry: Entry) -> None:
         state, line = self._state, entry.line
@@ -120,77 +128,85 @@ class _Reading:
             self._blocks.other(entry)
 
     def _close_box(self) -> None:
-        """A box is read as if its pairs stood on one line."""
         box, self._state.box = self._state.box, []
-        lines = (
-            (e.line.names, e.line.is_explicit, e.line.could_be_code, bool(e.values)) for e in box
-        )
-        if not (pattern := templates.box_pattern(tuple(lines))):
-            return
-        values = [entry.values[0] for entry in box if entry.values]
-        counts = {name: values[terms[0][0]] for name, terms in pattern.counts.items()}
-        own = [values[terms[0][0]] for terms in pattern.values]
-        self._blocks.values(
-            Entry(pattern.line, box[0].counts._replace(**counts), own, box[0].number)
-        )
+        if entry := templates.box_as_line(box):
+            self._blocks.values(entry)
 
-    def _take_run(
-        self, template: Template, shape: str, number: int, end: int, start: int, width: int
-    ) -> int:
-        """After a plain row, take the lines that only count on from it, and return their number.
+    def _take_cycle(self) -> bool:
+        """Take the steady rounds of a cycle that starts here. If it fails, it may take a few."""
+        if not (found := self._find_cycle()):
+            return False
+        cycle, rounds = found
+        state, rows, settling = self._state, self._rows, cycles.SETTLING_ROUNDS
+        first_line, first_number = self._number, self._start
+        self._take_round(cycle)
+        width = self._start - first_number
+        before = self._take_round(cycle), state.without_counters(), self._redraws.filtered
+        taken = self._take_round(cycle)
+        moved_back = [each._replace(number=each.number - cycle.length) for each in taken]
+        is_settled = before == (moved_back, state.without_counters(), self._redraws.filtered)
+        waits_long = any(entry.number < cycle.start + cycle.length for entry in state.held)
+        if not (is_settled and taken) or waits_long:
+            return False
+        if not (repeated := cycle.further_rows(taken, rounds, state)):
+            return False
+        rows.add_rounds(repeated, rounds - settling, cycle.length)
+        self._number = first_line + (rounds - settling) * cycle.length
+        self._start = first_number + (rounds - settling) * width
+        rows.is_catching_up = True
+        for _ in range(settling * cycle.length):
+            self._take_line()
+        rows.is_catching_up = False
+        return True
 
-        The last two such lines are left to `_take_line`, which brings the state up to date.
-        """
-        state, (line, get_counts, get_values) = self._state, template.lines[0]
-        if len(template.lines) > 1 or line.is_bar or line.kind is not Kind.VALUES or state.held:
-            return 0
-        spelled = templates.of_shape(shape, self._header).spelled
-        # Looking further only while the lines stay steady keeps the work in proportion.
-        length = reach = _LONG_RUN // 4
-        while length == reach:
+    def _take_round(self, cycle: Cycle) -> list[Taken]:
+        taken = self._rows.taken = []
+        for _ in range(cycle.length):
+            self._take_line()
+        self._rows.taken = None
+        return taken
+
+    def _find_cycle(self) -> tuple[Cycle, int] | None:
+        """The cycle that starts here and its steady rounds, if there are enough of them."""
+        if len(self._lines) - self._number < cycles.FEWEST_ROUNDS:
+            return None
+        length = cycles.likely_length(self._meanings_ahead(cycles.SAMPLE_LINES + cycles.MOST_LINES))
+        if not length:
+            return None
+        # tqdm draws each count twice if the trainer sets the bar's values.
+        return self._cycle_of(length) or (self._cycle_of(2) if length == 1 else None)
+
+    def _meanings_ahead(self, lines: int) -> NDArray[np.int32]:
+        return self._meanings.between(self._number, self._number + lines, self._header)
+
+    def _cycle_of(self, length: int) -> tuple[Cycle, int] | None:
+        number, start, split = self._number, self._start, self._split
+        rounds = reach = cycles.FEWEST_ROUNDS
+        if cycles.count_rounds(self._meanings_ahead(reach * length), length) < reach:
+            return None
+        lines, spelled, width = [], [], 0
+        for shape in split.shapes[number : number + length]:
+            if (own := shape.count(shapes.GAP)) > limits.COLUMNS:
+                return None
+            lines.append((self._template(shape, start + width), own))
+            spelled += [width + slot for slot in templates.of_shape(shape, self._header).spelled]
+            width += own
+        # Looking further only while the rounds stay steady keeps the work in proportion.
+        while rounds == reach:
             reach *= 8
-            count = min(reach, end - number)
-            table = self._numbers[start : start + count * width].reshape(count, width)
-            numbers = template.numbers(list(table.T))
-            counts = Counts(*get_counts(numbers))
-            length = _steady_length(counts, [table[:, slot] for slot in spelled])
-        if length < _LONG_RUN or bool(line.step) != bool(state.step_key):
-            return 0
-        position = self._rows.position(Counts(rank=_first(counts.rank)))
-        epoch = position.epoch if counts.epoch is None else counts.epoch
-        keys = [
-            None if counts.step is None else position.offset + counts.step,
-            epoch if state.epoch_key else None,
-            counts.time,
-        ]
-        values = self._rows.in_units(get_values(numbers))
-        columns = [*(each for each in keys if each is not None), *values]
-        if len(columns) != len(self._rows.plain_names):
-            return 0
-        middle = slice(1, length - 2)
-        self._rows.add_arrays(
-            self._rows.plain_names,
-            [each[middle] if isinstance(each, np.ndarray) else each for each in columns],
-            range(number + 1, number + length - 2),
-        )
-        return length - 3
+            rounds = cycles.count_rounds(self._meanings_ahead(reach * length), length)
+            table = split.values[start : start + rounds * width].reshape(rounds, width)
+            cycle = Cycle.of(number + self._lines_before, lines, table)
+            if not (cycle and cycle.is_plain(self._state)):
+                return None
+            rounds = cycle.steady_rounds(table[:, spelled], by_step=bool(self._state.step_key))
+            rounds = self._before_ended_bar(cycle, rounds)
+        return (cycle, rounds) if cycle and rounds >= cycles.FEWEST_ROUNDS else None
 
-
-def _first(numbers: Any) -> float | None:
-    return float(numbers[0]) if isinstance(numbers, np.ndarray) else numbers
-
-
-def _steady_length(counts: Any, fixed: list[Any]) -> int:
-    """For how many lines the counter rises, within one epoch, while all else stays the same."""
-    counter = counts.epoch if counts.step is None else counts.step
-    if not isinstance(counter, np.ndarray):
-        return 0
-    is_steady = (counter[1:] > counter[:-1]) & (counter[1:] < limits.STEP)
-    if counts.step is not None:
-        is_steady &= counter[1:] == np.floor(counter[1:])
-        if isinstance(counts.epoch, np.ndarray):
-            fixed = [*fixed, np.floor(counts.epoch)]
-    for column in (*fixed, counts.rank, counts.steps, counts.epochs):
-        if isinstance(column, np.ndarray):
-            is_steady &= column[1:] == column[0]
-    return len(counter) if is_steady.all() else int(is_steady.argmin()) + 1
+    def _before_ended_bar(self, cycle: Cycle, rounds: int) -> int:
+        """A drawing that ends its line gives its row sooner, depending on its values."""
+        for place in (place for place, entry in cycle.entries.items() if entry.line.is_bar):
+            start = self._number + place
+            drawings = self._lines[start : start + rounds * cycle.length : cycle.length]
+            rounds = len(bytes(map(itemgetter(-1), drawings)).partition(b"\n")[0])
+        return rounds

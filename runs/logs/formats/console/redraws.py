@@ -18,6 +18,8 @@ class Redraws:
 
     def __init__(self, state: State, blocks: Blocks, rows: Rows) -> None:
         self._state, self._blocks, self._rows = state, blocks, rows
+        # How many drawings gave only those of their values that had changed.
+        self.filtered = 0
 
     def draw(self, entry: Entry, *, ends_line: bool) -> None:
         state, line, counts = self._state, entry.line, entry.counts
@@ -58,6 +60,7 @@ class Redraws:
         is_repeat = is_plain and is_complete and state.is_bar_ahead and values == state.given
         kept = list(range(0 if is_repeat else len(values)))
         if not is_plain:
+            self.filtered += 1
             kept = [
                 at
                 for at, (name, value) in enumerate(values.items())

@@ -2,11 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from operator import mul
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -53,15 +52,39 @@ class _Naming:
     main: int | None
 
 
+class Taken(NamedTuple):
+    """What one line did: it gave a row with these names, or else only moved the counters."""
+
+    line: Line
+    number: int
+    position: Position
+    # Its count became the position's.
+    has_counted: bool
+    names: tuple[str, ...] = ()
+    factors: tuple[float, ...] = ()
+    # The row stands at the position, and follows its series' last point at an earlier step.
+    is_plain: bool = True
+
+
+class Repeated(NamedTuple):
+    """A row that each round of a cycle gives, and the line on which the first of them starts."""
+
+    line: Line
+    names: tuple[str, ...]
+    columns: list[Any]
+    number: int
+
+
 class Rows:
     def __init__(self, state: State, out: Collector, lines_before: int) -> None:
         self._state, self._out, self._lines_before = state, out, lines_before
         self._groups: dict[tuple[str, ...], _Group] = defaultdict(_Group)
         self._names: dict[tuple[Any, ...], _Naming] = {}
         self._arrays: list[tuple[str, Column]] = []
-        # The names of the latest row, if it stands at the step that its own line has.
-        self.plain_names: tuple[str, ...] = ()
-        self._factors: tuple[float, ...] = ()
+        # While it is a list, each line that is taken is noted in it.
+        self.taken: list[Taken] | None = None
+        # Lines only bring the state up to date, because their rows were added as arrays.
+        self.is_catching_up = False
 
     def position(self, counts: Counts) -> Position:
         positions = self._state.positions
@@ -103,6 +126,8 @@ class Rows:
             self._state.heading = line.step
         elif line.epoch and not self._state.step_key:
             self._state.heading = line.epoch
+        if self.taken is not None:
+            self.taken.append(Taken(line, entry.number, position, _has_counted(counts, position)))
 
     def add(self, entry: Entry) -> None:
         state, (line, counts, values, number) = self._state, entry
@@ -121,29 +146,56 @@ class Rows:
         key = (line.names, line.units, phases, source, rank, *own)
         if (naming := self._names.get(key)) is None:
             naming = self._names[key] = self._naming(line, source, tuple(own), rank)
-        series, self._factors = naming.names, naming.factors
+        series, main = naming.names, naming.main
         if naming.factors:
-            values = self.in_units(values)
+            values = list(map(mul, values, naming.factors))
         at = step if state.step_key else own.get(state.epoch_key)
-        if naming.main is not None and at is not None:
-            main = naming.main
+        is_plain = self.taken is not None and _is_at_position(counts, step, source, position)
+        if main is not None and at is not None:
+            is_plain = is_plain and state.subjects.goes_on(series[main], line.subject, at)
             if subject := self._subject(entry, series[main], at, values[main], source):
                 # The number of a fold or a class is now part of the name.
                 kept = [place for place, name in enumerate(series) if not context.is_index(name)]
                 series = tuple(f"{series[place]} ({subject})" for place in kept)
-                values = [values[place] for place in kept]
+                values, is_plain = [values[place] for place in kept], False
         names = (*own, *series)
+        if self.taken is not None:
+            has_counted = _has_counted(counts, position)
+            self.taken.append(
+                Taken(line, number, position, has_counted, names, naming.factors, is_plain)
+            )
+        if self.is_catching_up:
+            return
         group = self._groups[names]
         lines = self._out.row_lines
         group.rows.append(len(lines))
         group.values += own.values()
         group.values += values
         lines.append(max(number - self._lines_before, lines[-1] if lines else 0))
-        state.rows += 1
-        is_plain = not line.phase and (source is _STEP or (source is _EPOCH and not line.step))
-        self.plain_names = names if is_plain else ()
+        self._count(line, 1)
+
+    def add_rounds(self, repeated: list[Repeated], rounds: int, length: int) -> None:
+        """Add the rows of many rounds of a cycle, which has `length` lines."""
+        each_round, lines = np.arange(rounds)[:, None], self._out.row_lines
+        places: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for place, row in enumerate(repeated):
+            places[row.names].append(place)
+            self._count(row.line, rounds)
+        for names, theirs in places.items():
+            rows = (len(lines) + each_round * len(repeated) + theirs).ravel()
+            table = np.empty((len(names), rounds, len(theirs)))
+            for at, place in enumerate(theirs):
+                for column, values in zip(table, repeated[place].columns, strict=True):
+                    column[:, at] = values
+            self._arrays += zip(names, (Column(rows, each.ravel()) for each in table), strict=True)
+        starts = each_round * length + [row.number - self._lines_before for row in repeated]
+        lines += np.maximum.accumulate(starts.ravel()).clip(lines[-1]).tolist()
+
+    def _count(self, line: Line, rows: int) -> None:
+        state = self._state
+        state.rows += rows
         if not state.step_key and line.has_measure and not line.phase:
-            state.stepless_rows += 1
+            state.stepless_rows += rows
 
     def _subject(self, entry: Entry, name: str, step: float, value: float, source: str) -> str:
         line, subjects = entry.line, self._state.subjects
@@ -173,10 +225,6 @@ class Rows:
                 own[line.step] = counts.step
         return own
 
-    def in_units(self, values: Sequence[Any]) -> Sequence[Any]:
-        """The values of a line like the latest, each in the unit of its series."""
-        return list(map(mul, values, self._factors)) if self._factors else values
-
     def is_echo(self, entry: Entry) -> bool:
         """Whether the line tells of an earlier step, or only of series that other lines give."""
         line, counts, position = entry.line, entry.counts, self.position(entry.counts)
@@ -198,15 +246,6 @@ class Rows:
             counts = entry.counts._replace(epoch=0.0)
         line = replace(entry.line, step=like.step, epoch=like.epoch)
         self.add(entry._replace(line=line, counts=counts))
-
-    def add_arrays(self, names: tuple[str, ...], columns: list[Any], lines: range) -> None:
-        """Add many rows that differ from the latest only in their numbers."""
-        rows = np.arange(len(lines)) + len(self._out.row_lines)
-        self._out.row_lines += lines
-        self._state.rows += len(lines)
-        self._state.stepless_rows += 0 if self._state.step_key else len(lines)
-        for name, column in zip(names, columns, strict=True):
-            self._arrays.append((name, Column(rows, np.zeros(len(rows)) + column)))
 
     def finish(self) -> None:
         """Names are added in the order of their first rows, however the rows were grouped."""
@@ -333,6 +372,15 @@ class Rows:
 @lru_cache(maxsize=4096)
 def checksum(names: tuple[str, ...]) -> int:
     return crc32("\n".join(names).encode(errors="replace"))
+
+
+def _has_counted(counts: Counts, position: Position) -> bool:
+    return counts.step is not None and position.count is counts.step
+
+
+def _is_at_position(counts: Counts, step: float | None, source: str, position: Position) -> bool:
+    is_placed_by_bar = source is _STEP and counts.step is None
+    return step == position.step and source is not _OTHER_LOOP and not is_placed_by_bar
 
 
 def _total(counts: Counts) -> float | None:

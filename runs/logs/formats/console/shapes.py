@@ -5,14 +5,13 @@ once. While it is parsed, each number stands in it as one private-use character,
 """
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
-from runs.logs.lines import plain_text
+from runs.logs.formats.console.numbers import Numbers
+from runs.logs.lines import count_lines, plain_text
 
 GAP = "\0"
 _FIRST_PLACEHOLDER = 0xF0000
@@ -20,15 +19,9 @@ PLACEHOLDERS = "\U000f0000-\U000fffff"
 # For use in patterns: any placeholder.
 N = f"[{PLACEHOLDERS}]"
 
-# It starts with a set of characters, which lets the search skip other text quickly.
-_NUMBER = re.compile(
-    r"([-+.0-9](?<![\w.@].)"
-    r"(?:(?<=[0-9])[0-9]*+\.?+|(?<=\.)(?=[0-9])|(?<=[-+])(?:[0-9]++\.?+|\.(?=[0-9])))"
-    r"[0-9]*+(?:[eE][-+]?[0-9]++|))"
-)
 # The commas of 12,288, but not that of a time such as 10:00:01,500.
 _THOUSANDS = re.compile(
-    r",(?<![0-9]:[0-9][0-9],)"
+    r",(?=[0-9]{3})(?<![0-9]:[0-9][0-9],)"
     r"(?:(?<=[=:\s/\[][1-9],)|(?<=[=:\s/\[][1-9][0-9],)|(?<=[=:\s/\[][1-9][0-9][0-9],))"
     r"[0-9]{3}(?:,[0-9]{3}){0,5}(?!,?[0-9])"
 )
@@ -36,39 +29,31 @@ _NON_FINITE = re.compile(
     rf"""(?i)(?:(?<=[=:(\['"|\t])|(?<=[\w=:|{PLACEHOLDERS} ] ))"""
     r"[-+]?(?:nan|inf(?:inity)?)(?=(?:m?s)?(?![\w/-]))"
 )
-_LEADING_ZEROS = re.compile(r",00*(?=[0-9])")
 _PLACEHOLDER = re.compile(N)
 
 
 @dataclass(frozen=True, slots=True)
 class Split:
     shapes: list[str]
-    # The numbers of all the lines, in order, as they are written.
-    numbers: list[str]
-
-    def values(self) -> NDArray[np.float64]:
-        """orjson converts numbers several times faster than `float`, if JSON can spell them."""
-        with suppress(orjson.JSONDecodeError):
-            # A number may end in a full stop, as in `step 10.` or `10.pt`.
-            text = _LEADING_ZEROS.sub(",", f",{','.join(self.numbers)},").replace(".,", ",")
-            return np.array(orjson.loads(f"[{text[1:-1]}]"), np.float64)
-        return np.fromiter(map(float, self.numbers), np.float64)
+    # The numbers of all the lines, in order.
+    numbers: Numbers
+    values: NDArray[np.float64]
 
 
 def split(lines: list[bytes]) -> Split:
-    if not lines:
-        return Split([], [])
     data = b"".join(lines)
     if b"\x1b" in data or b"\b" in data:
         text = "\n".join(plain_text(line.rstrip(b"\r\n")) for line in lines).replace("\b", "")
-    elif b"\r" in data or data.count(b"\n") != len(lines):
+    elif b"\r" in data or count_lines(data) != len(lines):
         text = b"\n".join([line.rstrip(b"\r\n") for line in lines]).decode(errors="replace")
     else:
         text = data[:-1].decode(errors="replace")
     text = text.replace("−", "-").replace("：", ": ").replace("，", ", ").replace("\xa0", " ")
-    text = _THOUSANDS.sub(lambda commas: commas[0].replace(",", ""), text)
-    parts = _NUMBER.split(text.replace(GAP, "\ufffd"))
-    return Split(GAP.join(parts[::2]).split("\n"), parts[1::2])
+    if "," in text:
+        text = _THOUSANDS.sub(lambda commas: commas[0].replace(",", ""), text)
+    numbers = Numbers.of(text.replace(GAP, "\ufffd").encode())
+    rest, values = numbers.taken_out()
+    return Split(rest.split("\n") if lines else [], numbers, values)
 
 
 def with_placeholders(shape: str) -> tuple[str, list[str]]:

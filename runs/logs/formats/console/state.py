@@ -102,6 +102,13 @@ class State:
         is_main = self.main_bar.used_at is not None
         return self.main_bar.seconds_left if is_main else position.seconds_left
 
+    def without_counters(self) -> str:
+        """All of the state that stays the same while a cycle of lines only counts on."""
+        steady = [getattr(self, f.name) for f in fields(self) if f.name not in _COUNTING]
+        places = [(p.offset, p.total, p.restarts, p.counted_in) for p in self.positions.values()]
+        waiting = [len(self.held), len(self.drawing), bool(self.drawn_at)]
+        return repr((steady, places, waiting, len(self.subjects.series), self.subjects.separate))
+
     def to_json(self) -> dict[str, Any]:
         set_fields = {f.name: value for f in fields(self) if (value := getattr(self, f.name))}
         set_fields["first_rank"] = self.first_rank
@@ -126,6 +133,8 @@ class State:
 
 
 _ENTRIES = {"held", "doubtful", "box", "drawing", "under_bar"}
+_COUNTING = {"rows", "stepless_rows", "positions", "subjects", "held"}
+_COUNTING |= {"drawing", "drawn_at", "shown", "given"}
 
 
 def _text(number: float | None) -> str:

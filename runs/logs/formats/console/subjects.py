@@ -44,7 +44,7 @@ class Subjects:
 
         The value is `None` where several at one step are normal, as they are in one epoch.
         """
-        subject = f"{self.heading} {subject}".strip() if self.heading else subject
+        subject = self._headed(subject)
         series, own = self.series.get(name), ""
         if series and subject != series.first_subject and self._is_separate(series, subject, step):
             own, name = subject, f"{name} ({subject})"
@@ -62,6 +62,14 @@ class Subjects:
                 self.doubled, self.doubled_name = self.doubled + 1, name
         series.subject, series.step, series.value = subject, step, written
         return own
+
+    def goes_on(self, name: str, subject: str, step: float) -> bool:
+        """Whether such a point would only add a later step to the series of that name."""
+        series = self.series.get(name)
+        return not series or (series.step < step and series.subject == self._headed(subject))
+
+    def _headed(self, subject: str) -> str:
+        return f"{self.heading} {subject}".strip() if self.heading else subject
 
     def _is_separate(self, series: Series, subject: str, step: float) -> bool:
         # A resume also goes back, but seldom to the start. A bar may skip its first counts.

@@ -8,7 +8,7 @@ from typing import Any
 
 from runs.logs import limits
 from runs.logs.formats.console import parsing, prefixes, shapes
-from runs.logs.formats.console.line import Counts, Line, Pattern, Sum, of_pairs, with_line
+from runs.logs.formats.console.line import Counts, Entry, Line, Pattern, Sum, of_pairs, with_line
 from runs.logs.formats.console.pairs import Pair
 from runs.logs.formats.console.words import is_setting
 from runs.logs.values import date_in
@@ -26,6 +26,8 @@ class Template:
     # The slots of numbers that are part of a name or a date. If there are any, `of_shape` must be
     # given their text.
     spelled: list[int]
+    # It is the same for shapes that are read in the same way.
+    meaning: str
 
     def numbers(self, own: list[Any]) -> list[Any]:
         """What the getters in `lines` pick from. It works on numbers and on arrays alike."""
@@ -43,8 +45,19 @@ def of_shape(shape: str, header: tuple[str, ...], spelled: tuple[str, ...] = ())
     return build(shape, header, spelled)
 
 
+def box_as_line(box: list[Entry]) -> Entry | None:
+    """A box is read as if its pairs stood on one line."""
+    lines = ((e.line.names, e.line.is_explicit, e.line.could_be_code, bool(e.values)) for e in box)
+    if not (pattern := _box_pattern(tuple(lines))):
+        return None
+    values = [entry.values[0] for entry in box if entry.values]
+    counts = {name: values[terms[0][0]] for name, terms in pattern.counts.items()}
+    own = [values[terms[0][0]] for terms in pattern.values]
+    return Entry(pattern.line, box[0].counts._replace(**counts), own, box[0].number)
+
+
 @lru_cache(maxsize=256)
-def box_pattern(lines: tuple[tuple[tuple[str, ...], bool, bool, bool], ...]) -> Pattern | None:
+def _box_pattern(lines: tuple[tuple[tuple[str, ...], bool, bool, bool], ...]) -> Pattern | None:
     """For each line: its name, and whether it is filled in, is indented and has a number."""
     section, names, texts = "", [], 0
     for own, is_filled, is_indented, has_number in lines:
@@ -66,8 +79,9 @@ def _template(shape: str, header: tuple[str, ...], spelled: tuple[str, ...]) -> 
     count = shape.count(shapes.GAP)
     texts = [message.hour, *(name for each in patterns for name in _names(each.line))]
     slots = sorted({slot for text in texts for slot in shapes.slots_in(text) if slot < count})
+    meaning = repr((count, message.rank, message.hour, message.seconds, patterns, words))
     if slots and not spelled:
-        return Template([], [], [], slots)
+        return Template([], [], [], slots, meaning)
     written = [""] * count + words
     for slot, text in zip(slots, spelled, strict=True):
         written[slot] = text
@@ -92,7 +106,7 @@ def _template(shape: str, header: tuple[str, ...], spelled: tuple[str, ...]) -> 
         line, values = _spelled_out(pattern, written)
         counts = [slot_of((shared | pattern.counts).get(name)) for name in Counts._fields]
         lines.append((line, itemgetter(*counts), _getter(list(map(slot_of, values)))))
-    return Template(lines, constants, sums, [])
+    return Template(lines, constants, sums, [], meaning)
 
 
 def _patterns(
