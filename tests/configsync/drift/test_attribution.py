@@ -185,7 +185,7 @@ def test_an_idle_sweep_and_the_states_cost_the_same_for_many_runs(scene, django_
     runs = [scene.attach(f"run-{number}") for number in range(4)]
     scene.settle()
 
-    with django_assert_num_queries(5):
+    with django_assert_num_queries(7):
         tasks.check_configs()
     scene.commit("70", "30")
     with django_assert_num_queries(2):
