@@ -35,11 +35,13 @@ def due_run_ids() -> list[int]:
         return [run_id for (run_id,) in cursor]
 
 
-def is_due(run_id: int) -> bool:
+def due_among(run_ids: list[int]) -> list[int]:
+    """Also those runs whose new rows are reviewed only when somebody asks."""
     query, parameters = _due_query(is_requested=True)
+    statement = f"SELECT id FROM ({query}) due (id) WHERE id = ANY(%s)"
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT 1 FROM ({query}) due (id) WHERE id = %s", [*parameters, run_id])
-        return cursor.fetchone() is not None
+        cursor.execute(statement, [*parameters, run_ids])
+        return [run_id for (run_id,) in cursor]
 
 
 @cache

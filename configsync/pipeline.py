@@ -19,7 +19,7 @@ from django.utils import timezone
 
 from configsync import alert_rules, run_rules
 from configsync.drift.evaluate import compare_config, summarize_run, update_step_budget
-from configsync.due_reviews import is_due, reviewable_runs
+from configsync.due_reviews import due_among, reviewable_runs
 from configsync.evidence import incidents
 from configsync.evidence.models import Review
 from configsync.evidence.results import Effect
@@ -172,7 +172,7 @@ def try_review(run_id: int) -> None:
 
 def review_run(run_id: int) -> None:
     """Check the run's evidence and alert rules, if a review is due."""
-    if not is_due(run_id):
+    if not due_among([run_id]):
         return
     Review.objects.get_or_create(run_id=run_id)
     with transaction.atomic():

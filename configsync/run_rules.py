@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -13,8 +14,14 @@ from configsync.comparison.rules import Rules, parse_rules
 from configsync.models import Watch
 from runs import crypto
 from runs.models import Run
+from runs.series.storage import sql
 
 DEFAULT_PATH = "tailboard.toml"
+
+_HOT_KEYS = """
+    SELECT run_id, key FROM evidence_report WHERE run_id = ANY(%s::bigint[]) AND reloaded
+    UNION ALL SELECT run_id, key FROM evidence_review, jsonb_each(effects)
+    WHERE run_id = ANY(%s::bigint[]) AND value @> '{"applied_while_running": true}'"""
 
 
 def repo_text(watch: Watch) -> str:
@@ -104,7 +111,12 @@ def reloaded_keys(run: Run) -> list[str]:
 
 
 def hot_keys(run: Run) -> list[str]:
-    """Those keys, and the ones whose change the metrics confirmed with no restart."""
-    effects = Run.objects.filter(pk=run.pk).values_list("review__effects", flat=True).first() or {}
-    applied = (key for key, effect in effects.items() if effect.applied_while_running)
-    return sorted({*reloaded_keys(run), *applied})
+    return hot_keys_by_run([run])[run.pk]
+
+
+def hot_keys_by_run(runs: Sequence[Run]) -> dict[int, list[str]]:
+    """The reloaded keys, and the ones whose change the metrics confirmed with no restart."""
+    hot: dict[int, set[str]] = {run.pk: set() for run in runs}
+    for run_id, key in sql.fetch(_HOT_KEYS, [list(hot)] * 2):
+        hot[run_id].add(key)
+    return {run_id: sorted(keys) for run_id, keys in hot.items()}

@@ -31,6 +31,11 @@ class Review(models.Model):
     # Unused. Release 0.1.0 listed the review's open incidents here.
     incidents = models.JSONField(default=list)
 
+    @property
+    def maybe_unread(self) -> list[str]:
+        """The keys that changed on the host under a running trainer, and may not have been read."""
+        return [key for key, effect in self.effects.items() if effect.may_be_unread]
+
 
 class Report(models.Model):
     """The trainer's latest report of one key: a reload line or an acknowledgement."""

@@ -1,7 +1,7 @@
 """What the latest review concluded, for pages, charts, mail and the API."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from configsync.evidence.models import Review
 from configsync.evidence.results import ChartBound, Effect, Finding, Streak, Verdict
@@ -24,8 +24,7 @@ def in_effect(run: Run) -> dict[str, Effect]:
 
 
 def maybe_unread(run: Run) -> list[str]:
-    """The keys that changed on the host under a running trainer, which may not have read them."""
-    return [key for key, effect in in_effect(run).items() if effect.may_be_unread]
+    return _review(run).maybe_unread
 
 
 def keys_in_doubt(run_ids: Iterable[int]) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
@@ -82,7 +81,12 @@ def rule_names(run: Run) -> set[str]:
     return {name for rule in rules for name in rule.metrics}
 
 
-def _review(run: Run) -> Review:
+def reviews_by_run(runs: Sequence[Run]) -> dict[int, Review]:
     """After a review that failed, nothing is known."""
-    review = Review.objects.filter(run=run).first() or Review()
-    return Review(error=review.error) if review.error else review
+    stored = {review.run_id: review for review in Review.objects.filter(run__in=runs)}
+    found = {run.pk: stored.get(run.pk) or Review() for run in runs}
+    return {pk: Review(error=each.error) if each.error else each for pk, each in found.items()}
+
+
+def _review(run: Run) -> Review:
+    return reviews_by_run([run])[run.pk]

@@ -1,10 +1,13 @@
 """A run's stored drift status, which counts as unknown while its host is not being read."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from django.db.models import prefetch_related_objects
+
 from configsync.models import ConfigFile, State, Watch
-from configsync.reporting.explain import drift_details
+from configsync.reporting.explain import DriftDetail, details_by_run
 from runs.hosts.models import Host
 from runs.models import Run
 
@@ -32,18 +35,40 @@ def states(runs: Sequence[Run]) -> dict[int, tuple[str, list[str]]]:
 
 def drift_json(run: Run) -> dict[str, Any]:
     """Like `diff --json`, for all the run's configs. Each change also has its cause and start."""
-    configs = list(ConfigFile.objects.filter(run=run).select_related("run__watch", "run__host"))
-    empty: dict[str, Any] = {"notes": [], "changes": [], "compared": 0, "skipped": 0}
-    if not configs:
-        return {"state": State.UNWATCHED, **empty, "checks": []}
-    run, watch = configs[0].run, configs[0].run.watch
-    if is_stale(run, watch.state):
-        return {"state": State.UNKNOWN, **empty, "notes": [stale_note(run)], "checks": []}
+    return drift_json_by_run([run])[run.pk]
+
+
+def drift_json_by_run(runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
+    configs = defaultdict(list)
+    # One statement, so that a run's state is that of its configs.
+    stored = ConfigFile.objects.filter(run__in=runs).select_related("run__watch")
+    for config in stored.defer("sealed_live", "sealed_launch"):
+        configs[config.run].append(config)
+    prefetch_related_objects(list(configs), "host", "watch__repo")
+    current = {run: own for run, own in configs.items() if not is_stale(run, run.watch.state)}
+    details = details_by_run(current)
+    found = {run.pk: _not_compared(State.UNWATCHED, []) for run in runs}
+    for run, own in configs.items():
+        if run in current:
+            found[run.pk] = _compared(run.watch, own, details.get(run.pk, []))
+        else:
+            found[run.pk] = _not_compared(State.UNKNOWN, [stale_note(run)])
+    return found
+
+
+def _not_compared(state: str, notes: list[str]) -> dict[str, Any]:
+    counts = {"compared": 0, "skipped": 0}
+    return {"state": state, "notes": notes, "changes": [], **counts, "checks": []}
+
+
+def _compared(
+    watch: Watch, configs: Sequence[ConfigFile], details: Sequence[DriftDetail]
+) -> dict[str, Any]:
     notes = [note for config in configs for note in config.verdict["notes"]]
     return {
         "state": watch.state,
         "notes": list(dict.fromkeys(filter(None, [*notes, rules_note(watch), clone_note(watch)]))),
-        "changes": [detail.to_json() for detail in drift_details(run, configs)],
+        "changes": [detail.to_json() for detail in details],
         "compared": sum(config.verdict["compared"] for config in configs),
         "skipped": sum(config.verdict["skipped"] for config in configs),
         "checks": [check for config in configs for check in config.verdict["checks"]],

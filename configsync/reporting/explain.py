@@ -1,14 +1,16 @@
 """Explains each drifted key for pages, emails and the API: what changed it, and since when."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import F, Q
 
 from configsync import run_rules
-from configsync.code.diffs import code_of
+from configsync.code.diffs import codes_by_run
 from configsync.comparison.hydra import dumps
 from configsync.evidence import queries as evidence
 from configsync.evidence.results import Effect, EvidenceStatus
@@ -21,7 +23,7 @@ from configsync.repos.reader import Commit
 from configsync.snapshots.timing import is_vague, when
 from runs import records
 from runs.models import Run
-from runs.series.rows import Position, position, rows_after
+from runs.series.rows import Position, positions, rows_after
 from runs.text import figure, shortened_beside
 
 _VALUE_CHARACTERS = 120
@@ -184,36 +186,50 @@ class DriftDetail:
 
 
 def drift_details(run: Run, configs: Sequence[ConfigFile]) -> list[DriftDetail]:
-    changes = [(config, each) for config in configs for each in config.verdict.get("changes", ())]
-    if not changes:
-        return []
-    drifts = Drift.objects.filter(config__run=run, closed=None).select_related("opened")
-    by_key = {(drift.config_id, drift.key): drift for drift in drifts.defer("opened__sealed")}
-    overrides = {(each.config_id, each.key): each for each in _masked_overrides(run)}
-    now, hot = position(run).step, run_rules.hot_keys(run)
-    authors = {config.pk: _pushes_by_key(run, config) for config in configs}
-    unexplained = {drift.config_id for drift in by_key.values() if drift.mover == Mover.UNKNOWN}
-    missing = {each.pk: _missing_history(each) for each in configs if each.pk in unexplained}
-    edited = _edited_in_clone(run, configs) if unexplained else set()
-    effects = evidence.in_effect(run)
-    starts = {drift.opened for drift in by_key.values()}
-    steps = {start: _steps_since(run, start, now) for start in starts}
-    return [
-        DriftDetail(
-            config,
-            change | {"reload": _reload(config, change, hot)},
-            drift,
-            overrides.get((config.pk, drift.key)),
-            steps[drift.opened],
-            None if drift.mover == Mover.REPO else authors[config.pk].get(drift.key),
-            missing.get(config.pk, ""),
-            effects.get(drift.key),
-            config.pk in edited,
-        )
-        for config, change in changes
-        # A drift that ended after the config was loaded is left out.
-        if (drift := by_key.get((config.pk, change["key"])))
+    return details_by_run({run: configs}).get(run.pk, [])
+
+
+def details_by_run(configs: Mapping[Run, Sequence[ConfigFile]]) -> dict[int, list[DriftDetail]]:
+    """For the runs that have drifted. Only pushes and overrides cost queries for each run."""
+    drifted = [
+        (run, config)
+        for run, own in configs.items()
+        for config in own
+        if config.verdict.get("changes")
     ]
+    if not drifted:
+        return {}
+    runs = list({run for run, _ in drifted})
+    drifts = Drift.objects.filter(config__run__in=runs, closed=None).select_related("opened")
+    by_key = {(drift.config_id, drift.key): drift for drift in drifts.defer("opened__sealed")}
+    overrides = {(each.config_id, each.key): each for each in _masked_overrides(runs)}
+    now, hot = positions(runs), run_rules.hot_keys_by_run(runs)
+    reviews, pushed = evidence.reviews_by_run(runs), _pushed_paths(runs)
+    unexplained = {drift.config_id for drift in by_key.values() if drift.mover == Mover.UNKNOWN}
+    edited = _edited_in_clone([each for each in drifted if each[1].pk in unexplained])
+    steps_since = cache(lambda run, start: _steps_since(run, start, now[run.pk].step))
+    found = defaultdict(list)
+    for run, config in drifted:
+        may_be_pushed = not pushed.isdisjoint((config.pk, config.path))
+        authors = _pushes_by_key(run, config) if may_be_pushed else {}
+        missing = _missing_history(config) if config.pk in unexplained else ""
+        found[run.pk] += [
+            DriftDetail(
+                config,
+                change | {"reload": _reload(config, change, hot[run.pk])},
+                drift,
+                overrides.get((config.pk, drift.key)),
+                steps_since(run, drift.opened),
+                None if drift.mover == Mover.REPO else authors.get(drift.key),
+                missing,
+                reviews[run.pk].effects.get(drift.key),
+                config.pk in edited,
+            )
+            for change in config.verdict["changes"]
+            # A drift that ended after the config was loaded is left out.
+            if (drift := by_key.get((config.pk, change["key"])))
+        ]
+    return found
 
 
 def _reload(config: ConfigFile, change: dict[str, Any], hot: Sequence[str]) -> str:
@@ -224,27 +240,36 @@ def _reload(config: ConfigFile, change: dict[str, Any], hot: Sequence[str]) -> s
     return "restart" if is_dump and change["reload"] == "unknown" else str(change["reload"])
 
 
-def _edited_in_clone(run: Run, configs: Sequence[ConfigFile]) -> set[int]:
-    code = code_of(run)
-    if not (code and code.commit and Watch.objects.filter(run=run, commit=code.commit).exists()):
-        return set()
-    edited = code.baseline
+def _edited_in_clone(configs: Sequence[tuple[Run, ConfigFile]]) -> set[int]:
+    codes = codes_by_run([run for run, _ in configs])
+    commits = dict(Watch.objects.filter(run__in=list(codes)).values_list("run", "commit"))
     return {
         config.pk
-        for config in configs
+        for run, config in configs
+        if (code := codes.get(run.pk)) and code.commit and code.commit == commits.get(run.pk)
         for layer in config.layers
-        if layer in edited and config.path == f"{code.root}/{layer}"
+        if config.path == f"{code.root}/{layer}" and layer in code.baseline
     }
 
 
-def _masked_overrides(run: Run) -> list[Override]:
+def _masked_overrides(runs: Sequence[Run]) -> list[Override]:
     """A reason may quote the value of a key that was declared secret after it was written."""
-    overrides = list(Override.objects.filter(config__run=run).exclude(against=""))
-    if any(each.reason for each in overrides):
-        mask, keys = redaction.masker_for(run), [each.key for each in overrides]
-        for override in overrides:
-            override.reason = mask(override.reason, about=keys)
-    return overrides
+    overrides = Override.objects.filter(config__run__in=runs).exclude(against="")
+    by_run = defaultdict(list)
+    for override in overrides.annotate(run_id=F("config__run")):
+        by_run[override.run_id].append(override)
+    for run in runs:
+        if any(each.reason for each in by_run[run.pk]):
+            mask, keys = redaction.masker_for(run), [each.key for each in by_run[run.pk]]
+            for override in by_run[run.pk]:
+                override.reason = mask(override.reason, about=keys)
+    return [override for own in by_run.values() for override in own]
+
+
+def _pushed_paths(runs: Sequence[Run]) -> set[int | str | None]:
+    """The config ids and the paths that any push to these runs' hosts has named."""
+    pushes = Push.objects.filter(host__in={run.host_id for run in runs}).order_by()
+    return set().union(*pushes.values_list("config", "path", "target").distinct())
 
 
 def grouped(details: Iterable[DriftDetail]) -> list[list[DriftDetail]]:

@@ -6,8 +6,8 @@ from django.http import HttpRequest
 from ninja import Field, Router, Schema
 
 from configsync.code import diffs
+from configsync.code.models import Code
 from dashboard.access import get_run
-from runs.models import Run
 
 router = Router(tags=["runs"])
 
@@ -30,8 +30,8 @@ class RunCodeWithDiff(RunCode):
     diff: list[diffs.FileDiff] = Field(description="The uncommitted changes at the start, masked")
 
 
-def code_json(run: Run) -> dict[str, Any]:
-    if (code := diffs.code_of(run)) is None:
+def code_json(code: Code | None) -> dict[str, Any]:
+    if code is None:
         return {}
     return {
         "commit": code.commit or None,
@@ -49,4 +49,4 @@ def get_code(request: HttpRequest, name: str) -> dict[str, Any]:
     """The commit and the uncommitted diff that the trainer started with, and the later changes."""
     run = get_run(name)
     code = diffs.code_of(run)
-    return code_json(run) | {"diff": diffs.uncommitted_diff(run, code) if code else []}
+    return code_json(code) | {"diff": diffs.uncommitted_diff(run, code) if code else []}

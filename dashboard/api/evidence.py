@@ -80,13 +80,14 @@ def get_evidence(request: HttpRequest, name: str) -> dict[str, Any]:
     If `current` is false, this may be out of date.
     """
     run = get_run(name)
+    reviewed = evidence.of_run(run)
     return {
         "current": queries.is_current(run),
-        "evidence": evidence.evidence_json(run),
+        "evidence": reviewed.to_json(),
         "in_effect": queries.in_effect(run),
         "bounds": queries.bounds(run),
         "alerts": queries.streaks(run),
-        "gate": evidence.problems(run),
+        "gate": reviewed.problems(),
         "suggestions": rule_suggestions.from_evidence(run),
         "process": _process(run),
         "start": processes.latest_start(run),

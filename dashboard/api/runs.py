@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
-from configsync.evidence import queries
+from configsync.code.diffs import codes_by_run
 from configsync.reporting import drift_status
 from configsync.reporting.flag_details import FlagDetail, flag_details
 from configsync.scanning import watching
@@ -28,6 +28,7 @@ from runs.models import Group, Run
 from runs.spec import WatchSpec
 from runs.status import activity
 from runs.trainers import queries as trainers
+from runs.trainers.models import Trainer
 
 router = Router(tags=["runs"])
 
@@ -117,6 +118,14 @@ class Detailed(Listed):
 class Listing(Schema):
     items: list[Listed]
     count: int
+
+
+class DetailedListing(Schema):
+    items: list[Detailed]
+    count: int
+    without_repo: list[str] = Field(
+        description="Those of the runs that have a live config, and no repo to compare it with"
+    )
 
 
 class Search(Schema):
@@ -246,12 +255,8 @@ def _all_listed(statuses: Sequence[run_status.RunStatus]) -> list[dict[str, Any]
     return [_listed(one) for one in run_status.with_summaries(statuses)]
 
 
-def _trainer(run: Run) -> dict[str, Any]:
-    trainer = trainers.latest(run)
-    state = {
-        "state": trainers.state_of(run, trainer).value,
-        "why_unknown": trainers.why_unknown(run, trainer) or None,
-    }
+def _trainer(run: Run, trainer: Trainer | None, why_unknown: str) -> dict[str, Any]:
+    state = {"state": trainers.state_of(run, trainer).value, "why_unknown": why_unknown or None}
     if trainer is None:
         return state
     (shown,) = trainers.masked(run, [trainer])
@@ -270,31 +275,41 @@ def _trainer(run: Run) -> dict[str, Any]:
     }
 
 
+def _all_detailed(statuses: Sequence[run_status.RunStatus]) -> list[dict[str, Any]]:
+    runs, listed = [one.run for one in statuses], _all_listed(statuses)
+    codes, open_incidents = codes_by_run(runs), incidents.open_by_run(runs)
+    drift, reviewed = drift_status.drift_json_by_run(runs), evidence.of_runs(runs)
+    why_unknown = trainers.why_unknown_by_run({one.run: one.trainer for one in statuses})
+    for one, fields in zip(statuses, listed, strict=True):
+        run, found = one.run, reviewed[one.run.pk]
+        errors = [
+            run.host.trouble,
+            run.host.watcher_error(run.pk),
+            *(log.error for log in run.logs.all()),
+            run.heartbeat_error,
+        ]
+        fields |= {
+            "trainer": _trainer(run, one.trainer, why_unknown[run.pk]),
+            "code": code_json(codes.get(run.pk)),
+            "incidents": open_incidents[run.pk],
+            "pinned_metrics": run.pinned_metrics,
+            "drift": drift[run.pk],
+            "evidence": found.to_json(),
+            "problems": found.problems(),
+            "evidence_error": found.review.error,
+            "unconfirmed_keys": found.review.maybe_unread,
+            "unevaluated_rules": found.unevaluated_rules(),
+            "errors": [error for error in errors if error],
+        }
+    return listed
+
+
 def _detailed(run: Run) -> dict[str, Any]:
-    listed = _listed(run_status.status_of(run))
-    errors = [
-        run.host.trouble,
-        run.host.watcher_error(run.pk),
-        *(log.error for log in run.logs.all()),
-        run.heartbeat_error,
-    ]
-    return listed | {
-        "trainer": _trainer(run),
-        "code": code_json(run),
-        "incidents": list(incidents.open_for(run)),
-        "pinned_metrics": run.pinned_metrics,
-        "drift": drift_status.drift_json(run),
-        "evidence": evidence.evidence_json(run),
-        "problems": evidence.problems(run),
-        "evidence_error": queries.review_error(run),
-        "unconfirmed_keys": queries.maybe_unread(run),
-        "unevaluated_rules": evidence.unevaluated_rules(run),
-        "errors": [error for error in errors if error],
-    }
+    return _all_detailed(run_status.statuses([run]))[0]
 
 
-@router.get("/runs", response=Listing)
-def list_runs(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
+def _find(search: Search) -> tuple[list[run_status.RunStatus], int]:
+    """One page of the runs, and the number of all."""
     found = run_status.find(
         text=search.q,
         tag=search.tag,
@@ -303,7 +318,21 @@ def list_runs(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
         archived=search.archived,
         sort=search.sort,
     )
-    return {"items": _all_listed(found[search.offset :][: search.limit]), "count": len(found)}
+    return found[search.offset :][: search.limit], len(found)
+
+
+@router.get("/runs", response=Listing)
+def list_runs(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
+    page, count = _find(search)
+    return {"items": _all_listed(page), "count": count}
+
+
+@router.get("/status", response=DetailedListing)
+def list_run_statuses(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
+    """Like `/runs`, with all that `/runs/{name}` says of each run."""
+    page, count = _find(search)
+    lacking = [one.run.name for one in page if one.lacks_repo]
+    return {"items": _all_detailed(page), "count": count, "without_repo": lacking}
 
 
 @router.post("/runs", response={201: Attached})

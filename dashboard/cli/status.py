@@ -84,11 +84,24 @@ def _is_about_to_be_read(run: dict[str, Any]) -> bool:
     return run["drift"]["state"] == "unknown" and answers and age < timedelta(minutes=1)
 
 
-def _every_run(client: Client) -> list[dict[str, Any]]:
-    names: list[str] = []
-    while page := client.get("/runs", sort="name", offset=len(names), limit=1000)["items"]:
-        names += [run["name"] for run in page]
-    return [client.get(run_path(name)) for name in names]
+def _every_run(client: Client) -> tuple[list[dict[str, Any]], set[str]]:
+    """The runs, and the names of those that have a live config but no repo."""
+    runs: list[dict[str, Any]] = []
+    without_repo: set[str] = set()
+    while True:
+        page = client.get("/status", sort="name", offset=len(runs), limit=1000)
+        runs += page["items"]
+        without_repo.update(page["without_repo"])
+        if len(runs) >= page["count"]:
+            return runs, without_repo
+
+
+def _one_run(client: Client, name: str) -> tuple[list[dict[str, Any]], set[str]]:
+    """As `_every_run`."""
+    run = _with_latest_commit(client, name)
+    is_unwatched = run["drift"]["state"] == "unwatched" and run["drift"]["notes"]
+    configs = client.get(f"{run_path(name)}/configs")["items"] if is_unwatched else []
+    return [run], {run["name"] for config in configs if config["path"]}
 
 
 def _change_line(change: dict[str, Any], *, is_finished: bool = False) -> str:
@@ -135,12 +148,10 @@ def _value(text: str | None) -> str:
     return "not set" if text is None else text or "empty"
 
 
-def _drift_label(client: Client, run: dict[str, Any]) -> str:
+def _drift_label(run: dict[str, Any], without_repo: set[str]) -> str:
     drift = run["drift"]
-    if drift["state"] == "unwatched" and drift["notes"]:
-        configs = client.get(f"{run_path(run['name'])}/configs")["items"]
-        if any(config["path"] for config in configs):
-            return "no repo to compare with"
+    if run["name"] in without_repo:
+        return "no repo to compare with"
     if drift["state"] == "in_sync" and run["problems"]:
         return f"{counted(len(run['problems']), 'problem')} although the config file is in sync"
     if drift["state"] == "in_sync" and run.get("unconfirmed_keys"):
@@ -172,10 +183,10 @@ def _trainer_lines(run: dict[str, Any]) -> list[str]:
     return [trainer["cause"]]
 
 
-def _lines(client: Client, run: dict[str, Any]) -> list[str]:
+def _lines(run: dict[str, Any], without_repo: set[str]) -> list[str]:
     drift = run["drift"]
     facts = [
-        _drift_label(client, run),
+        _drift_label(run, without_repo),
         _activity(run),
         counted(run["rows"], "row"),
     ]
@@ -241,11 +252,11 @@ def status(run: str | None, as_json: bool, strict: bool = False) -> None:
       tailboard status selfplay --json | jq .drift.changes
     """
     client = Client()
-    runs = [_with_latest_commit(client, run)] if run else _every_run(client)
+    runs, without_repo = _one_run(client, run) if run else _every_run(client)
     if as_json:
         click.echo(json.dumps(runs[0] if run else runs, indent=2))
     elif runs:
-        click.echo("\n".join(printable(line) for one in runs for line in _lines(client, one)))
+        click.echo("\n".join(printable(line) for one in runs for line in _lines(one, without_repo)))
     else:
         click.echo("No runs are watched. Add one with `tailboard watch`.", err=True)
     if run:

@@ -5,6 +5,7 @@ Each call is idempotent, and joins the caller's transaction.
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -195,6 +196,21 @@ def open_for(run: Run) -> QuerySet[Incident]:
     """The run's open incidents, and its host's unless the run is over, oldest first."""
     of_host = Q() if run.frozen else Q(host=run.host_id, run=None)
     return _open().filter(Q(run=run) | of_host).order_by("pk")
+
+
+def open_by_run(runs: Sequence[Run]) -> dict[int, list[Incident]]:
+    """What `open_for` gives for each of the runs, with only their kinds and titles."""
+    of_hosts = Q(host__in={run.host_id for run in runs}, run=None)
+    found = defaultdict(list)
+    for each in _open().filter(Q(run__in=runs) | of_hosts).only("run", "host", "kind", "title"):
+        found[each.run_id, None if each.run_id else each.host_id].append(each)
+    return {
+        run.pk: sorted(
+            found[run.pk, None] + ([] if run.frozen else found[None, run.host_id]),
+            key=lambda incident: incident.pk,
+        )
+        for run in runs
+    }
 
 
 def open_total() -> int:

@@ -52,12 +52,22 @@ class Position:
 
 
 def position(run: Run) -> Position:
+    return positions([run])[run.pk]
+
+
+def positions(runs: Iterable[Run]) -> dict[int, Position]:
     statement = """
-        SELECT id, step_key, head.rows, x FROM tailing_log
-        LEFT JOIN series_head head ON log_id = id WHERE run_id = %s ORDER BY id"""
-    found = sql.fetch(statement, [run.pk])
-    steps = [(not step_key, log, x) for log, step_key, rows, x in found if rows]
-    counts = {log: rows or 0 for log, _, rows, _ in found}
+        SELECT run_id, id, step_key, head.rows, x FROM tailing_log
+        LEFT JOIN series_head head ON log_id = id WHERE run_id = ANY(%s::bigint[]) ORDER BY id"""
+    logs: dict[int, list[Any]] = {run.pk: [] for run in runs}
+    for run_id, *log in sql.fetch(statement, [list(logs)]):
+        logs[run_id].append(log)
+    return {run_id: _position(found) for run_id, found in logs.items()}
+
+
+def _position(logs: list[Any]) -> Position:
+    steps = [(not step_key, log, x) for log, step_key, rows, x in logs if rows]
+    counts = {log: rows or 0 for log, _, rows, _ in logs}
     return Position(counts, whole(min(steps)[2]) if steps else None)
 
 

@@ -22,9 +22,7 @@ _OVERLAP = timedelta(seconds=10)
 
 
 def check_runs(runs: Sequence[Run]) -> None:
-    living = defaultdict(list)
-    for trainer in Trainer.objects.living().filter(run__in=runs):
-        living[trainer.run_id].append(trainer)
+    living = _living_by_run(runs)
     still_open = Incident.objects.filter(kind=Kind.PROCESS, resolved_at=None)
     with_incident = set(still_open.values_list("run", flat=True))
     for run in runs:
@@ -35,10 +33,20 @@ def check_runs(runs: Sequence[Run]) -> None:
             incidents.sync(Kind.PROCESS, run, _problems(run, own), ending)
 
 
-def sentences(run: Run) -> list[str]:
+def sentences_by_run(runs: Sequence[Run]) -> dict[int, list[str]]:
     """One for each problem, for `tailboard status`."""
-    found = [] if run.frozen else _problems(run, list(run.trainers.living()))
-    return [f"{problem.title}. {' '.join(problem.lines)}" for problem in found]
+    living = _living_by_run([run for run in runs if not run.frozen])
+    return {
+        run.pk: [f"{each.title}. {' '.join(each.lines)}" for each in _problems(run, living[run.pk])]
+        for run in runs
+    }
+
+
+def _living_by_run(runs: Sequence[Run]) -> defaultdict[int, list[Trainer]]:
+    living = defaultdict(list)
+    for trainer in Trainer.objects.living().filter(run__in=runs):
+        living[trainer.run_id].append(trainer)
+    return living
 
 
 def _has_problem(living: Sequence[Trainer]) -> bool:

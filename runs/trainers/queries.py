@@ -1,6 +1,6 @@
 """Which trainer stands for a run, and what may be shown of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -73,11 +73,20 @@ def state_of(run: Run, trainer: Trainer | None) -> State:
 
 def why_unknown(run: Run, trainer: Trainer | None) -> str:
     """Why the state of the run's trainer is not known, if it is not."""
+    return why_unknown_by_run({run: trainer})[run.pk]
+
+
+def why_unknown_by_run(latest: Mapping[Run, Trainer | None]) -> dict[int, str]:
+    unknown = [run.pk for run, each in latest.items() if state_of(run, each) == State.UNKNOWN]
+    searches = Search.objects.in_bulk(unknown)
+    return {run.pk: _why_unknown(run, each, searches.get(run.pk)) for run, each in latest.items()}
+
+
+def _why_unknown(run: Run, trainer: Trainer | None, search: Search | None) -> str:
     if state_of(run, trainer) != State.UNKNOWN:
         return ""
     if trainer and not trainer.superseded_at:
         return trainer.cause or f"{run.host.name} is not being read, so the trainer cannot be seen."
-    search = Search.objects.filter(run=run).first()
     if search is None or run.frozen:
         return "Tailboard has not looked for the trainer" + ("." if run.frozen else " yet.")
     if search.tied:

@@ -129,7 +129,7 @@ class Trainer:
         return written(self.request("admin", **intent))
 
     def verdicts(self):
-        return [(each["repo"], each["live"]) for each in evidence.evidence_json(self.run)]
+        return [(each["repo"], each["live"]) for each in evidence.of_run(self.run).to_json()]
 
     def effect(self, key):
         return queries.in_effect(self.run)[key]

@@ -74,7 +74,7 @@ def test_a_trainer_on_another_config_opens_an_incident(trainer, launch):
 
     [incident] = trainer.incidents()
     assert f"It was given {trainer.folder}/old/config.yaml." in incident.lines
-    assert "started on another config file" in evidence.problems(trainer.run)[0]
+    assert "started on another config file" in evidence.of_run(trainer.run).problems()[0]
 
     process.communicate()
     look(trainer)
@@ -87,7 +87,7 @@ def test_two_trainers_at_once_open_an_incident(trainer, launch):
     assert [incident.title for incident in trainer.incidents()] == [
         "Two trainers are running at once"
     ]
-    assert "Two trainers" in evidence.problems(trainer.run)[0]
+    assert "Two trainers" in evidence.of_run(trainer.run).problems()[0]
 
     second.communicate()
     look(trainer)
@@ -104,7 +104,7 @@ def test_a_restart_counts_once_the_old_trainer_is_gone(trainer, launch):
 
     old.communicate()
     look(trainer)
-    assert (trainer.effect("width").state, evidence.problems(trainer.run)) == ("consistent", [])
+    assert (trainer.effect("width").state, evidence.of_run(trainer.run).problems()) == ("consistent", [])
 
 
 @pytest.mark.parametrize("pattern", ["train(", ".*", "a\0b", "x" * 1001])

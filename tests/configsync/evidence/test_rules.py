@@ -34,7 +34,7 @@ def test_rows_that_fail_only_the_repo_belong_to_the_drift(tmp_path):
     }
     [bound] = queries.bounds(trainer.run)
     assert (bound.metric, bound.key, bound.repo, bound.live) == ("avg_turns", "max_turns", 30, 70)
-    assert (evidence.problems(trainer.run), queries.rule_names(trainer.run)) == ([], {"avg_turns"})
+    assert (evidence.of_run(trainer.run).problems(), queries.rule_names(trainer.run)) == ([], {"avg_turns"})
 
 
 def test_a_stray_row_is_not_called_consistent_while_the_rule_still_holds(tmp_path):
@@ -96,10 +96,10 @@ def test_a_right_file_that_the_process_ignores_fails_after_three_rows_in_a_row(t
         "evidence",
         5,
     )
-    assert "impossible with `max_turns: 30`" in evidence.problems(trainer.run)[0]
+    assert "impossible with `max_turns: 30`" in evidence.of_run(trainer.run).problems()[0]
 
     trainer.write_rows(SHORT)
-    assert (trainer.incidents(), evidence.problems(trainer.run)) == ([], [])
+    assert (trainer.incidents(), evidence.of_run(trainer.run).problems()) == ([], [])
 
 
 def test_a_rule_sets_how_many_rows_fail_it(tmp_path):
@@ -249,7 +249,7 @@ def test_an_alert_rule_counts_its_streak_and_opens_one_incident(tmp_path):
     trainer.train(draws=0.4)
     [incident] = trainer.incidents()
     assert (incident.title, incident.since_step) == ("draws are back", 2)
-    assert "`draws` is 0.4" in evidence.problems(trainer.run)[0]
+    assert "`draws` is 0.4" in evidence.of_run(trainer.run).problems()[0]
 
     trainer.train(draws=0)
     assert (trainer.incidents(), Incident.objects.count()) == ([], 1)

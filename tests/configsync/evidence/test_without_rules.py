@@ -188,7 +188,7 @@ def test_a_schedule_that_begins_raises_nothing_and_costs_no_periodic_review(tmp_
 
     trainer.write_rows(lr(0.0001, 30))
 
-    assert (trainer.verdicts(), trainer.incidents(), evidence.problems(trainer.run)) == ([], [], [])
+    assert (trainer.verdicts(), trainer.incidents(), evidence.of_run(trainer.run).problems()) == ([], [], [])
 
 
 @pytest.mark.parametrize(("factor", "state"), [(2, "confirmed"), (1, "unconfirmed")])
@@ -262,12 +262,12 @@ def test_a_push_to_a_flags_key_warns_first_and_then_says_that_the_flag_won(tmp_p
         [warning],
         [],
     )
-    assert evidence.problems(trainer.run) == [again(push).note]
+    assert evidence.of_run(trainer.run).problems() == [again(push).note]
     assert again(push).note.startswith("The change of `lr` to 0.002 cannot take effect")
 
     launch(trainer)
     trainer.write_rows(lr(0.002, 1))
-    assert (again(push).state, evidence.problems(trainer.run)) == ("confirmed", [])
+    assert (again(push).state, evidence.of_run(trainer.run).problems()) == ("confirmed", [])
 
 
 def test_a_trainer_whose_reload_replaces_its_flag_is_believed(tmp_path):
@@ -278,7 +278,7 @@ def test_a_trainer_whose_reload_replaces_its_flag_is_believed(tmp_path):
     assert trainer.effect("lr").change_blocked
     trainer.write_rows(lr(0.002, 3))
 
-    assert (trainer.effect("lr").state, evidence.problems(trainer.run)) == ("confirmed", [])
+    assert (trainer.effect("lr").state, evidence.of_run(trainer.run).problems()) == ("confirmed", [])
 
 
 def test_compare_shows_the_values_that_the_flags_give(tmp_path):

@@ -240,7 +240,7 @@ def test_a_trainer_that_acknowledges_other_values_than_its_file_opens_an_inciden
 
     [incident] = trainer.incidents()
     assert "acknowledged `max_turns: 70`" in incident.lines[0]
-    assert evidence.problems(trainer.run) == [trainer.effect("max_turns").sentence]
+    assert evidence.of_run(trainer.run).problems() == [trainer.effect("max_turns").sentence]
 
 
 def test_a_restart_key_awaits_a_restart_without_an_alarm(tmp_path):
@@ -252,7 +252,7 @@ def test_a_restart_key_awaits_a_restart_without_an_alarm(tmp_path):
     assert (again(push).state, trainer.incidents()) == ("awaiting_restart", [])
     assert (
         "`width` changed, and the trainer needs a restart to use the new value."
-        in evidence.problems(trainer.run)
+        in evidence.of_run(trainer.run).problems()
     )
 
     processes.record_restart(trainer.run, actor=user("operator"))
@@ -260,7 +260,7 @@ def test_a_restart_key_awaits_a_restart_without_an_alarm(tmp_path):
     assert (again(push).state, trainer.incidents()) == ("written", [])
 
     trainer.train(width=128)
-    assert (again(push).state, evidence.problems(trainer.run)) == ("confirmed", [])
+    assert (again(push).state, evidence.of_run(trainer.run).problems()) == ("confirmed", [])
 
 
 def test_a_restart_key_that_is_put_back_awaits_nothing(tmp_path):
@@ -270,7 +270,7 @@ def test_a_restart_key_that_is_put_back_awaits_nothing(tmp_path):
 
     trainer.edit(PUSHED)
 
-    assert evidence.problems(trainer.run) == []
+    assert evidence.of_run(trainer.run).problems() == []
 
 
 def test_an_edit_before_the_first_row_awaits_no_restart(tmp_path):
@@ -278,4 +278,4 @@ def test_an_edit_before_the_first_row_awaits_no_restart(tmp_path):
 
     trainer.edit(PUSHED.replace("64", "128"))
 
-    assert evidence.problems(trainer.run) == []
+    assert evidence.of_run(trainer.run).problems() == []

@@ -39,7 +39,7 @@ def test_a_failed_review_makes_the_evidence_unknown_until_one_succeeds(
         trainer.run.logs.update(rows=6)
 
         assert (trainer.verdicts(), status()) == ([("unknown", "unknown")], UNKNOWN)
-        [problem] = evidence.problems(trainer.run)
+        [problem] = evidence.of_run(trainer.run).problems()
         assert "met an internal error" in problem and "secret" not in problem
         assert (queries.in_effect(trainer.run), queries.is_current(trainer.run)) == ({}, False)
         assert "met an internal error" in client.get("/runs/run/evidence/panel/").text
@@ -107,8 +107,8 @@ def test_a_rule_that_waits_for_rows_or_names_no_key_is_listed_as_unevaluated(sce
     scene.commit("70", "30")
     scene.edit("70", "30")
 
-    assert evidence.problems(scene.run) == []
-    typo, waiting = evidence.unevaluated_rules(scene.run)
+    assert evidence.of_run(scene.run).problems() == []
+    typo, waiting = evidence.of_run(scene.run).unevaluated_rules()
     assert typo.startswith('The validate rule "typo" cannot be evaluated.')
     assert waiting.startswith('The evidence rule "cap" has no result yet.')
 
@@ -126,10 +126,10 @@ def test_findings_that_release_0_1_0_stored_without_the_later_fields_are_read(un
 def test_a_config_that_breaks_a_validate_rule_is_a_problem_even_while_it_is_in_sync(scene):  # noqa: F811
     scene.start(rules="[[validate]]\nname = 'short'\nrequire = 'config[\"max_turns\"] < 50'\n")
 
-    [problem] = evidence.problems(scene.run)
+    [problem] = evidence.of_run(scene.run).problems()
     assert scene.drift["state"] == "in_sync"
     assert problem.startswith('The live config breaks the rule "short".')
 
     scene.commit("70", "30")
     scene.edit("70", "30")
-    assert evidence.problems(scene.run) == []
+    assert evidence.of_run(scene.run).problems() == []
