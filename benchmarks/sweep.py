@@ -57,7 +57,7 @@ def main(runs: int, configs: bool) -> None:
             raise click.ClickException(f"Only {len(fleet.rows()):,} runs were made.")
         wait_for(lambda: all(fleet.rows().values()) and _is_quiet(fleet), "the first reads", 1)
         for flags in ([], ["--json"], ["--strict"]):
-            status = partial(fleet.instance.cli, "status", *flags, code=int(configs))
+            status = partial(fleet.instance.cli, "status", *flags, check=False)
             _report(fleet, " ".join(["tailboard status", *flags]), status)
 
 

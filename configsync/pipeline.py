@@ -108,6 +108,18 @@ def repo_changed(watch: Watch, configs: list[ConfigFile]) -> None:
     watch.save()
 
 
+def run_added(watch: Watch, configs: list[ConfigFile]) -> None:
+    """Save a new run's watch. Its host has not been read, so there is nothing to report yet."""
+    rules = run_rules.stated_rules(watch)
+    for config in configs:
+        store.record_repo_side(watch, config, repo := read_repo(watch, config, rules), rules)
+        compare_config(config, repo, read_live(config, rules), rules)
+    update_step_budget(watch, [])
+    summarize_run(watch, configs)
+    watch.due_at = None
+    watch.save()
+
+
 def settings_changed(watch: Watch) -> None:
     """Compare again after the rules or the watched files changed. The caller holds the lock."""
     redaction.mask_stored_values(watch)

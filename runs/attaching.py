@@ -27,12 +27,16 @@ def attach(
     *,
     actor: User,
     on_created: Callable[[Run], None] | None = None,
+    wait: bool = True,
 ) -> Attached:
-    """`on_created` is called in the transaction that makes a single run."""
+    """`on_created` is called in the transaction that makes a single run.
+
+    Without `wait`, only the first runs of a large group are returned, and a worker adds the others.
+    """
     creating.check_name(name)
     check_spec(spec)
     if spec.folder:
-        made, warnings = folder_attaching.attach(name, host, spec, actor, on_created)
+        made, warnings = folder_attaching.attach(name, host, spec, actor, on_created, wait=wait)
         if isinstance(made, Run):
             return Attached([made], None, warnings)
         return Attached(list(made.runs.order_by("name")), made, warnings)
@@ -49,5 +53,5 @@ def attach(
             warnings,
         )
 
-    group, warnings = service.start(name, host, spec, actor=actor)
+    group, warnings = service.start(name, host, spec, actor=actor, wait=wait)
     return Attached(list(group.runs.order_by("name")), group, warnings)

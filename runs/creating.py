@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from difflib import get_close_matches
 from importlib import import_module
@@ -39,6 +39,7 @@ class ConfigSetup(Protocol):
 
     def check(self, spec: WatchSpec, actor: User | None) -> WatchSpec: ...
     def prepare(self, run: Run, spec: WatchSpec, actor: User | None) -> Callable[[], None]: ...
+    def shared_reads(self) -> AbstractContextManager[None]: ...
     def add_found_config(self, run: Run, path: str, *, is_dump: bool) -> None: ...
     def move_config(self, run: Run, old: str, new: str, same_file: bool) -> bool: ...
 
@@ -200,8 +201,7 @@ def prepare(
         if spec.project:
             run.project = Project.objects.named(spec.project)
         try:
-            with transaction.atomic():
-                run.save()
+            run.save()
         except IntegrityError:
             raise _name_taken(name) from None
         restrict(run, granted)

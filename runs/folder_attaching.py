@@ -24,7 +24,13 @@ from runs.tailing.models import RunFolder
 
 
 def attach(
-    name: str, host: Host, spec: WatchSpec, actor: User, on_created: Callable[[Run], None] | None
+    name: str,
+    host: Host,
+    spec: WatchSpec,
+    actor: User,
+    on_created: Callable[[Run], None] | None,
+    *,
+    wait: bool,
 ) -> tuple[Run | Group, list[str]]:
     """Also returns warnings."""
     spec = replace(spec, folder=posixpath.normpath(spec.folder))
@@ -38,7 +44,7 @@ def attach(
         layout, granted = RunLayout(spec.folder), {}
         warnings = [f"The folder could not be read yet. {error}"]
     if layout is None:
-        return service.start(name, host, spec, actor=actor)
+        return service.start(name, host, spec, actor=actor, wait=wait)
     if Run.objects.filter(name=name).exists():
         raise Conflict(f"There is already a run named {name!r}; choose another name.")
     own = run_folders.own_paths(spec, spec.folder)

@@ -68,6 +68,8 @@ class Group(models.Model):
     # Empty once the pattern is no longer followed.
     scan_after = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
+    # How many matches have been found, and are still to be added.
+    waiting = models.PositiveIntegerField(default=0, db_default=0)
     created_at = models.DateTimeField(auto_now_add=True)
 
 

@@ -3,9 +3,12 @@
 Git runs before the transaction that stores the result, so that a slow remote holds no row.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from difflib import get_close_matches
+from typing import TypeVar, cast
 
 from django.db import transaction
 from django.utils import timezone
@@ -14,7 +17,7 @@ from configsync import run_rules
 from configsync.comparison import hydra
 from configsync.formats import check_filename
 from configsync.models import Condition, ConfigFile, Repo, Watch, lock_watch
-from configsync.pipeline import settings_changed
+from configsync.pipeline import run_added, settings_changed
 from configsync.pushes.models import Push
 from configsync.repos.cache import reading
 from configsync.repos.copies import RepoCopy
@@ -34,9 +37,12 @@ from runs.hosts import follower
 from runs.models import Run
 from runs.spec import Option, OptionError, WatchSpec
 
-# A pattern's matches are attached one after another, and one fetch serves them all.
+# One fetch serves a group's check and its first runs.
 _GROUP_FETCH_SECONDS = 10
 _COMPARED_PATHS = 10_000
+
+_Result = TypeVar("_Result")
+_shared_reads: ContextVar[dict[object, object] | None] = ContextVar("shared_reads", default=None)
 
 
 class _Uncommitted(OptionError, RepoError):
@@ -53,17 +59,25 @@ def prepare(run: Run, spec: WatchSpec, actor: User | None) -> Callable[[], None]
     _check_options(spec)
     if not (spec.repo or spec.host_repo or spec.config):
         return lambda: None
+    is_new = run.pk is None
     watch, config = _plan(run, spec, actor)
-    _inherit_rules(watch, actor)
     # A working tree has no commit to stay at.
     pin = watch.ref if spec.pin and not spec.worktree else ""
-    seen = read_source(watch, [config], actor, pin=pin)
 
-    @transaction.atomic
+    def read() -> tuple[repo.RepoSnapshot | None, str]:
+        _inherit_rules(watch, actor)
+        return read_source(watch, [config], actor, pin=pin), watch.pinned
+
+    # A group's runs have one ref and one rules file. A Hydra run needs more of the repo's files.
+    wanted = (watch.repo and watch.repo.location, *config.layers, hydra.is_dump(config.path))
+    seen, watch.pinned = _shared(("files", *wanted), read)
+
+    @transaction.atomic(savepoint=False)
     def save() -> None:
         # The group's rules may have been edited while git ran.
         _inherit_rules(watch, actor)
-        store(watch, seen, added=config if config.path or config.layers else None)
+        added = config if config.path or config.layers else None
+        store(watch, seen, added=added, is_new_run=is_new)
         if watch.repo and not spec.project:
             projects.follow_repo(run, watch.repo.folder or watch.repo.location)
 
@@ -151,6 +165,25 @@ def _retire(config: ConfigFile, new_path: str) -> None:
     )
 
 
+@contextmanager
+def shared_reads() -> Iterator[None]:
+    """Inside it, the runs of a group that want the same of their repo share one read of it."""
+    token = _shared_reads.set({})
+    try:
+        yield
+    finally:
+        _shared_reads.reset(token)
+
+
+def _shared(key: tuple[object, ...], read: Callable[[], _Result]) -> _Result:
+    known = _shared_reads.get()
+    if known is None:
+        return read()
+    if key not in known:
+        known[key] = read()
+    return cast(_Result, known[key])
+
+
 def read_source(
     watch: Watch, configs: list[ConfigFile], actor: User | None, *, pin: str = ""
 ) -> repo.RepoSnapshot | None:
@@ -164,19 +197,30 @@ def read_source(
         return _read_and_check(watch, configs, reader, actor)
 
 
-def store(watch: Watch, seen: repo.RepoSnapshot | None, *, added: ConfigFile | None = None) -> None:
+def store(
+    watch: Watch,
+    seen: repo.RepoSnapshot | None,
+    *,
+    added: ConfigFile | None = None,
+    is_new_run: bool = False,
+) -> None:
     """Save the watch, a new config and what `read_source` returned. The caller holds the lock."""
     if watch.repo is not None:
         watch.repo = _save_repo(watch.repo)
-    watch.save()
+    if not is_new_run:
+        watch.save()
     if added is not None:
         added.save()
+    configs = list(filter(None, [added]) if is_new_run else watch.run.configs.all())
     if seen is not None:
         # The new config had no id when its files were read.
         new_id = added.pk if added else 0
         copies = {config_id or new_id: copy for config_id, copy in seen.copies.items()}
-        apply_repo_snapshot(watch, list(watch.run.configs.all()), replace(seen, copies=copies))
-    settings_changed(watch)
+        apply_repo_snapshot(watch, configs, replace(seen, copies=copies))
+    if is_new_run:
+        run_added(watch, configs)
+    else:
+        settings_changed(watch)
     follower.refresh(watch.run.host_id, watch.run.pk)
 
 
@@ -245,12 +289,16 @@ def _needs_repo(name: str) -> OptionError:
 
 
 def _plan(run: Run, spec: WatchSpec, actor: User | None) -> tuple[Watch, ConfigFile]:
-    watch, location = Watch(run=run), locate(spec.repo) if spec.repo else None
-    if location is not None:
-        watch.repo = known_repo(location, actor)
-    elif spec.host_repo:
-        watch.repo = clone_on(run.host, checked_line(spec.host_repo, "clone's folder"), actor)
-        location = location_of(watch.repo)
+    def find_repo() -> tuple[Repo | None, Location | None]:
+        if spec.repo:
+            return known_repo(location := locate(spec.repo), actor), location
+        if spec.host_repo:
+            clone = clone_on(run.host, checked_line(spec.host_repo, "clone's folder"), actor)
+            return clone, location_of(clone)
+        return None, None
+
+    found, location = _shared(("repo", spec.repo, spec.host_repo), find_repo)
+    watch = Watch(run=run, repo=found)
     if location is not None:
         set_source(watch, location, ref=spec.ref, worktree=spec.worktree, rules=spec.rules)
     config = new_config(run, location, spec.config, spec.repo_configs)

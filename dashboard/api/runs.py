@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from django.conf import settings
+from django.db.models import prefetch_related_objects
 from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema, Status
 from ninja.pagination import paginate
@@ -31,6 +32,8 @@ from runs.trainers import queries as trainers
 from runs.trainers.models import Trainer
 
 router = Router(tags=["runs"])
+
+_WAITING = "How many matches of the group are still being added, in the background"
 
 
 class Listed(Schema):
@@ -164,12 +167,16 @@ class NewRun(Schema, extra="forbid"):
     rules: str = ""
     project: str = Field("", description="It is made if need be. By default, that of the repo")
     tags: list[str] = []
+    wait: bool = Field(
+        True, description="If false, the reply to a large group has only its first runs"
+    )
 
 
 class Attached(Schema):
     runs: list[Listed]
     group: str | None
     warnings: list[str]
+    waiting: int = Field(0, description=_WAITING)
 
 
 class Changes(Schema, extra="forbid"):
@@ -217,6 +224,7 @@ class ListedGroup(Schema):
     spec: dict[str, Any]
     scan_after: datetime | None = Field(description="Null once the group has stopped adding runs")
     error: str
+    waiting: int = Field(0, description=_WAITING)
 
 
 def _listed(one: run_status.RunStatus) -> dict[str, Any]:
@@ -308,6 +316,16 @@ def _detailed(run: Run) -> dict[str, Any]:
     return _all_detailed(run_status.statuses([run]))[0]
 
 
+def _attached(runs: list[Run], group: Group | None, warnings: list[str]) -> dict[str, Any]:
+    prefetch_related_objects(runs, "project")
+    return {
+        "runs": _all_listed(run_status.statuses(runs)),
+        "group": group and group.name,
+        "warnings": warnings,
+        "waiting": group.waiting if group else 0,
+    }
+
+
 def _find(search: Search) -> tuple[list[run_status.RunStatus], int]:
     """One page of the runs, and the number of all."""
     found = run_status.find(
@@ -339,15 +357,13 @@ def list_run_statuses(request: HttpRequest, search: Query[Search]) -> dict[str, 
 @role_required(Role.OPERATOR)
 def watch(request: HttpRequest, new: NewRun) -> Status[dict[str, Any]]:
     """Start watching a run. A pattern, or a folder of several runs, starts a group of runs."""
-    spec = WatchSpec(**new.dict(exclude={"name", "host", "pid"}))
+    spec = WatchSpec(**new.dict(exclude={"name", "host", "pid", "wait"}))
     host, actor = registry.named(new.host), user_of(request)
     if new.pid or (spec.slurm_job and not (spec.logs or spec.folder)):
         made = watching.watch(new.name, host, spec, actor=actor, pid=new.pid)
     else:
-        made = attaching.attach(new.name, host, spec, actor=actor)
-    listed = _all_listed(run_status.statuses(made.runs))
-    group = made.group and made.group.name
-    return Status(201, {"runs": listed, "group": group, "warnings": made.warnings})
+        made = attaching.attach(new.name, host, spec, actor=actor, wait=new.wait)
+    return Status(201, _attached(made.runs, made.group, made.warnings))
 
 
 @router.get("/runs/{name}", response=Detailed)
@@ -398,8 +414,7 @@ def change_group(request: HttpRequest, name: str, changes: GroupChanges) -> dict
     host = registry.named(wanted.pop("host")) if "host" in wanted else None
     spec = WatchSpec(**group.spec | wanted)
     group, warnings = service.edit(group, spec, host=host, actor=user_of(request))
-    listed = _all_listed(run_status.statuses(list(group.runs.order_by("name"))))
-    return {"runs": listed, "group": group.name, "warnings": warnings}
+    return _attached(list(group.runs.order_by("name")), group, warnings)
 
 
 @router.delete("/groups/{name}", response={204: None})

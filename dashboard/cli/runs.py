@@ -2,14 +2,19 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
 from runs.discovery.patterns import is_pattern, split
 from runs.errors import TailboardError
 from tailboard.client import Client, run_path
+
+_PROGRESS_SECONDS = 0.3
+_STUCK_SECONDS = 60
 
 
 def _absolute(path: str) -> str:
@@ -135,15 +140,40 @@ def watch(run: str, host: str, **spec: Any) -> None:
     if spec["ref"] and spec["worktree"]:
         raise TailboardError("Give either --ref or --worktree, not both.")
     client = Client()
-    attached = client.post("/runs", {"name": run, "host": host, **_with_absolute_paths(host, spec)})
+    wanted = {"name": run, "host": host, "wait": False, **_with_absolute_paths(host, spec)}
+    attached = client.post("/runs", wanted)
     # Many of the API's `warnings` only say how a path was understood, so they are shown as notes.
     for note in attached["warnings"]:
         click.echo(f"Note: {note}", err=True)
     home = f"{Path.home()}/"
     if host != "local" and any(warning.startswith(home) for warning in attached["warnings"]):
         click.echo("For the home folder on the host, quote the path: '~/…'.", err=True)
-    for made in attached["runs"]:
+    for made in _all_runs_of(client, attached) if attached["waiting"] else attached["runs"]:
         click.echo(made["url"])
+
+
+def _all_runs_of(client: Client, attached: dict[str, Any]) -> list[dict[str, Any]]:
+    """Show the progress of a large group, whose runs a worker adds."""
+    name, total = attached["group"], len(attached["runs"]) + attached["waiting"]
+    click.echo(f"Adding {total:,} matches. This goes on if you press Ctrl+C.", err=True)
+    group, shown, moved_at = attached, 0, time.monotonic()
+    with click.progressbar(length=total, show_pos=True, file=sys.stderr) as bar:
+        while group["waiting"] and time.monotonic() - moved_at < _STUCK_SECONDS:
+            time.sleep(_PROGRESS_SECONDS)
+            group = client.get(f"/groups/{quote(name, safe='')}")
+            if (added := total - group["waiting"]) > shown:
+                bar.update(added - shown)
+                shown, moved_at = added, time.monotonic()
+    if group["waiting"]:
+        waiting = f"The last {group['waiting']:,} of the matches wait for a free worker."
+        click.echo(f"Note: {waiting}", err=True)
+    elif group["error"] and group["error"] not in attached["warnings"]:
+        click.echo(f"Note: {group['error']}", err=True)
+    runs: list[dict[str, Any]] = []
+    wanted = {"group": name, "sort": "name", "limit": 1000}
+    while page := client.get("/runs", offset=len(runs), **wanted)["items"]:
+        runs += page
+    return runs
 
 
 @click.command()

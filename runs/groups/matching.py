@@ -9,18 +9,17 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from itertools import chain, count
 from typing import Any
-
-from django.db import transaction
-from django.utils import timezone
 
 from runs import creating, records
 from runs.accounts.models import User
 from runs.creating import add_spec_log, host_paths, prepare
 from runs.discovery import patterns
-from runs.errors import Conflict, Forbidden
+from runs.errors import Forbidden
 from runs.groups import relative_paths
+from runs.groups.adding import Save, add_in_batches
 from runs.groups.relative_paths import Correction
 from runs.hosts import follower, grants, restrictions
 from runs.hosts.restrictions import Granted
@@ -29,10 +28,6 @@ from runs.models import Group, Run
 from runs.remote.files import FileError, Files
 from runs.spec import WatchSpec
 from runs.tailing.manage_logs import MAX_LOGS
-
-# Adding matches stops after this long, so that a request is answered and a task ends before its
-# claim expires. The next scan adds the rest.
-_ADDING_SECONDS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,31 +106,19 @@ def _run_key(pattern: str, match: str) -> tuple[str, str]:
     return posixpath.dirname(match), patterns.label(pattern, match)
 
 
-def adding_deadline() -> float:
-    return time.monotonic() + _ADDING_SECONDS
-
-
-def add(group: Group, found: Found) -> str:
-    """Returns the last refusal. It adds nothing once the group is stopped, edited or deleted."""
-    if group.spec != found.spec:
-        return ""
+def add(group: Group, found: Found, seconds: float) -> str:
+    """Returns the last refusal."""
     relative_paths.apply(group, found.corrections)
-    template, error = records.load(WatchSpec, group.spec), found.error
-    deadline = adding_deadline()
-    followed = Group.objects.filter(pk=group.pk, spec=group.spec, scan_after__isnull=False)
-    for match, granted in found.new.items():
-        spec = relative_paths.spec_for(template, match)
+    template = records.load(WatchSpec, group.spec)
+    known = set(group.matches.values_list("path", flat=True))
+
+    def prepare_match(match: str) -> Save:
+        spec, granted = relative_paths.spec_for(template, match), found.new[match]
         create = prepare(group.host, spec, actor=group.owner, group=group, granted=granted)
-        try:
-            with transaction.atomic():
-                if not followed.select_for_update(no_key=True).first():
-                    break
-                _add_match(group, spec, granted, create)
-        except Conflict as refusal:
-            error = str(refusal)
-        if time.monotonic() > deadline:
-            break
-    return error
+        return partial(_add_match, group, spec, granted, create)
+
+    new = [match for match in found.new if match not in known]
+    return add_in_batches(group, new, prepare_match, seconds) or found.error
 
 
 def _add_match(
@@ -160,8 +143,6 @@ def _add_match(
     else:
         run_id = create(free_name(group, label)).pk
     group.matches.create(path=match, run_id=run_id)
-    group.matched_at = timezone.now()
-    group.save(update_fields=["matched_at"])
 
 
 def free_name(group: Group, label: str) -> str:

@@ -40,6 +40,11 @@ _NEXT_SCAN = Deadline("scan_after")
 # The reply warns of unreadable logs among this many matches. Each run flags its own.
 _SAMPLED_LOGS = 5
 _CHECK_SECONDS = 2.5
+# Adding matches stops after this long, so that a request is answered and a task ends before its
+# claim expires.
+_ADDING_SECONDS = 100
+# The same, in a request that does not wait for all the runs.
+_FIRST_SECONDS = 1
 
 
 def get_group(name: str) -> Group:
@@ -53,8 +58,13 @@ def require_manager(user: User, group: Group) -> None:
         raise Forbidden(f"Only an admin, or the operator who owns {group.name}, can change it.")
 
 
-def start(name: str, host: Host, spec: WatchSpec, *, actor: User) -> tuple[Group, list[str]]:
-    """Follow the spec's folder, or the pattern that is its first log. Also returns warnings."""
+def start(
+    name: str, host: Host, spec: WatchSpec, *, actor: User, wait: bool = True
+) -> tuple[Group, list[str]]:
+    """Follow the spec's folder, or the pattern that is its first log. Also returns warnings.
+
+    Without `wait`, it returns after the first runs, and a worker adds the others.
+    """
     taken = Conflict(f"There is already a group named {name!r}; choose another name.")
     if Group.objects.filter(name=creating.check_name(name)).exists():
         raise taken
@@ -67,11 +77,11 @@ def start(name: str, host: Host, spec: WatchSpec, *, actor: User) -> tuple[Group
             record("group.added", actor=actor, subject=f"group {name}", detail=_followed(spec))
     except IntegrityError:
         raise taken from None
-    return _add_first_matches(group, found, warnings)
+    return _add_first_matches(group, found, warnings, wait=wait)
 
 
 def edit(
-    group: Group, spec: WatchSpec, *, host: Host | None = None, actor: User
+    group: Group, spec: WatchSpec, *, host: Host | None = None, actor: User, wait: bool = True
 ) -> tuple[Group, list[str]]:
     """Follow this spec from now on, even after a stop. The runs that the group has are kept."""
     require_manager(actor, group)
@@ -99,7 +109,7 @@ def edit(
             raise NotFound(f"The group {group.name} has been deleted.")
         detail = f"{_followed(spec)} on {group.host.name}"
         record("group.edited", actor=actor, subject=f"group {group.name}", detail=detail)
-    return _add_first_matches(group, found, warnings)
+    return _add_first_matches(group, found, warnings, wait=wait)
 
 
 def _check(group: Group, spec: WatchSpec, actor: User) -> tuple[Found, list[str]]:
@@ -159,19 +169,20 @@ def _find(group: Group, files: Files) -> Found:
     return (subfolders if group.spec.get("folder") else matching).find(group, files)
 
 
-def _add_first_matches(group: Group, found: Found, warnings: list[str]) -> tuple[Group, list[str]]:
-    add_matches(group.pk, found)
+def _add_first_matches(
+    group: Group, found: Found, warnings: list[str], *, wait: bool
+) -> tuple[Group, list[str]]:
+    _add(group.pk, found, _ADDING_SECONDS if wait else _FIRST_SECONDS)
     follower.refresh_host(group.host_id)
     group = get_group(group.name)
-    added = set(group.matches.values_list("path", flat=True))
     if group.error:
         warnings.append(group.error)
-    elif not added:
+    elif not group.matches.exists():
         spec = records.load(WatchSpec, group.spec)
         nothing = "No run is in" if spec.folder else "Nothing matches"
         warnings.append(f"{nothing} {_followed(spec)} yet, so Tailboard waits for it.")
-    elif waiting := found.new.keys() - added:
-        warnings.append(f"Tailboard is still adding the last {len(waiting):,} of the matches.")
+    elif group.waiting and wait:
+        warnings.append(f"Tailboard is still adding the last {group.waiting:,} of the matches.")
     return group, warnings
 
 
@@ -179,7 +190,7 @@ def _add_first_matches(group: Group, found: Found, warnings: list[str]) -> tuple
 def stop(group: Group, *, actor: User) -> None:
     """Stop adding new matches. The group's runs stay."""
     require_manager(actor, group)
-    Group.objects.filter(pk=group.pk).update(scan_after=None, error="")
+    Group.objects.filter(pk=group.pk).update(scan_after=None, error="", waiting=0)
     record("group.stopped", actor=actor, subject=f"group {group.name}")
 
 
@@ -191,7 +202,7 @@ def delete(group: Group, *, actor: User, with_runs: bool = False, confirmation: 
             raise NotConfirmed("group", group.name)
         if not actor.is_admin and (other := group.runs.exclude(owner=actor).first()):
             raise Forbidden(f"Nothing was deleted: the group's run {other.name} is not yours.")
-        Group.objects.filter(pk=group.pk).update(scan_after=None)
+        Group.objects.filter(pk=group.pk).update(scan_after=None, waiting=0)
         # One transaction for all would hold the host's row for as long as they take.
         for run in group.runs.all():
             editing.delete(run, actor=actor, confirmation=run.name)
@@ -246,8 +257,7 @@ def _scan_due(host_id: int, files: Files) -> bool:
         try:
             found = _find(group, files)
             if found.new or found.corrections or found.labels:
-                task = "runs.tasks.add_matches"
-                current_app.send_task(task, [group.pk, found.to_json()], retry=False)
+                _queue_adding(group, found)
             else:
                 _end_scan(group, found.error, found.seconds)
         except HostError as error:
@@ -261,15 +271,36 @@ def _scan_due(host_id: int, files: Files) -> bool:
     return followed.exists()
 
 
+def _queue_adding(group: Group, found: Found) -> None:
+    current_app.send_task("runs.tasks.add_matches", [group.pk, found.to_json()], retry=False)
+
+
 def add_matches(group_id: int, found: Found) -> None:
     """Add what a scan found, and set the time of the next."""
+    _add(group_id, found, _ADDING_SECONDS)
+
+
+def _add(group_id: int, found: Found, seconds: float) -> None:
+    """What there is no time for goes to a worker. If that one dies, a later scan finds it again."""
     if (group := Group.objects.filter(pk=group_id).first()) is None:
         return
+    kind = subfolders if group.spec.get("folder") else matching
+    is_current = group.spec == found.spec
     try:
-        error = (subfolders if group.spec.get("folder") else matching).add(group, found)
+        error = kind.add(group, found, seconds) if is_current else ""
     except TailboardError as failure:
-        error = page_text(failure)
-    _end_scan(group, error, found.seconds)
+        _end_scan(group, page_text(failure), found.seconds)
+        return
+    if is_current and group.waiting:
+        # The paths have been corrected by now.
+        rest = replace(found, spec=group.spec, corrections=[], error=error)
+        _schedule(group, error, _CLAIM, waiting=group.waiting)
+        try:
+            _queue_adding(group, rest)
+        except OperationalError:
+            _schedule(group, error, _GROWING_INTERVAL, waiting=group.waiting)
+    elif is_current or not group.waiting:
+        _end_scan(group, error, found.seconds)
 
 
 def _end_scan(group: Group, error: str, seconds: float) -> None:
@@ -278,9 +309,9 @@ def _end_scan(group: Group, error: str, seconds: float) -> None:
     _schedule(group, error, max(pause, timedelta(seconds=5 * seconds)))
 
 
-def _schedule(group: Group, error: str, pause: timedelta) -> None:
+def _schedule(group: Group, error: str, pause: timedelta, *, waiting: int = 0) -> None:
     # After an edit, the result is that of another pattern.
     spec = records.load(WatchSpec, group.spec)
     same = {"spec__folder": spec.folder} if spec.folder else {"spec__logs__0": spec.logs[0]}
     unchanged = Group.objects.filter(pk=group.pk, **same)
-    _NEXT_SCAN.extend(unchanged.exclude(scan_after=None), pause, error=error)
+    _NEXT_SCAN.extend(unchanged.exclude(scan_after=None), pause, error=error, waiting=waiting)

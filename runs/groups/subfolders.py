@@ -4,8 +4,10 @@ As with a pattern, finding them needs only the host, and adding them only the re
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from django.db import transaction
 from django.utils import timezone
@@ -14,8 +16,9 @@ from runs import creating, records, run_folders
 from runs.audit.events import readable, record
 from runs.creating import host_paths
 from runs.discovery.patterns import MAX_MATCHES
-from runs.errors import Conflict, Forbidden
+from runs.errors import Forbidden
 from runs.groups import matching
+from runs.groups.adding import Save, add_in_batches
 from runs.groups.matching import Found, FoundRun
 from runs.hosts import grants
 from runs.layouts import naming, reading
@@ -87,42 +90,38 @@ def _late_labels(group: Group, jobs: list[Job], root: str) -> dict[str, str]:
     return labels if any(labels.get(path, old) != old for path, old in unnamed.items()) else {}
 
 
-def add(group: Group, found: Found) -> str:
-    """Returns the last refusal. It adds nothing once the group is stopped, edited or deleted."""
-    if group.spec != found.spec:
-        return ""
-    template, error = records.load(WatchSpec, group.spec), found.error
-    deadline = matching.adding_deadline()
-    followed = Group.objects.filter(pk=group.pk, spec=group.spec, scan_after__isnull=False)
+def add(group: Group, found: Found, seconds: float) -> str:
+    """Returns the last refusal."""
+    template = records.load(WatchSpec, group.spec)
     _rename_runs(group, found.labels)
-    for each in found.runs:
-        layout = each.layout
-        spec = run_folders.own_paths(template, layout.folder)
+    known = set(group.matches.values_list("path", flat=True))
+
+    def prepare_run(each: FoundRun) -> Save:
+        spec = run_folders.own_paths(template, each.layout.folder)
         spec = replace(spec, pin=bool(template.repo) and not template.worktree)
         create = run_folders.prepare(
-            group.host, spec, layout, actor=group.owner, granted=each.granted, group=group
+            group.host, spec, each.layout, actor=group.owner, granted=each.granted, group=group
         )
-        try:
-            with transaction.atomic():
-                if not followed.select_for_update(no_key=True).first():
-                    break
-                known = dict(group.matches.filter(path__in=layout.parts).values_list("path", "run"))
-                if not known:
-                    label = found.labels[layout.folder]
-                    run = create(matching.free_name(group, label))
-                    RunFolder.objects.filter(run=run).update(label=label, given_name=run.name)
-                    run_id: int | None = run.pk
-                elif run_id := next(filter(None, known.values()), None):
-                    run_folders.update(run_id, layout, each.granted)
-                parts = [part for part in layout.parts if part not in known]
-                Match.objects.bulk_create(Match(group=group, path=p, run_id=run_id) for p in parts)
-                followed.update(matched_at=timezone.now())
-                group.matched_at = timezone.now()
-        except Conflict as refusal:
-            error = str(refusal)
-        if time.monotonic() > deadline:
-            break
-    return error
+        return partial(_add_run, group, each, found.labels, create)
+
+    new = [each for each in found.runs if not known.issuperset(each.layout.parts)]
+    return add_in_batches(group, new, prepare_run, seconds) or found.error
+
+
+def _add_run(
+    group: Group, found: FoundRun, labels: dict[str, str], create: Callable[[str], Run]
+) -> None:
+    layout = found.layout
+    known = dict(group.matches.filter(path__in=layout.parts).values_list("path", "run"))
+    if not known:
+        label = labels[layout.folder]
+        run = create(matching.free_name(group, label))
+        RunFolder.objects.filter(run=run).update(label=label, given_name=run.name)
+        run_id: int | None = run.pk
+    elif run_id := next(filter(None, known.values()), None):
+        run_folders.update(run_id, layout, found.granted)
+    parts = [part for part in layout.parts if part not in known]
+    Match.objects.bulk_create(Match(group=group, path=part, run_id=run_id) for part in parts)
 
 
 @transaction.atomic

@@ -6,8 +6,9 @@ It keeps one connection, and reads the files of all the host's runs about once a
 import json
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from copy import copy
 from typing import Any, cast
 
@@ -38,12 +39,36 @@ _REVISE = """
     SET revision = revision + 1, revised_runs = jsonb_insert(revised_runs - 199, '{0}', %s::jsonb)
     WHERE id = %s
 """
+# By host id, the runs that `refreshing_together` has collected, in order.
+_postponed: ContextVar[dict[int, dict[int | None, None]] | None] = ContextVar(
+    "postponed", default=None
+)
 
 
 def refresh(host_id: int, run_id: int | None = None) -> None:
     """Once this transaction commits, the follower reloads one run's watchers, or all runs'."""
+    if (postponed := _postponed.get()) is not None:
+        postponed.setdefault(host_id, {})[run_id] = None
+    else:
+        _revise(host_id, [run_id])
+
+
+@contextmanager
+def refreshing_together() -> Iterator[None]:
+    """Inside a transaction: tell each follower once, at the end, of all the runs that changed."""
+    postponed: dict[int, dict[int | None, None]] = {}
+    token = _postponed.set(postponed)
+    try:
+        yield
+    finally:
+        _postponed.reset(token)
+    for host_id, run_ids in postponed.items():
+        _revise(host_id, run_ids)
+
+
+def _revise(host_id: int, run_ids: Iterable[int | None]) -> None:
     with db.connection.cursor() as cursor:
-        cursor.execute(_REVISE, [json.dumps(run_id), host_id])
+        cursor.executemany(_REVISE, [(json.dumps(run_id), host_id) for run_id in run_ids])
 
     def start_if_unfollowed() -> None:
         if leases.unfollowed().filter(pk=host_id).exists():

@@ -9,6 +9,7 @@ from dataclasses import asdict
 import pytest
 from celery import current_app
 from django import db
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from configsync.reporting import drift_status
@@ -17,7 +18,7 @@ from runs.attaching import attach
 from runs.creating import create_run
 from runs.discovery import patterns
 from runs.errors import TailboardError
-from runs.groups import matching, service
+from runs.groups import service
 from runs.hosts import follower as hosts_follower
 from runs.hosts import grants, leases, registry
 from runs.hosts.connections import open_files
@@ -210,7 +211,7 @@ def test_a_pattern_past_the_limit_is_refused_before_its_folder_is_listed_whole(
 
 
 def test_matches_that_there_was_no_time_to_add_are_added_by_the_next_scans(sweep, monkeypatch):
-    monkeypatch.setattr(matching, "_ADDING_SECONDS", -1)
+    monkeypatch.setattr(service, "_ADDING_SECONDS", -1)
     touch(sweep.root, 3)
 
     attached = sweep.watch(WatchSpec([f"{sweep.root}/*.jsonl"]))
@@ -221,6 +222,48 @@ def test_matches_that_there_was_no_time_to_add_are_added_by_the_next_scans(sweep
     for names in (["0", "1"], ["0", "1", "2"], ["0", "1", "2"]):
         service.scan(attached.group.pk)
         assert sorted(Run.objects.values_list("name", flat=True)) == names
+
+
+def test_a_request_that_does_not_wait_leaves_the_rest_to_a_worker(sweep, monkeypatch, client):
+    sent = []
+    monkeypatch.setattr(service, "_FIRST_SECONDS", -1)
+    monkeypatch.setattr(current_app, "send_task", lambda name, given, **_: sent.append(given))
+    client.force_login(sweep.scene.admin)
+    spec = asdict(sweep.start("a", "b", "c").spec("."))
+    options = {name: spec[name] for name in ("logs", "config", "repo", "repo_configs")}
+    body = {"name": "sweep", "host": "local", "wait": False, **options}
+
+    reply = client.post("/api/v1/runs", body, content_type="application/json").json()
+
+    assert ([run["name"] for run in reply["runs"]], reply["waiting"]) == (["a"], 2)
+    assert "with 2 still to come" in client.get("/?group=sweep").text
+    # A task may be delivered twice.
+    for _ in range(2):
+        tasks.add_matches(*sent[-1])
+    assert client.get("/api/v1/groups/sweep").json()["waiting"] == 0
+    assert "still to come" not in client.get("/?group=sweep").text
+    assert sweep.states() == {"a": "in_sync", "b": "drifted", "c": "in_sync"}
+
+
+def test_the_status_of_all_runs_is_each_runs_own_and_takes_no_more_queries(sweep, client):
+    def status_and_queries():
+        sweep.states()
+        client.get("/api/v1/status")
+        with CaptureQueriesContext(db.connection) as queries:
+            return client.get("/api/v1/status").json()["items"], len(queries)
+
+    client.force_login(sweep.scene.admin)
+    group = sweep.watch(sweep.start("a", "b").spec(".")).group
+    _, few = status_and_queries()
+    sweep.start("c", "d", "e")
+    (sweep.root / "d" / "c.yaml").write_text(CONFIG.replace("70", "50"))
+    service.scan(group.pk)
+
+    runs, many = status_and_queries()
+
+    assert many == few
+    assert [len(run["drift"]["changes"]) for run in runs] == [1, 1, 0, 0, 0]
+    assert runs == [client.get(f"/api/v1/runs/{run['name']}").json() for run in runs]
 
 
 def test_more_logs_than_one_run_can_have_are_refused_before_any_is_added(sweep):

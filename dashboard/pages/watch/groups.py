@@ -23,7 +23,7 @@ def edit(request: HttpRequest, name: str) -> HttpResponse:
     if form.is_valid():
         try:
             host = registry.named(form.cleaned_data["host"])
-            _, warnings = service.edit(group, form.spec(), host=host, actor=user)
+            _, warnings = service.edit(group, form.spec(), host=host, actor=user, wait=False)
         except TailboardError as error:
             form.add_error(None, page_text(error))
         else:

@@ -25,7 +25,8 @@ def watch(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         try:
             host = registry.named(form.cleaned_data["host"])
-            attached = attach(form.cleaned_data["name"], host, form.spec(), actor=user_of(request))
+            name = form.cleaned_data["name"]
+            attached = attach(name, host, form.spec(), actor=user_of(request), wait=False)
         except TailboardError as error:
             form.add_error(None, page_text(error))
         else:

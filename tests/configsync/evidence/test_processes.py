@@ -104,7 +104,10 @@ def test_a_restart_counts_once_the_old_trainer_is_gone(trainer, launch):
 
     old.communicate()
     look(trainer)
-    assert (trainer.effect("width").state, evidence.of_run(trainer.run).problems()) == ("consistent", [])
+    assert (trainer.effect("width").state, evidence.of_run(trainer.run).problems()) == (
+        "consistent",
+        [],
+    )
 
 
 @pytest.mark.parametrize("pattern", ["train(", ".*", "a\0b", "x" * 1001])

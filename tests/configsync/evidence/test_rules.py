@@ -34,7 +34,10 @@ def test_rows_that_fail_only_the_repo_belong_to_the_drift(tmp_path):
     }
     [bound] = queries.bounds(trainer.run)
     assert (bound.metric, bound.key, bound.repo, bound.live) == ("avg_turns", "max_turns", 30, 70)
-    assert (evidence.of_run(trainer.run).problems(), queries.rule_names(trainer.run)) == ([], {"avg_turns"})
+    assert (evidence.of_run(trainer.run).problems(), queries.rule_names(trainer.run)) == (
+        [],
+        {"avg_turns"},
+    )
 
 
 def test_a_stray_row_is_not_called_consistent_while_the_rule_still_holds(tmp_path):

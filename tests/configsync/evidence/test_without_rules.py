@@ -188,7 +188,11 @@ def test_a_schedule_that_begins_raises_nothing_and_costs_no_periodic_review(tmp_
 
     trainer.write_rows(lr(0.0001, 30))
 
-    assert (trainer.verdicts(), trainer.incidents(), evidence.of_run(trainer.run).problems()) == ([], [], [])
+    assert (trainer.verdicts(), trainer.incidents(), evidence.of_run(trainer.run).problems()) == (
+        [],
+        [],
+        [],
+    )
 
 
 @pytest.mark.parametrize(("factor", "state"), [(2, "confirmed"), (1, "unconfirmed")])
@@ -278,7 +282,10 @@ def test_a_trainer_whose_reload_replaces_its_flag_is_believed(tmp_path):
     assert trainer.effect("lr").change_blocked
     trainer.write_rows(lr(0.002, 3))
 
-    assert (trainer.effect("lr").state, evidence.of_run(trainer.run).problems()) == ("confirmed", [])
+    assert (trainer.effect("lr").state, evidence.of_run(trainer.run).problems()) == (
+        "confirmed",
+        [],
+    )
 
 
 def test_compare_shows_the_values_that_the_flags_give(tmp_path):
