@@ -123,9 +123,11 @@ def _differing(repo: Side, live: Side, keys: Sequence[str]) -> tuple[list[str], 
     differing = []
     for key in keys:
         ours, theirs = repo.settings.get(key), live.settings.get(key)
+        if same(ours, theirs):
+            continue
         # A key that neither file has can only repeat a difference in its fallback.
         is_echo = all(setting.is_implied for setting in (ours, theirs) if setting)
-        if not (same(ours, theirs) or is_echo or key in satisfied):
+        if not (is_echo or key in satisfied):
             differing.append(key)
     listed = set(differing)
     new, old = ([s for s in side if s.key in listed] for side in (repo_only, live_only))

@@ -77,6 +77,8 @@ class Rules:
         return replace(self, seen_hot=self.seen_hot.union(keys))
 
     def current_name(self, key: str) -> str:
+        if not self.aliases:
+            return key
         head, dot, last = key.rpartition(".")
         return head + dot + self.aliases[last] if last in self.aliases else key
 

@@ -29,12 +29,12 @@ _MIN_DISTINCTIVE_LENGTH = 8
 
 def secret_parts(key: str, path: Path, value: Value, rules: Rules) -> list[str] | None:
     """The texts that must never be shown, or None if the value is no secret."""
-    if rules.hides(key) or _under_secret_table(path, rules):
+    if rules.hides(key) or (rules.secret and _under_secret_table(path, rules)):
         return list(_texts(value))
     # A switch such as `use_auth_token: true` gives nothing away, and nor does an absent secret.
     if _has_secret_name(path) and not isinstance(value.data, bool) and any(_texts(value)):
         return list(_texts(value))
-    return list(_inner_secrets(value)) or None
+    return None if value.is_number else list(_inner_secrets(value)) or None
 
 
 def text_masker(secret_texts: Iterable[str]) -> Callable[[str], str]:
@@ -52,7 +52,7 @@ def copies_of(secret_texts: Iterable[str]) -> Callable[[Value], bool]:
 
 
 def _has_secret_name(path: Path) -> bool:
-    *outer, last = path
+    outer, last = path[:-1], path[-1]
     if isinstance(last, str) and is_secret_name(last.rpartition(".")[2]):
         return True
     if outer and isinstance(outer[-1], Item):
@@ -61,18 +61,19 @@ def _has_secret_name(path: Path) -> bool:
             return True
     elif outer and last in ("key", "pass") and is_secret_name(f"{outer[-1]}_{last}"):
         return True
-    return any(isinstance(part, str) and _holds_secrets(part) for part in outer)
+    return any(map(_holds_secrets, outer))
 
 
 @lru_cache(maxsize=4096)
-def _holds_secrets(table: str) -> bool:
+def _holds_secrets(table: str | Item) -> bool:
     """`secrets` and `api_keys` do. A task named `guess_password` does not."""
+    if isinstance(table, Item):
+        return False
     return table.lower().endswith(("s", "secret", "credential")) and is_secret_name(table)
 
 
 def _under_secret_table(path: Path, rules: Rules) -> bool:
-    lengths = range(1, len(path)) if rules.secret else ()
-    return any(rules.hides(key_of(path[:length])) for length in lengths)
+    return any(rules.hides(key_of(path[:length])) for length in range(1, len(path)))
 
 
 def _texts(value: Value) -> Iterator[str]:

@@ -21,8 +21,10 @@ Origin = Literal["file", "override", "default", "fallback"]
 _MAX_FALLBACKS = 20
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(slots=True, repr=False, unsafe_hash=True)
 class Setting:
+    """Never changed once made. As with `Value`, freezing it would be slow."""
+
     key: str
     path: Path
     value: Value
@@ -134,6 +136,8 @@ def named(
     """Those of the document's places that are settings, each with its key and its path."""
     if wandb.is_wrapped(document) and not subtree:
         return wandb.unwrapped(places)
+    if not subtree:
+        return ((place, place.key, place.path) for place in places)
     return ((place, *found) for place in places if (found := within(subtree, place)))
 
 
@@ -271,7 +275,7 @@ def _finish(
     hidden = {id(settings[key].value) for key, found in parts.items() if found is not None}
     is_copy = copies_of(texts)
     for key, setting in settings.items():
-        secret = id(setting.value) in hidden or is_copy(setting.value)
+        secret = bool(hidden) and (id(setting.value) in hidden or is_copy(setting.value))
         ignored = rules.ignores(key)
         if secret or ignored:
             settings[key] = replace(setting, secret=secret, ignored=ignored)

@@ -111,7 +111,8 @@ class Document:
             if place.key in self.leaves:
                 raise Malformed("two different keys have one dotted path", place.member.start)
             self.leaves[place.key] = place
-            self.values[place.key] = value_at(place.node, self.text, self.format)
+            node = place.member.node
+            self.values[place.key] = node.scalar or value_at(node, self.text, self.format)
 
     def _walk(self, branch: Place, leaves: list[Place]) -> None:
         self.branches.setdefault(branch.key, branch)
@@ -120,8 +121,9 @@ class Document:
                 last = branch.node.by_name.get(member.name, member)
                 if last is not member:
                     self.duplicates.append((branch.child(member), last))
+        is_ini = self.format is Format.INI
         for place in children(branch):
-            if self.format is Format.INI and place.node.kind is Kind.TABLE:
+            if is_ini and place.node.kind is Kind.TABLE:
                 # A section nests by its dots, and is no value even when empty.
                 self._walk(branch.child(place.member, *place.member.name.split(".")), leaves)
             elif place.is_leaf:

@@ -65,7 +65,10 @@ class Place:
 
     @property
     def is_leaf(self) -> bool:
-        node = self.node.resolved
+        node = self.member.node
+        if node.scalar:
+            return True
+        node = node.resolved
         if node.kind is Kind.LIST and not node.tag:
             items = [member.node.resolved for member in node.members]
             return not (items and all(item.kind is Kind.TABLE for item in items))
@@ -85,8 +88,8 @@ class Place:
             raise Malformed(f"a key is longer than {MAX_KEY_LENGTH} characters", member.start)
         if len(self.path) + len(parts) > MAX_DEPTH:
             raise Malformed(TOO_DEEP, member.start)
-        borrowed = self.borrowed or member.merged or self.node.alias_of is not None
-        return Place(key, (*self.path, *parts), member, self, borrowed)
+        borrowed = self.borrowed or member.merged or self.member.node.alias_of is not None
+        return Place(key, self.path + parts, member, self, borrowed)
 
     def ancestors(self) -> Iterator["Place"]:
         if self.parent:
@@ -114,7 +117,7 @@ def children(place: Place) -> Iterator[Place]:
 def _extend(key: str, part: str | Item) -> str:
     if isinstance(part, Item):
         return f"{key}[{printable(escape_stray_bytes(part.label))}]"
-    name = printable(escape_stray_bytes(part)) or '""'
+    name = (part if part.isprintable() else printable(escape_stray_bytes(part))) or '""'
     return f"{key}.{name}" if key else name
 
 

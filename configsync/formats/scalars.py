@@ -65,6 +65,8 @@ def number(text: str, format: Format | None) -> Value | None:
 
 
 def yaml_plain(text: str) -> Value:
+    if found := _ORDINARY.fullmatch(text):
+        return scalar(text, float(text) if found[1] else int(text), Format.YAML)
     if text in _YAML_WORDS:
         return scalar(text, _YAML_WORDS[text], Format.YAML)
     word = text.lower()
@@ -95,8 +97,6 @@ def untyped(text: str, format: Format | None) -> Value:
 
 
 def _yaml_number(text: str) -> Value | None:
-    if found := _ORDINARY.fullmatch(text):
-        return scalar(text, float(text) if found[1] else int(text), Format.YAML)
     if _BASE_60.fullmatch(text):
         caveat = "is a number in base 60 in YAML 1.1 (PyYAML) and text in YAML 1.2"
         return unsettled(text, Format.YAML, caveat)

@@ -24,6 +24,10 @@ class Style(Enum):
     DOTTED = auto()  # TOML: only named in dotted keys
 
 
+# Looking up an enum's member is slow, and most of a large file is scalars.
+_SCALAR, _INLINE = Kind.SCALAR, Style.INLINE
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
     kind: Kind
@@ -85,7 +89,7 @@ class Tree:
 
 
 def scalar_node(start: int, end: int, value: Value) -> Node:
-    return Node(Kind.SCALAR, start, end, scalar=value)
+    return Node(_SCALAR, start, end, _INLINE, value, [], {})
 
 
 def value_at(node: Node, text: str, format: Format) -> Value:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
+from json.encoder import encode_basestring_ascii
 from typing import Any
 from unicodedata import normalize
 
@@ -14,11 +15,14 @@ from runs.text import printable
 
 # Marks a list that Hydra's `shuffle` has put in an order which nothing records.
 SHUFFLED_TAG = "!hydra-shuffle"
+_NUMBER = int | float
+_MOMENT = date | time
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+# A frozen dataclass takes four times as long to make, which counts in a large file.
+@dataclass(slots=True, repr=False, unsafe_hash=True)
 class Value:
-    """It has no repr, so that a secret cannot reach a log through a traceback."""
+    """Never changed once made. It has no repr, so that no traceback can show a secret."""
 
     text: str
     data: Any
@@ -37,9 +41,8 @@ class Value:
     raw_text: str = ""
 
     def __post_init__(self) -> None:
-        if has_stray_bytes(self.text):
-            object.__setattr__(self, "raw_text", self.text)
-            object.__setattr__(self, "text", escape_stray_bytes(self.text))
+        if not self.text.isascii() and has_stray_bytes(self.text):
+            self.raw_text, self.text = self.text, escape_stray_bytes(self.text)
 
     @property
     def spelling(self) -> str:
@@ -73,7 +76,7 @@ class Value:
 
     @property
     def is_number(self) -> bool:
-        return isinstance(self.data, int | float) and not isinstance(self.data, bool)
+        return isinstance(self.data, _NUMBER) and not isinstance(self.data, bool)
 
     def same_as(self, other: "Value") -> bool:
         if self.meaning == other.meaning:
@@ -97,7 +100,7 @@ def scalar(
     caveat: str = "",
     also_string: str | None = None,
 ) -> Value:
-    if isinstance(data, date | time):
+    if isinstance(data, _MOMENT):
         return Value(text, text, f"date {data.isoformat()}", format, caveat, text)
     return Value(text, data, _meaning(data), format, caveat, also_string)
 
@@ -153,9 +156,13 @@ def value_of(data: Any) -> Value:
 
 
 def _meaning(data: Any) -> str:
-    if type(data) is int or (isinstance(data, float) and math.isfinite(data)):
-        return str(int(data)) if data == int(data) else repr(float(data))
-    return json.dumps(normalize("NFC", data) if isinstance(data, str) else data)
+    if type(data) is int:
+        return str(data)
+    if isinstance(data, str):
+        return encode_basestring_ascii(normalize("NFC", data))
+    if isinstance(data, float) and math.isfinite(data):
+        return str(int(data)) if data.is_integer() else repr(float(data))
+    return json.dumps(data)
 
 
 def _first_caveat(values: Iterable[Value]) -> str:

@@ -1,5 +1,6 @@
 """YAML, from the parser's events. Nothing is constructed, so a tag is only ever text."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -35,7 +36,7 @@ _HIDE_STRAY_BYTES = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x10
 _RESTORE_STRAY_BYTES = {hidden: stray for stray, hidden in _HIDE_STRAY_BYTES.items()}
 
 _BEFORE_DASH = regex.compile(r"(?:\s++|#[^\r\n]*+|[&!]\S*+)*+")
-_COLON = regex.compile(r"\s*+:")
+_COLON = re.compile(r"\s*:")
 _ANCHOR = regex.compile(r"^(!\S*\s+)?&\S+\s*")
 _TAG = regex.compile(r"![^\s]*")
 
@@ -82,6 +83,8 @@ class _Reader:
         return Node(Kind.TABLE, 0, 0, Style.BLOCK) if root.start == root.end else root
 
     def node(self, event: Any, depth: int) -> Node:
+        if (text := self.bare_text(event, depth)) is not None:
+            return scalar_node(event.start_mark.index, event.end_mark.index, self.plain(text))
         start, end = _span(event)
         if isinstance(event, yaml.AliasEvent):
             return self.alias(str(event.anchor), start, end, depth)
@@ -105,6 +108,18 @@ class _Reader:
             self.anchors[node.anchor] = (node, self.weight - weight_before, self.deepest - depth)
         self.deepest = max(self.deepest, deepest_before)
         return node
+
+    def bare_text(self, event: Any, depth: int) -> str | None:
+        """The text of a scalar without anchor, tag, quotes or line break. Nearly all are so."""
+        if type(event) is not yaml.ScalarEvent or event.style or depth > MAX_DEPTH:
+            return None
+        text: str = event.value
+        if self.text[event.start_mark.index : event.end_mark.index] != text:
+            return None
+        self.weight += _NODE_WEIGHT + len(text)
+        if depth > self.deepest:
+            self.deepest = depth
+        return text
 
     def alias(self, anchor: str, start: int, end: int, depth: int) -> Node:
         if anchor not in self.anchors:
@@ -149,15 +164,20 @@ class _Reader:
     def mapping(self, node: Node, tag: str, depth: int) -> Node:
         merged: dict[str, Member] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            key = self.node(event, depth + 1)
+            if (name := self.bare_text(event, depth + 1)) is None:
+                key = self.node(event, depth + 1)
+                name, start, end = self.name(key), key.start, key.end
+            else:
+                start, end = event.start_mark.index, event.end_mark.index
             value = self.node(next(self.events), depth + 1)
-            colon = _COLON.match(self.text, key.end)
-            member = node.add(self.name(key), key.start, value, colon.end() if colon else key.end)
-            node.end = max(key.end, value.end)
-            if self.text[key.start : key.end] == "<<":
+            colon = _COLON.match(self.text, end)
+            member = node.add(name, start, value, colon.end() if colon else end)
+            node.end = max(end, value.end)
+            if name == "<<" == self.text[start:end]:
                 del node.by_name[member.name]
                 merged |= _merged(value)
-        node.by_name = merged | node.by_name
+        if merged:
+            node.by_name = merged | node.by_name
         if node.style is Style.INLINE:
             node.end = max(node.end, _span(event)[1])
         if tag not in _PLAIN_TABLES and (found := _TAG.search(self.text, node.start)):
@@ -186,12 +206,14 @@ class _Reader:
 
 def _events(text: str) -> Iterator[Any]:
     if not has_stray_bytes(text):
-        yield from yaml.parse(text, _LOADER)
-        return
-    for event in yaml.parse(text.translate(_HIDE_STRAY_BYTES), _LOADER):
-        if isinstance(event, yaml.ScalarEvent):
-            event.value = event.value.translate(_RESTORE_STRAY_BYTES)
-        yield event
+        return iter(_LOADER(text).get_event, None)
+    return map(_with_stray_bytes, _events(text.translate(_HIDE_STRAY_BYTES)))
+
+
+def _with_stray_bytes(event: Any) -> Any:
+    if isinstance(event, yaml.ScalarEvent):
+        event.value = event.value.translate(_RESTORE_STRAY_BYTES)
+    return event
 
 
 def _span(event: Any) -> tuple[int, int]:

@@ -1,9 +1,10 @@
 """`tailboard diff`, `plan` and `helper`: the commands about configs that need no server."""
 
+import gc
 import json
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -23,6 +24,16 @@ from runs.errors import TailboardError
 from runs.text import counted, printable
 
 _MAX_CELL_LENGTH = 70
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A large config is millions of objects, which the garbage collector would keep going over."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _two_files(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,6 +59,7 @@ def _two_files(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @_two_files
 @json_option
+@_without_collecting()
 def diff(
     repo_file: str, live_file: str, bases: Sequence[str], rules_file: str | None, as_json: bool
 ) -> None:
@@ -86,6 +98,7 @@ def diff(
 @click.option(
     "--whole-file", is_flag=True, help="Use all of REPO_FILE, with its layout and comments."
 )
+@_without_collecting()
 def plan(
     repo_file: str,
     live_file: str,
