@@ -39,7 +39,7 @@ _CONFIG_WORD = re.compile(r"(?i)(?<![a-z])(?:conf|config|cfg|hparam|hyperparam|s
 
 
 def format_of(path: str) -> Format | None:
-    name = PurePath(path).name.lower()
+    name = path.rstrip("/").rpartition("/")[2].lower()
     found = EXTENSIONS.get(name[name.rfind(".") :])
     return found or (Format.ENV if name.startswith(".env.") else None)
 

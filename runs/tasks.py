@@ -15,7 +15,7 @@ from runs.hosts.models import Host
 from runs.providers import checks
 from runs.series import store
 from runs.status import activity, completion_messages, trainer_endings
-from runs.tailing import backfill
+from runs.tailing import backfill, step_keys
 from runs.trainers import problems
 from runs.vitals import history
 
@@ -28,6 +28,12 @@ def queue_scans_and_checks() -> None:
         scan_group.delay(group_id)
     for account_id in checks.due_accounts():
         check_provider_account.apply_async([account_id], expires=5)
+    step_keys.queue_waiting()
+
+
+@shared_task(name="runs.tasks.change_step_key")
+def change_step_key(log_id: int) -> None:
+    step_keys.apply_waiting(log_id)
 
 
 @shared_task(name="runs.tasks.check_provider_account")

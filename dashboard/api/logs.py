@@ -15,7 +15,7 @@ from runs.logs.detect import FORMATS
 from runs.models import Output
 from runs.secrets import mask_secrets
 from runs.series import catalog
-from runs.tailing import manage_logs, output, rereading
+from runs.tailing import manage_logs, output, rereading, step_keys
 from runs.tailing.models import BadLine, Log, Segment
 
 router = Router(tags=["logs"])
@@ -48,6 +48,11 @@ class LogOut(Schema):
     last_row_at: datetime | None
     error: str
     warning: str = Field(description="Why the log looks only partly understood, if it does.")
+    is_changing_step_key: bool = Field(False, description="`step_key` is about to change.")
+
+    @staticmethod
+    def resolve_is_changing_step_key(log: Log) -> bool:
+        return log.step_key_changes.exists()
 
     @staticmethod
     def resolve_resumes(log: Log) -> int:
@@ -89,6 +94,7 @@ class LogIn(FormatIn):
 
 class StepKeyIn(Schema):
     step_key: str | None = Field(description="Empty for the row number; null to detect it.")
+    wait: bool = Field(True, description="If false, a long log is changed in the background.")
 
 
 class Split(Schema):
@@ -158,7 +164,7 @@ def list_segments(request: HttpRequest, name: str, log_id: int) -> QuerySet[Segm
 @role_required(Role.OPERATOR)
 def set_step_key(request: HttpRequest, name: str, log_id: int, body: StepKeyIn) -> Log:
     log = manage_logs.log_of(get_run(name), log_id)
-    return rereading.set_step_key(log, body.step_key, actor=user_of(request))
+    return step_keys.set_step_key(log, body.step_key, actor=user_of(request), wait=body.wait)
 
 
 @router.post("/runs/{name}/logs/{int:log_id}/reread", response=LogOut)

@@ -1,8 +1,11 @@
 """Browsing a host's files, for the watch form's file picker."""
 
 import posixpath
+from collections.abc import Generator
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from pathlib import Path
+from typing import Any, cast
 
 from django.conf import settings
 
@@ -21,7 +24,7 @@ from runs.layouts import naming, reading
 from runs.layouts.jobs import find_jobs
 from runs.layouts.tree import TooLarge
 from runs.logs import detect, survey
-from runs.remote.files import Files
+from runs.remote.files import Entry, Files
 from runs.text import counted, number, sanitize
 
 MAX_LISTED = 300
@@ -97,11 +100,28 @@ def browse(host: Host, path: str, *, actor: User) -> Place:
         parent = _parent(host, path, actor)
         if not files.stat(path).is_dir:
             return Place(path, parent, preview=_preview(files, path))
-        entries = sorted(files.entries(path), key=lambda e: (e.name.startswith("."), not e.is_dir))
-        items = [Item(e.name, posixpath.join(path, e.name), e.is_dir, e.size) for e in entries]
-        more = max(len(items) - MAX_LISTED, 0)
-        suggested, runs = _suggested(files, path), _found_runs(files, path)
-        return Place(path, parent, items[:MAX_LISTED], more, suggested, runs=runs)
+        entries = files.entries(path)
+        first = nsmallest(MAX_LISTED, entries, key=lambda e: (e.name.startswith("."), not e.is_dir))
+        items = [Item(e.name, posixpath.join(path, e.name), e.is_dir, e.size) for e in first]
+        listed = cast(Files, _Listed(files, path, entries))
+        suggested, runs = _suggested(listed, path), _found_runs(listed, path)
+        return Place(path, parent, items, len(entries) - len(items), suggested, runs=runs)
+
+
+class _Listed:
+    """A host's files, which do not list again the one folder that has just been listed."""
+
+    def __init__(self, files: Files, folder: str, entries: list[Entry]) -> None:
+        self._files, self._folder, self._entries = files, folder, entries
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._files, name)
+
+    def entries(self, folder: str) -> list[Entry]:
+        return self._entries if folder == self._folder else self._files.entries(folder)
+
+    def entry_batches(self, folder: str) -> Generator[list[Entry], None, None]:
+        yield from [self._entries] if folder == self._folder else self._files.entry_batches(folder)
 
 
 def _granted_folders(host: Host, actor: User) -> Place:

@@ -37,14 +37,17 @@ def _candidates(files: Files, root: str) -> list[str]:
             if folder == root:
                 raise
             continue
+        start = posixpath.join(folder, "")
         for entry in entries:
-            if not _may_matter(entry, path := posixpath.join(folder, entry.name)):
+            if len(found) >= _MAX_FILES:
+                return found
+            if not _may_matter(entry, path := start + entry.name):
                 continue
             if not entry.is_dir:
                 found.append(path)
             elif depth < _MAX_DEPTH and len(folders) < _MAX_FOLDERS:
                 folders.append((path, depth + 1))
-    return found[:_MAX_FILES]
+    return found
 
 
 def _may_matter(entry: Entry, path: str) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 from runs.errors import TailboardError
 from runs.remote.files import Entry, FileError, Files
@@ -19,6 +20,7 @@ from runs.remote.files import Entry, FileError, Files
 MAX_FOLDERS = 20_000
 MAX_ENTRIES = 500_000
 
+_NUMBER = re.compile(r"([0-9]{1,30})")
 _NEVER_LISTED = re.compile(r"(?!\.hydra$)\..*|__pycache__|node_modules|site-packages")
 
 
@@ -53,8 +55,9 @@ class Folder:
 
 def natural_order(text: str) -> list[str | int]:
     """A sort key that puts `version_2` before `version_10`."""
-    parts = re.split(r"([0-9]{1,30})", text)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    parts: list[Any] = _NUMBER.split(text)
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
 def read_tree(

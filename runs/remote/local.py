@@ -59,9 +59,10 @@ class LocalFiles:
                 # It may be deleted between the listing and this call.
                 with suppress(FileNotFoundError):
                     status = item.stat(follow_symlinks=False)
-                    with suppress(OSError):
-                        status = item.stat()
-                    yield [_entry(item.name, status, is_link=item.is_symlink())]
+                    if is_link := item.is_symlink():
+                        with suppress(OSError):
+                            status = item.stat()
+                    yield [_entry(item.name, status, is_link=is_link)]
 
     def entries_many(self, folders: Sequence[str], limit: int) -> list[list[Entry]]:
         found: list[list[Entry]] = []

@@ -36,6 +36,8 @@ from runs.remote.sftp import (
 
 _MAX_LINKS = 40
 _MAX_OPEN_FOLDERS = 100
+# OpenSSH lists 100 names a request. Each round trip sends twice as many requests as the last.
+_FIRST_READDIRS, _MAX_READDIRS = 2, 64
 _NEW_FILE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
 _OWNER = paramiko.SFTPAttributes.FLAG_UIDGID
 _MODE = paramiko.SFTPAttributes.FLAG_PERMISSIONS
@@ -72,8 +74,16 @@ class SshFiles:
     def entry_batches(self, folder: str) -> Generator[list[Entry], None, None]:
         handle = self._ask(sftp.CMD_OPENDIR, folder).checked(folder, "list").body
         try:
-            while (reply := self.session.call(sftp.CMD_READDIR, handle)).status != sftp.SFTP_EOF:
-                yield self._entries({folder: _listing(reply.checked(folder, "list"))})[folder]
+            count, has_ended = _FIRST_READDIRS, False
+            while not has_ended:
+                listing: _Listing = {}
+                for reply in self.session.batch([(sftp.CMD_READDIR, handle)] * count):
+                    has_ended = has_ended or reply.status == sftp.SFTP_EOF
+                    # A server may refuse the requests that came after the folder's end.
+                    if not (has_ended and reply.status):
+                        listing |= _listing(reply.checked(folder, "list"))
+                yield self._entries({folder: listing})[folder]
+                count = min(2 * count, _MAX_READDIRS)
         finally:
             self.session.send([(sftp.CMD_CLOSE, handle)])
 
@@ -290,7 +300,9 @@ def _listing(reply: Reply) -> _Listing:
         name, at = _string_at(body, at)
         _long_form, at = _string_at(body, at)
         found[name], at = attributes_at(body, at)
-    return {name: each for name, each in found.items() if name not in (b".", b"..")}
+    found.pop(b".", None)
+    found.pop(b"..", None)
+    return found
 
 
 def _links(listings: dict[str, _Listing]) -> list[tuple[str, bytes]]:
@@ -312,14 +324,6 @@ def _string_at(data: bytes, at: int) -> tuple[bytes, int]:
 
 
 def _entry(name: str, attributes: Attributes, *, is_link: bool) -> Entry:
-    mode = attributes.st_mode
-    return Entry(
-        name=name,
-        is_dir=stat.S_ISDIR(mode),
-        is_link=is_link,
-        size=attributes.st_size,
-        mtime=float(attributes.st_mtime),
-        mode=stat.S_IMODE(mode),
-        uid=attributes.st_uid,
-        gid=attributes.st_gid,
-    )
+    size, uid, gid, mode, _, mtime = attributes
+    is_dir, permissions = stat.S_ISDIR(mode), stat.S_IMODE(mode)
+    return Entry(name, is_dir, is_link, size, float(mtime), permissions, uid, gid)

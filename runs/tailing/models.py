@@ -85,6 +85,18 @@ class Log(models.Model):
         return is_readable_text and self.size_bytes > 0 and not has_rows
 
 
+class StepKeyChange(models.Model):
+    """A step key that a user has chosen, until the log's rows have been placed by it."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="step_key_changes")
+    # Empty for the row number, and null to detect it.
+    step_key = models.TextField(null=True)  # noqa: DJ001
+    actor = models.ForeignKey("accounts.User", models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        ordering = ["id"]
+
+
 class RunFolder(models.Model):
     """The folder that a run was watched by, which is listed again for the files that appear."""
 

@@ -1,4 +1,4 @@
-"""Changes how a log is read. A new step key uses the stored rows; a new format needs the file."""
+"""Reads a log again from its file, in another format or with another line pattern."""
 
 from dataclasses import replace
 
@@ -18,44 +18,10 @@ from runs.logs.reader import Reader
 from runs.logs.window import Window
 from runs.remote.files import FileMissing
 from runs.series import store
-from runs.series.models import Head
 from runs.tailing import commit, manage_logs
 from runs.tailing.models import Log
-from runs.text import nearest
 
 _TRIAL_BYTES = 4 * limits.MIB
-
-
-def columns(log: Log) -> list[str]:
-    return Head.objects.filter(pk=log.pk).values_list("names", flat=True).first() or []
-
-
-@transaction.atomic
-def set_step_key(log: Log, step_key: str | None, *, actor: User) -> Log:
-    """An empty `step_key` means the row number, and `None` means that it is detected."""
-    run = log.run
-    grants.require_manager(actor, run)
-    log = manage_logs.lock(log)
-    if step_key and step_key not in (known := columns(log)):
-        similar = nearest(step_key[: limits.NAME_CHARACTERS], known)
-        hint = f"; the nearest is {similar!r}" if similar else ""
-        raise TailboardError(f"{log.path} has no column {step_key[:200]!r}{hint}.")
-    cursor = commit.cursor_of(log)
-    keys = cursor.keys.with_step(step_key)
-    changed = commit.change(
-        log,
-        **commit.key_fields(keys),
-        **commit.reading_fields(replace(cursor, keys=keys)),
-        step_chosen=keys.step_chosen,
-        cursor=replace(cursor, keys=keys).to_json(),
-        backfill_until=None,
-    )
-    if log.rows and keys.step != log.step_key:
-        store.rebuild(changed)
-    detail = f"{log.step_key or 'the row number'} → {keys.step or 'the row number'}"
-    record("log.step_key_changed", actor=actor, run=run.name, subject=log.path, detail=detail)
-    refresh(run.host_id, run.pk)
-    return changed
 
 
 def reread(log: Log, *, log_format: str = "", line_pattern: str = "", actor: User) -> Log:

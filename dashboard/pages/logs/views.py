@@ -18,7 +18,7 @@ from runs.logs.detect import FORMATS, TEXT
 from runs.models import Run
 from runs.secrets import mask_secrets
 from runs.series import catalog
-from runs.tailing import manage_logs, rereading, sample_lines
+from runs.tailing import manage_logs, rereading, sample_lines, step_keys
 from runs.tailing.models import Log
 
 _SEGMENTS_SHOWN = 20
@@ -74,10 +74,10 @@ def add(request: HttpRequest, name: str) -> HttpResponse:
 def step_key(request: HttpRequest, name: str, log_id: int) -> HttpResponse:
     choice = request.POST.get("step_key", _DETECT)
     key = None if choice == _DETECT else choice.removeprefix(_COLUMN)
-    log = rereading.set_step_key(
-        manage_logs.log_of(get_run(name), log_id), key, actor=user_of(request)
-    )
-    messages.success(request, f"The step is now {log.step_key or 'the row number'}.")
+    log = manage_logs.log_of(get_run(name), log_id)
+    log = step_keys.set_step_key(log, key, actor=user_of(request), wait=False)
+    if not log.step_key_changes.exists():
+        messages.success(request, f"The step is now {log.step_key or 'the row number'}.")
     return redirect("run_logs", name)
 
 
@@ -151,6 +151,7 @@ def _item(log: Log) -> dict[str, Any]:
     return {
         "log": log,
         "format": FORMATS.get(log.format, ""),
+        "step_key_change": log.step_key_changes.last(),
         "resumes": catalog.resume_count(log),
         "segments": log.segments.exclude(cause="").reverse()[:_SEGMENTS_SHOWN],
         # A reason may quote a column's name, which comes from the log and could hold a secret.
@@ -160,8 +161,10 @@ def _item(log: Log) -> dict[str, Any]:
 
 def _choices(log: Log, typed: dict[str, Any]) -> dict[str, Any]:
     chosen = log.step_key if log.step_chosen else None
+    if change := log.step_key_changes.last():
+        chosen = change.step_key
     keys = [(_DETECT, "Detect it", chosen is None), (_COLUMN, "The row number", chosen == "")]
-    keys += [(_COLUMN + name, name, chosen == name) for name in rereading.columns(log)]
+    keys += [(_COLUMN + name, name, chosen == name) for name in step_keys.columns(log)]
     stored = {"format": log.format if log.format_chosen else "", "line_pattern": log.line_pattern}
     form = typed if typed.get("log_id") == log.pk else stored
     return {

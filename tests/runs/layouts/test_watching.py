@@ -13,7 +13,7 @@ from runs.hosts import grants
 from runs.hosts.models import Host
 from runs.models import Group, Run
 from runs.series.summary import summaries
-from runs.tailing import manage_logs, rereading
+from runs.tailing import manage_logs, step_keys
 from tests.support.factories import make_user
 from tests.support.folders import Watching, hf_loss, print_hf, write, write_checkpoint, write_events
 from tests.support.repos import GitRepo
@@ -215,7 +215,7 @@ def test_a_users_choices_outlast_new_files(folder, watch, admin):
     watching = watch()
     editing.edit(watching.run, actor=admin, step_budget=7, output_path="")
     manage_logs.stop_following(watching.run.logs.get(path__endswith=".csv"), actor=admin)
-    rereading.set_step_key(watching.run.logs.get(closed=False), "epoch", actor=admin)
+    step_keys.set_step_key(watching.run.logs.get(closed=False), "epoch", actor=admin)
 
     write_checkpoint(folder, 30)
     write(folder / "b.out", "Starting\n")

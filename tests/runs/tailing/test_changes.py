@@ -1,11 +1,11 @@
 import pytest
 
-from runs import editing
+from runs import editing, tasks
 from runs.audit.models import AuditEvent
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.hosts import grants
-from runs.series import catalog, rows
-from runs.tailing import manage_logs, rereading
+from runs.series import catalog, rows, store
+from runs.tailing import manage_logs, rereading, step_keys
 from tests.support.factories import make_run, make_user
 from tests.support.polling import exported, json_rows
 
@@ -21,20 +21,49 @@ def admin(db):
 def test_the_step_key_can_be_changed_and_detected_again(followed, admin):
     followed.write(json_rows([1], tokens=500) + json_rows([2], tokens=900)).poll()
 
-    rereading.set_step_key(followed.log, "tokens", actor=admin)
+    step_keys.set_step_key(followed.log, "tokens", actor=admin)
     assert rows.position(followed.run).step == 900
     followed.append(json_rows([3], tokens=1300)).poll()
     assert rows.position(followed.run).step == 1300
 
-    rereading.set_step_key(followed.log, "", actor=admin)
+    step_keys.set_step_key(followed.log, "", actor=admin)
     assert rows.position(followed.run).step == 2
-    assert rereading.set_step_key(followed.log, None, actor=admin).step_key == "step"
+    assert step_keys.set_step_key(followed.log, None, actor=admin).step_key == "step"
     assert followed.poll().steps() == [1, 2, 3]
+
+
+def test_a_long_logs_step_key_is_changed_by_a_worker_even_if_the_first_one_dies(
+    followed, admin, client, monkeypatch
+):
+    def die_midway(log):
+        rebuild(log)
+        raise SystemExit
+
+    rebuild, page = store.rebuild, f"/runs/{followed.run.name}/logs/"
+    monkeypatch.setattr(step_keys, "_ROWS_IN_A_REQUEST", 1)
+    monkeypatch.setattr(step_keys, "_queue", tasks.change_step_key)
+    followed.write(json_rows([1], tokens=500) + json_rows([2], tokens=900)).poll()
+    client.force_login(admin)
+    for key in ("loss", "tokens"):
+        step_keys.set_step_key(followed.log, key, actor=admin, wait=False)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(store, "rebuild", die_midway)
+        tasks.queue_scans_and_checks()
+    assert rows.position(followed.run).step == 2
+    assert "being changed to <code>tokens</code>" in client.get(page).text
+
+    tasks.queue_scans_and_checks()
+    assert rows.position(followed.run).step == 900
+    assert "being changed" not in client.get(page).text
+    followed.append(json_rows([3], tokens=1300)).poll()
+    assert rows.position(followed.run).step == 1300
+    assert AuditEvent.objects.get(action="log.step_key_changed").actor == admin.name
 
 
 def test_an_unknown_step_key_is_refused_with_the_nearest(followed, admin):
     with pytest.raises(TailboardError, match="no column 'lose'; the nearest is 'loss'"):
-        rereading.set_step_key(followed.write(json_rows([1])).poll().log, "lose", actor=admin)
+        step_keys.set_step_key(followed.write(json_rows([1])).poll().log, "lose", actor=admin)
 
 
 def test_a_new_pattern_reads_the_file_again(followed, admin):
