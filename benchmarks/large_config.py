@@ -23,7 +23,7 @@ _ROW_SECONDS = 0.2
 _WORKERS = ("follow", "default")
 
 
-def _config(megabytes: float) -> str:
+def config_text(megabytes: float) -> str:
     table = "task_{0:05}:\n  weight: 0.{0}\n  split: train\n  shards: {0}\n"
     count = int(megabytes * 1e6 / len(table.format(10_000)))
     return "max_turns: 70\n" + "".join(map(table.format, range(count)))
@@ -40,7 +40,7 @@ def _append(logs: list[Path], step: int) -> None:
 @click.option("--seconds", default=90, show_default=True, help="How long to watch after the edit.")
 def main(megabytes: float, seconds: int) -> None:
     with workspace() as (children, root):
-        fleet, config = Fleet(children, root, Smtp()), _config(megabytes)
+        fleet, config = Fleet(children, root, Smtp()), config_text(megabytes)
         repo, live = GitRepo(root / "repo"), root / "config.yaml"
         repo.commit({"config.yaml": config, "tailboard.toml": _RULES})
         live.write_text(config)

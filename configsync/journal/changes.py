@@ -7,10 +7,10 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 
 from configsync.actions.models import Action
-from configsync.journal.entry import Entry, Tone
+from configsync.journal.entry import Entry, Stub, Tone
 from configsync.models import Condition, SideName, Snapshot
 from configsync.pushes.models import Push, TrialState
-from configsync.pushes.states import PushState, described
+from configsync.pushes.states import LANDED, PushState, described
 from configsync.pushes.transitions import summary
 from configsync.reporting.explain import brief
 from configsync.snapshots import history
@@ -37,13 +37,25 @@ _VERDICTS: dict[str, tuple[str, Tone]] = {
 }
 
 
-def of_pushes(run: Run) -> Iterator[Entry]:
-    pushes = run.pushes.select_related("snapshot", "requested_by", "approved_by", "trial")
+def stubs(run: Run) -> Iterator[Stub]:
+    fields = ("pk", "state", "requested_at", "written_at", "trial__ended_at")
+    for pk, state, requested_at, written_at, trial_ended_at in run.pushes.values_list(*fields):
+        yield Stub(written_at or requested_at, "change", "push", pk)
+        if state in LANDED and trial_ended_at:
+            yield Stub(trial_ended_at, "trial", "trial", pk)
+    for pk, taken_at in _edits(run).values_list("pk", "taken_at"):
+        yield Stub(taken_at, "change", "snapshot", pk)
+
+
+def of_pushes(run: Run, push_ids: Sequence[int]) -> Iterator[Entry]:
+    pushes = run.pushes.filter(pk__in=push_ids)
+    pushes = pushes.select_related("snapshot", "requested_by", "approved_by", "trial")
     loaded = list(pushes.defer("lines", "reload_output", "sealed_intent", "snapshot__sealed"))
     by_gates = [push.subject for push in loaded if push.gate and not push.withheld]
     held = AuditEvent.objects.filter(action="push.gate_held", subject__in=by_gates)
     evidence = dict(held.values_list("subject", "detail"))
-    reverts = {push.trial.revert_id for push in loaded if hasattr(push, "trial")}
+    reverted = run.pushes.filter(trial__revert__in=push_ids)
+    reverts = set(reverted.values_list("trial__revert", flat=True))
     for push in loaded:
         yield _of_push(push, evidence.get(push.subject, ""), is_revert=push.pk in reverts)
         if hasattr(push, "trial") and push.has_landed and push.trial.ended_at:
@@ -116,19 +128,18 @@ def _of_trial(push: Push) -> Entry:
     )
 
 
-def edits(run: Run) -> QuerySet[Snapshot]:
+def _edits(run: Run) -> QuerySet[Snapshot]:
     """The snapshots of changes that no push made, and of files that broke."""
     is_pushed = Q(pk__in=run.pushes.exclude(snapshot=None).values("snapshot"))
     changes_nothing = Q(condition=Condition.VALID) & (Q(changed_keys=[]) | Q(first=True))
     return history.snapshots_of(run).exclude(is_pushed | changes_nothing)
 
 
-def of_edits(run: Run, snapshot_ids: Sequence[int]) -> dict[int, Entry]:
-    """By snapshot. Each needs two versions of a config parsed, so ask only for those shown."""
+def of_edits(run: Run, snapshot_ids: Sequence[int]) -> list[Entry]:
     if not snapshot_ids:
-        return {}
+        return []
     found = history.entries(history.snapshots_of(run).filter(pk__in=snapshot_ids), rules_of(run))
-    return {each.snapshot.pk: _of_edit(run, each) for each in found}
+    return [_of_edit(run, each) for each in found]
 
 
 def _of_edit(run: Run, edit: history.Entry) -> Entry:

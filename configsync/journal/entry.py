@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from runs.notes.service import ShownNote
 from runs.series.rows import whole
@@ -43,3 +43,13 @@ class Entry:
             quote=mask(self.quote),
             lines=list(map(mask, lines)),
         )
+
+
+class Stub(NamedTuple):
+    """Stands for an entry of which a run can have thousands, until that entry is shown."""
+
+    at: datetime
+    kind: EntryKind
+    # The two parts of the entry's id.
+    source: str
+    number: int

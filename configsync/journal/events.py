@@ -1,6 +1,6 @@
 """The journal's entries about a run's trainers, stops and restarts, incidents, notes and setup."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from django.urls import reverse
 from configsync.actions.models import ActionState
 from configsync.actions.transitions import DESCRIPTIONS, facts
 from configsync.journal.changes import request_sentence
-from configsync.journal.entry import Entry, Tone
+from configsync.journal.entry import Entry, Stub, Tone
 from runs.accounts.models import User
 from runs.alerts import incident_actions
 from runs.alerts.models import Kind
@@ -100,12 +100,20 @@ def of_actions(run: Run) -> Iterator[Entry]:
         )
 
 
-def of_incidents(run: Run) -> Iterator[Entry]:
+def incident_stubs(run: Run) -> Iterator[Stub]:
     """Those of its host too. Each ending of a trainer has its own entry, also in a crash loop."""
     during: dict[str, Any] = {"opened_at__lte": run.finished_at} if run.finished_at else {}
     of_host = Q(run=None, host=run.host_id, opened_at__gte=run.created_at, **during)
     found = incident_actions.listed().filter(Q(run=run) | of_host)
-    for incident in found.exclude(kind__in=[Kind.CRASHED, Kind.ENDED]):
+    found = found.exclude(kind__in=[Kind.CRASHED, Kind.ENDED])
+    for pk, opened_at, resolved_at in found.values_list("pk", "opened_at", "resolved_at"):
+        yield Stub(opened_at, "incident", "incident", pk)
+        if resolved_at:
+            yield Stub(resolved_at, "incident", "resolved", pk)
+
+
+def of_incidents(incident_ids: Sequence[int]) -> Iterator[Entry]:
+    for incident in incident_actions.listed().filter(pk__in=incident_ids):
         opened = Entry(
             id=f"incident-{incident.pk}",
             kind="incident",

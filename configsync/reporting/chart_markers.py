@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 
 from configsync.models import Condition, Drift, SideName, Snapshot
@@ -17,7 +18,7 @@ from runs.series.rows import Position
 from runs.text import figure
 
 _MAX_MARKERS = 200
-_LATEST_EDITS = 100
+_LATEST_EDITS = _LATEST_DRIFT_ENDS = 100
 _NAMED_KEYS = 6
 
 
@@ -48,19 +49,23 @@ def markers(run: Run) -> list[Marker]:
 
 
 def markers_with_snapshots(run: Run) -> list[tuple[Marker, Snapshot]]:
-    landed = run.pushes.filter(state__in=LANDED).select_related("snapshot").order_by("id")
-    pushes = list(landed.defer("lines", "snapshot__sealed"))
-    written = {push.snapshot_id for push in pushes}
-    edits = [entry for entry in _edits(run) if entry.snapshot.pk not in written]
-    found = [(_of_edit(run, entry), entry.snapshot) for entry in edits]
+    landed = run.pushes.filter(state__in=LANDED).exclude(snapshot=None)
+    latest = landed.select_related("snapshot").defer("lines", "snapshot__sealed").order_by("-id")
+    edits = _edits(run).exclude(pk__in=landed.values("snapshot"))
+    found = _of_edits(run, list(edits[:_LATEST_EDITS])[::-1])
+    pushes = list(latest[:_MAX_MARKERS])[::-1]
     found += [(_of_push(push, push.snapshot), push.snapshot) for push in pushes if push.snapshot]
     return sorted(found, key=lambda pair: sum(pair[0].position.rows.values()))[-_MAX_MARKERS:]
 
 
 def drift_spans(run: Run) -> list[DriftSpan]:
-    """Keys that began and ended together share a span."""
+    """Those that last, and the latest that ended. Keys that began and ended together share one."""
     drifts = Drift.objects.filter(config__run=run, config__retired_at=None, opened__placed=True)
-    drifts = drifts.select_related("opened", "closed").defer("opened__sealed", "closed__sealed")
+    ends = drifts.exclude(closed=None).order_by("-closed_id").values("closed").distinct()
+    drifts = drifts.filter(Q(closed=None) | Q(closed__in=ends[:_LATEST_DRIFT_ENDS]))
+    drifts = drifts.select_related("opened", "closed").defer(
+        *(f"{end}__{field}" for end in ("opened", "closed") for field in ("sealed", "changed_keys"))
+    )
     spans: dict[tuple[int, int | None], DriftSpan] = {}
     for drift in drifts:
         start = Position.from_json(drift.opened.position)
@@ -70,20 +75,24 @@ def drift_spans(run: Run) -> list[DriftSpan]:
     return list(spans.values())
 
 
-def _edits(run: Run) -> list[history.Entry]:
+def _edits(run: Run) -> QuerySet[Snapshot]:
     changed = history.snapshots_of(run).filter(
         config__retired_at=None, side=SideName.LIVE, condition=Condition.VALID, placed=True
     )
-    snapshots = list(changed.exclude(changed_keys=[])[:_LATEST_EDITS])[::-1]
+    return changed.exclude(changed_keys=[])
+
+
+def _of_edits(run: Run, snapshots: list[Snapshot]) -> list[tuple[Marker, Snapshot]]:
     entries = history.entries(snapshots, rules_of(run)) if snapshots else []
-    return [entry for entry in entries if entry.changes]
+    url = reverse("run_history", args=[run.name])
+    return [(_of_edit(entry, url), entry.snapshot) for entry in entries if entry.changes]
 
 
-def _of_edit(run: Run, entry: history.Entry) -> Marker:
+def _of_edit(entry: history.Entry, url: str) -> Marker:
     lines = [change_line(c.key, c.repo, c.live) for c in entry.changes[:_NAMED_KEYS]]
     if (more := len(entry.changes) - _NAMED_KEYS) > 0:
         lines.append(f"and {more:,} more")
-    url, at = reverse("run_history", args=[run.name]), Position.from_json(entry.snapshot.position)
+    at = Position.from_json(entry.snapshot.position)
     return Marker(f"edit-{entry.snapshot.pk}", "edit", f"Edit {entry.when}", url, lines, at)
 
 

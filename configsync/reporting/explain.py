@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from django.db.models import F, Q
+from django.utils import timezone
 
 from configsync import run_rules
 from configsync.code.diffs import codes_by_run
@@ -319,13 +320,13 @@ def _pushes_by_key(run: Run, config: ConfigFile) -> dict[str, Push]:
             latest.setdefault(change["key"], (push, change["new"]))
     if live.keys().isdisjoint(latest):
         return {}
-    edits = list(
-        config.snapshots.filter(side=SideName.LIVE).values_list("taken_at", "changed_keys")
-    )
+    times = {key: push.written_at or push.approved_at for key, (push, _) in latest.items()}
+    earliest = min(filter(None, map(times.get, live)), default=timezone.now())
+    later = config.snapshots.filter(side=SideName.LIVE, taken_at__gt=earliest)
+    edits = [(at, set(keys)) for at, keys in later.values_list("taken_at", "changed_keys")]
     found = {}
     for key in live.keys() & latest.keys():
-        push, value = latest[key]
-        since = push.written_at or push.approved_at
+        (push, value), since = latest[key], times[key]
         later_edits = sum(key in keys and since is not None and at > since for at, keys in edits)
         if push.written_at and push.config_id == config.pk:
             is_author = later_edits == 0

@@ -13,6 +13,7 @@ from runs.secrets import any_of, mask_secrets
 _known: dict[tuple[int, str], frozenset[str]] = {}
 _KNOWN_LIMIT = 20_000
 _RECENT_TRAINERS = 20
+_SNAPSHOTS_AT_ONCE = 20
 
 
 def masker(run: Run) -> Callable[[str], str]:
@@ -32,11 +33,16 @@ def known_secrets(run: Run) -> set[str]:
         _known.clear()
     valid = Snapshot.objects.filter(config__run=run, condition=Condition.VALID)
     texts: set[str] = set()
-    for snapshot in valid.only("side", "condition"):
-        if (found := _known.get((snapshot.pk, version))) is None:
+    unread = []
+    for snapshot_id in valid.values_list("pk", flat=True):
+        if (found := _known.get((snapshot_id, version))) is None:
+            unread.append(snapshot_id)
+        texts |= found or set()
+    for start in range(0, len(unread), _SNAPSHOTS_AT_ONCE):
+        for snapshot in valid.filter(pk__in=unread[start : start + _SNAPSHOTS_AT_ONCE]):
             side = of_snapshot(snapshot, rules)
             found = _known[snapshot.pk, version] = frozenset(side.secret_texts if side else ())
-        texts |= found
+            texts |= found
     trainers = list(run.trainers.order_by("-pk")[:_RECENT_TRAINERS])
     for config in run.configs.all():
         # An ignored key changes without a snapshot.

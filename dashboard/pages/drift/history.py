@@ -1,6 +1,7 @@
 """A run's config history: its snapshots, and the differences between any two."""
 
 from django.core.paginator import Paginator
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -14,7 +15,8 @@ from runs.errors import TailboardError
 from runs.models import Run
 
 _PAGE_SNAPSHOTS = 25
-_OFFERED_SNAPSHOTS = 500
+# The form offers these latest snapshots, and those on the page.
+_OFFERED_SNAPSHOTS = 100
 _OFFERED_RUNS = 200
 
 
@@ -24,7 +26,9 @@ def history(request: HttpRequest, name: str) -> HttpResponse:
     page = Paginator(snapshots.snapshots_of(run), _PAGE_SNAPSHOTS).get_page(request.GET.get("page"))
     others = Run.objects.filter(configs__isnull=False).exclude(pk=run.pk).distinct()
     valid = Snapshot.objects.filter(config__run=run, condition=Condition.VALID)
-    choices = list(valid.order_by("-id").only("side", "step")[:_OFFERED_SNAPSHOTS])
+    valid = valid.order_by("-id").only("side", "step")
+    offered = Q(pk__in=valid.values("pk")[:_OFFERED_SNAPSHOTS]) | Q(pk__in=[s.pk for s in page])
+    choices = list(valid.filter(offered))
     entries = snapshots.entries(page, rules_of(run))
     pushes = Push.objects.filter(snapshot__in=[entry.snapshot for entry in entries])
     written = dict(pushes.values_list("snapshot", "pk"))
