@@ -37,7 +37,7 @@ from runs.remote.sftp import (
 _MAX_LINKS = 40
 _MAX_OPEN_FOLDERS = 100
 # OpenSSH lists 100 names a request. Each round trip sends twice as many requests as the last.
-_FIRST_READDIRS, _MAX_READDIRS = 2, 64
+_FIRST_READDIRS, _MAX_READDIRS = 2, 32
 _NEW_FILE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
 _OWNER = paramiko.SFTPAttributes.FLAG_UIDGID
 _MODE = paramiko.SFTPAttributes.FLAG_PERMISSIONS

@@ -11,6 +11,7 @@ from celery import current_app
 from django import db
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from paramiko import sftp
 
 from configsync.reporting import drift_status
 from runs import tasks
@@ -199,15 +200,15 @@ def test_a_pattern_past_the_limit_is_refused_before_its_folder_is_listed_whole(
     sweep, pod, monkeypatch
 ):
     touch(sweep.root, 10_000)
-    requests, call = [], Session.call
-    monkeypatch.setattr(Session, "call", lambda *given: requests.append(1) or call(*given))
+    requests, send = [], Session.send
+    monkeypatch.setattr(Session, "send", lambda *given: requests.extend(given[1]) or send(*given))
 
     with pytest.raises(TailboardError, match="matches over 2,000 logs; make it narrower"):
         sweep.watch(WatchSpec([f"{sweep.root}/*.jsonl"]), host=pod)
 
     assert not Run.objects.exists() and not Group.objects.exists()
     # OpenSSH lists 100 names a request.
-    assert 20 < len(requests) < 40
+    assert 20 < [kind for kind, _ in requests].count(sftp.CMD_READDIR) < 40
 
 
 def test_matches_that_there_was_no_time_to_add_are_added_by_the_next_scans(sweep, monkeypatch):
@@ -335,7 +336,8 @@ def test_polls_go_on_while_a_large_folder_is_being_listed(sweep, pod):
             with shared.for_poll():
                 polls += files.read(f"{sweep.root}/0.jsonl", 1) == b""
 
-    assert len(names) == 1000 and polls >= 10
+    # The three round trips ask for 2, 4 and 8 times 100 names.
+    assert len({entry.name for entry in names}) == len(names) == 1000 and polls == 3
 
 
 def test_a_watcher_that_waits_for_its_host_holds_up_no_watcher_of_another(db):
