@@ -118,6 +118,8 @@ def run_added(watch: Watch, configs: list[ConfigFile]) -> None:
     summarize_run(watch, configs)
     watch.due_at = None
     watch.save()
+    if rules.gates:
+        gates.rules_changed(watch)
 
 
 def settings_changed(watch: Watch) -> None:
