@@ -35,7 +35,7 @@ def _timed(fleet: Fleet, measure: str) -> Iterator[None]:
 
 
 def _diff(fleet: Fleet, root: Path) -> None:
-    config, files = config_text(4.1), [root / "repo.yaml", root / "live.yaml"]
+    config, files = config_text(4.15), [root / "repo.yaml", root / "live.yaml"]
     files[0].write_text(config)
     files[1].write_text(config.replace("max_turns: 70", "max_turns: 30"))
     with _timed(fleet, f"A diff of {len(config) / 2**20:.1f} MiB of YAML"):

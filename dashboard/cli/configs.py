@@ -59,7 +59,6 @@ def _two_files(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @_two_files
 @json_option
-@_without_collecting()
 def diff(
     repo_file: str, live_file: str, bases: Sequence[str], rules_file: str | None, as_json: bool
 ) -> None:
@@ -77,7 +76,14 @@ def diff(
       tailboard diff breakout.ini live.ini --base default.ini --rules tailboard.toml
       tailboard diff conf/config.yaml outputs/run/.hydra/config.yaml --json
     """
-    repo, live, rules = _load([*bases, repo_file], live_file, rules_file)
+    comparison = _compare([*bases, repo_file], live_file, rules_file)
+    click.echo(json.dumps(comparison.to_json()) if as_json else _report(comparison))
+    sys.exit(1 if comparison.changes else 0)
+
+
+@_without_collecting()
+def _compare(layers: Sequence[str], live_file: str, rules_file: str | None) -> Comparison:
+    repo, live, rules = _load(layers, live_file, rules_file)
     comparison = compare(repo, live, rules)
     comparison.notes.extend(
         f"The rule “{outcome.name}” {'fails' if outcome.state == 'fails' else 'is unknown'} "
@@ -85,8 +91,7 @@ def diff(
         for outcome in validate(live, rules)
         if outcome.state != "holds"
     )
-    click.echo(json.dumps(comparison.to_json()) if as_json else _report(comparison))
-    sys.exit(1 if comparison.changes else 0)
+    return comparison
 
 
 @click.command()
