@@ -111,7 +111,8 @@ class _Reader:
 
     def bare_text(self, event: Any, depth: int) -> str | None:
         """The text of a scalar without anchor, tag, quotes or line break. Nearly all are so."""
-        if type(event) is not yaml.ScalarEvent or event.style or depth > MAX_DEPTH:
+        is_scalar = type(event) is yaml.ScalarEvent
+        if not is_scalar or event.style or depth > MAX_DEPTH:
             return None
         text: str = event.value
         if self.text[event.start_mark.index : event.end_mark.index] != text:

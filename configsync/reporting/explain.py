@@ -209,7 +209,7 @@ def details_by_run(configs: Mapping[Run, Sequence[ConfigFile]]) -> dict[int, lis
     unexplained = {drift.config_id for drift in by_key.values() if drift.mover == Mover.UNKNOWN}
     edited = _edited_in_clone([each for each in drifted if each[1].pk in unexplained])
     steps_since = cache(lambda run, start: _steps_since(run, start, now[run.pk].step))
-    found = defaultdict(list)
+    found: dict[int, list[DriftDetail]] = defaultdict(list)
     for run, config in drifted:
         may_be_pushed = not pushed.isdisjoint((config.pk, config.path))
         authors = _pushes_by_key(run, config) if may_be_pushed else {}

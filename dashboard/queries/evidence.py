@@ -109,7 +109,7 @@ def of_runs(runs: Sequence[Run]) -> dict[int, RunEvidence]:
     reviews, latest = reviews_by_run(runs), trainers.latest_by_run(runs)
     watches = {watch.run_id: watch for watch in Watch.objects.filter(run__in=runs)}
     sentences = trainer_problems.sentences_by_run(runs)
-    checks = defaultdict(list)
+    checks: dict[int, list[CheckResult]] = defaultdict(list)
     configs = ConfigFile.objects.filter(run__in=runs)
     for run_id, results in configs.values_list("run", "verdict__checks"):
         checks[run_id] += results or ()
