@@ -162,3 +162,14 @@ def test_a_document_over_the_limit_is_refused_by_name(read, monkeypatch):
 
     with pytest.raises(Unreadable, match=r"train\.log is one JSON document of more than"):
         read(json.dumps(ROWS).encode())
+
+
+@pytest.mark.parametrize("item", ["0.5", "[1, [NaN]]", '{"a": ["]"]}', r'"\\"', r'"\"[é"'])
+def test_the_values_around_a_long_lines_lists_are_read(read, item):
+    items = ", ".join([item] * (2**21 // len(item)))
+    line = f'{{"step": 1, "a[": "[", "list": [{items}], "b": {{"c]": 2, "d": []}}, "loss": 3}}\n'
+
+    log = read((line + line.replace("],", ",", 1).replace('"d": []', '"d": [')).encode())
+
+    assert log.rows == [{"step": 1, "b/c]": 2, "loss": 3}]
+    assert log.skipped == [(2, 0)]
