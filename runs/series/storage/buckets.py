@@ -27,23 +27,28 @@ class Buckets(NamedTuple):
 
     @classmethod
     def of_every(cls, count: int, rows: Integers, x: Floats, values: Floats) -> Self:
-        """What `combined` makes of every `count` points, several times faster."""
+        """What `combined` makes of every `count` points, several times faster.
+
+        If `values` has a row for each of several metrics, so has each field that depends on them.
+        """
         starts = np.arange(0, len(x), count)
         size = np.minimum(len(x) - starts, count)
         # Repeating the last value to fill the last bucket moves neither extreme.
-        grid = np.append(values, values[-1:].repeat(count - size[-1])).reshape(-1, count)
-        low, high = starts + grid.argmin(axis=1), starts + grid.argmax(axis=1)
-        with np.errstate(over="ignore"):
-            mean = np.add.reduceat(values / count, starts) * (count / size)
+        filled = np.append(values, values[..., -1:].repeat(count - size[-1], axis=-1), axis=-1)
+        grid = filled.reshape(*values.shape[:-1], -1, count)
+        low_at, high_at = starts + grid.argmin(axis=-1), starts + grid.argmax(axis=-1)
+        low, high = (np.take_along_axis(values, at, axis=-1) for at in (low_at, high_at))
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = np.add.reduceat(values / count, starts, axis=-1) * (count / size)
         return cls(
             rows[starts].astype(np.float64),
             (np.add.reduceat(x, starts) / size).clip(x[starts], x[starts + size - 1]),
             size.astype(np.float64),
-            mean.clip(values[low], values[high]),
-            values[low],
-            values[high],
-            x[low],
-            x[high],
+            mean.clip(low, high),
+            low,
+            high,
+            x[low_at],
+            x[high_at],
         )
 
     @classmethod

@@ -4,11 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 from django.db import connection
-from django.db.models import QuerySet, Sum
 
 from runs.series.models import Chunk, Head, HotRows
 from runs.series.storage import codec, sql
-from runs.series.storage.columns import FIRST_NAMED, Points, Table, X
+from runs.series.storage.columns import FIRST_NAMED, Table, X
 from runs.series.storage.reader import BLOCK_ROWS, SeriesReader
 
 HOT_BYTES = 8 * 2**20
@@ -17,6 +16,9 @@ BLOCK_POINTS = HOT_BYTES // codec.HOT_POINT.itemsize
 _COPY = f"""COPY series_chunk (log_id, "column", first_row, {", ".join(codec.Packed._fields)})
     FROM STDIN (FORMAT BINARY)"""
 _COPY_TYPES = ["int8", "int4", "int8", "int8", "int4", *["float8"] * 4, *["bytea"] * 3]
+# Naming the columns lets the primary key find the block.
+_OF_BLOCK = """FROM series_chunk WHERE log_id = %s AND first_row = %s
+    AND "column" = ANY(ARRAY(SELECT generate_series(0, %s::int)))"""
 
 
 def is_small(rows: int, points: int) -> bool:
@@ -61,7 +63,7 @@ def merge_small_blocks(head: Head, table: Table) -> Table:
     for first_row, rows in before.order_by("-first_row").values_list("first_row", "size"):
         if rows > 2 * (table.stop - table.start) or not is_small(rows, 0):
             break
-        if not is_small(rows, _block(head, first_row).aggregate(all=Sum("size"))["all"]):
+        if not is_small(rows, _points_in_block(head, first_row)):
             break
         table = Table.joined([reader.table(first_row, table.start), table])
         delete_block(head, first_row)
@@ -69,26 +71,30 @@ def merge_small_blocks(head: Head, table: Table) -> Table:
 
 
 def delete_block(head: Head, first_row: int) -> None:
-    _block(head, first_row).delete()
+    sql.execute(f"DELETE {_OF_BLOCK}", _block(head, first_row))
 
 
 def write_chunks(head: Head, table: Table) -> None:
     rows = table.stop - table.start
     count = min(rows, max(-(-rows // BLOCK_ROWS), -(-len(table.rows) // BLOCK_POINTS)))
     bounds = table.start + np.arange(count + 1) * rows // count
-    points = Points(table.rows, table.x_of_points(), table.values)
+    log_id, all_x = head.pk, table.values[table.span(X)]
     with connection.wrap_database_errors, sql.binary_cursor() as cursor, cursor.copy(_COPY) as copy:
         copy.set_types(_COPY_TYPES)
-        for column, span in table.spans():
-            cuts = (span.start + table.rows[span].searchsorted(bounds)).tolist()
+        for columns, own_rows, values in table.by_shared_rows():
+            x, cuts = all_x[own_rows - table.start], own_rows.searchsorted(bounds).tolist()
             for first_row, (start, stop) in zip(bounds.tolist(), pairwise(cuts), strict=False):
                 if start < stop:
-                    packed = codec.pack_chunk(points.take(slice(start, stop)))
-                    copy.write_row((head.pk, column, first_row, *packed))
+                    part = slice(start, stop)
+                    packed = codec.pack_chunks(own_rows[part], x[part], values[:, part])
+                    for column, chunk in zip(columns, packed, strict=True):
+                        copy.write_row((log_id, column, first_row, *chunk))
     head.sealed_rows = table.stop
 
 
-def _block(head: Head, first_row: int) -> QuerySet[Chunk]:
-    # Naming the columns lets the primary key find the block.
-    columns = range(len(head.names) + FIRST_NAMED)
-    return Chunk.objects.filter(log=head.pk, column__in=columns, first_row=first_row)
+def _points_in_block(head: Head, first_row: int) -> int:
+    return int(sql.fetch(f"SELECT sum(size) {_OF_BLOCK}", _block(head, first_row))[0][0])
+
+
+def _block(head: Head, first_row: int) -> list[int]:
+    return [head.pk, first_row, len(head.names) + FIRST_NAMED - 1]

@@ -1,6 +1,6 @@
 """Points as bytes: a chunk of one column, and the packed rows of the hot table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,13 @@ import zstandard
 from numpy.typing import NDArray
 
 from runs.series.storage.buckets import Buckets
-from runs.series.storage.columns import Floats, Mask, Points, Table
+from runs.series.storage.columns import Floats, Integers, Mask, Points, Table
 from runs.series.storage.step_axis import goes_back
 
 # The number of points in a bucket of each stored summary.
 FINE = 64
 COARSE = 512
+_LEVEL = 1
 
 # A hot point's row counts from the first row that is in no chunk.
 HOT_POINT = np.dtype([("column", "<u2"), ("row", "<u2"), ("value", "<f8")])
@@ -33,19 +34,25 @@ class Packed(NamedTuple):
     points: bytes
 
 
-def pack_chunk(points: Points) -> Packed:
-    rows, x, values = points
+def pack_chunks(rows: Integers, x: Floats, values: Floats) -> Iterator[Packed]:
+    """A chunk for each row of `values`. Metrics with points in the same rows share most work."""
+    compress = zstandard.ZstdCompressor(_LEVEL).compress
     resumed_to = float(x[goes_back(x)].min(initial=np.inf))
-    coarse = fine = b""
-    # A chunk with a resume or a non-finite value has no summary, and is read point by point.
-    if len(x) > FINE and resumed_to == np.inf and np.isfinite(values).all():
-        fine = _compress(np.array(Buckets.of_every(FINE, *points)))
-        coarse = np.array(Buckets.of_every(COARSE, *points), "<f8").T.tobytes()
+    shared = int(rows[-1]), len(x), float(x[0]), float(x[-1]), float(x.max()), resumed_to
     # Differences of the bit patterns are exact, and nearly constant for regular steps.
-    words = np.array([rows, x.view(np.int64), values.view(np.int64)])
-    words[:2, 1:] -= words[:2, :-1].copy()
-    bounds = float(x[0]), float(x[-1]), float(x.max())
-    return Packed(int(rows[-1]), len(x), *bounds, resumed_to, coarse, fine, _compress(words))
+    places = _planes(np.diff([rows, x.view(np.int64)], prepend=0)).tobytes()
+    summaries = [(b"", b"")] * len(values)
+    # A chunk with a resume or a non-finite value has no summary, and is read point by point.
+    if len(x) > FINE and resumed_to == np.inf:
+        coarse, fine = (
+            np.stack(np.broadcast_arrays(*Buckets.of_every(count, rows, x, values)), axis=1)
+            for count in (COARSE, FINE)
+        )
+        coarse, fine = coarse.transpose(0, 2, 1).astype("<f8", order="C"), _planes(fine)
+        for at in np.isfinite(values).all(axis=1).nonzero()[0].tolist():
+            summaries[at] = coarse[at].tobytes(), compress(fine[at].tobytes())
+    for summary, planes in zip(summaries, _planes(values), strict=True):
+        yield Packed(*shared, *summary, compress(places + planes.tobytes()))
 
 
 def unpack_points(data: bytes) -> Points:
@@ -81,7 +88,7 @@ def unpack_hot(packed: Iterable[bytes], compacted_rows: int, stop: int, wanted: 
 
 
 def pack_records(records: NDArray[np.generic]) -> bytes:
-    return zstandard.compress(records.tobytes(), 1)
+    return zstandard.compress(records.tobytes(), _LEVEL)
 
 
 def unpack_records(data: bytes | memoryview, dtype: np.dtype) -> np.ndarray:
@@ -96,10 +103,10 @@ def unpack_pairs(data: bytes | memoryview) -> list[list[float]]:
     return np.frombuffer(data, "<f8").reshape(-1, 2).tolist()
 
 
-def _compress(words: NDArray[np.float64 | np.int64]) -> bytes:
-    # Like bytes go together: the signs and exponents then compress, though the digits do not.
-    planes = words.view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1)
-    return zstandard.compress(planes.tobytes(), 1)
+def _planes(words: NDArray[np.float64 | np.int64]) -> NDArray[np.uint8]:
+    """Like bytes go together: the signs and exponents then compress, though the digits do not."""
+    in_bytes = np.ascontiguousarray(words).view(np.uint8).reshape(*words.shape, 8)
+    return in_bytes.swapaxes(-1, -2).copy()
 
 
 def _decompress(data: bytes, fields: int) -> Floats:

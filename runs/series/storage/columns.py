@@ -1,5 +1,6 @@
 """Consecutive rows of one log as flat arrays, so that no work is done metric by metric."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -88,7 +89,8 @@ class Table:
         if len(tables) == 1:
             return tables[0]
         columns = np.concatenate([table.columns for table in tables])
-        order = np.argsort(columns, kind="stable")
+        is_sorted = (columns[1:] >= columns[:-1]).all()
+        order = slice(None) if is_sorted else np.argsort(columns, kind="stable")
         return cls(
             tables[0].start,
             tables[-1].stop,
@@ -114,7 +116,19 @@ class Table:
     def spans(self) -> Iterator[tuple[int, slice]]:
         """Each column that has points, and where they are."""
         starts, stops = runs_of(self.columns)
-        yield from zip(self.columns[starts].tolist(), map(slice, starts, stops), strict=True)
+        spans = map(slice, starts.tolist(), stops.tolist())
+        yield from zip(self.columns[starts].tolist(), spans, strict=True)
+
+    def by_shared_rows(self) -> Iterator[tuple[list[int], Integers, Floats]]:
+        """Columns that have points in the same rows, those rows, and each column's values."""
+        groups: dict[bytes, dict[int, slice]] = defaultdict(dict)
+        for column, span in self.spans():
+            is_in_every_row = span.stop - span.start == self.stop - self.start
+            groups[b"" if is_in_every_row else self.rows[span].tobytes()][column] = span
+        for spans in groups.values():
+            values = np.concatenate([self.values[span] for span in spans.values()])
+            rows = self.rows[next(iter(spans.values()))]
+            yield list(spans), rows, values.reshape(len(spans), -1)
 
     def dense(self, column: int | None) -> Floats:
         """One value a row: NaN where the row has none."""
