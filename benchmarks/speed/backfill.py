@@ -1,5 +1,6 @@
 """A real instance reads the log from a real sshd, and is then asked for charts."""
 
+import itertools
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -43,7 +44,6 @@ def tailboard(
 
         instance.cli("host", "add", "pod", sshd.line, "--trust", sshd.fingerprint)
         workers = [instance.child("follow"), instance.child("backfill")]
-        workers += workers[1].children()
         instance.cli("watch", "run", "--host", "pod", "--log", workload.path)
         memory = _wait_for_rows(database, workload.lines, workers)
         if chart(METRICS[-1]).json()["x"][-1] != workload.lines - 1:
@@ -65,10 +65,13 @@ def tailboard(
 
 def _wait_for_rows(database: psycopg.Connection, rows: int, workers: list[psutil.Process]) -> int:
     """Return the most memory that any one worker process was seen to hold meanwhile."""
-    held = []
+    held, samples, processes = [], itertools.count(), set(workers)
 
     def is_stored() -> bool:
-        for worker in workers:
+        # A backfill starts processes of its own. Looking for them is too slow for every sample.
+        if next(samples) % 20 == 0:
+            processes.update(child for each in workers for child in each.children(recursive=True))
+        for worker in processes:
             with suppress(psutil.NoSuchProcess):
                 held.append(worker.memory_info().rss)
         [(stored, error)] = database.execute("SELECT rows, error FROM tailing_log")

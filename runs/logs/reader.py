@@ -4,7 +4,7 @@ Every reader of a log comes through here: the live poll, the backfill and `tailb
 """
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -88,7 +88,7 @@ class Reader:
                 )
             text.compile_pattern(self.line_pattern)
 
-    def read_on(self, cursor: Cursor, windows: Iterable[Window]) -> Iterator[Advance]:
+    def read_on(self, cursor: Cursor, windows: Iterable[Window]) -> Generator[Advance, None, None]:
         """Read consecutive windows, until they end or the file turns out to be another."""
         held = None
         for window in windows:

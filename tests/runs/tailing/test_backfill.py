@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import psutil
 import pytest
 import redis
 from django.conf import settings
@@ -48,6 +49,22 @@ def test_a_backfill_shows_its_progress_and_gives_others_their_turn(followed, mon
     assert len(shares) > 3
     assert shares == sorted(set(shares))
     assert followed.steps() == list(range(ROWS))
+
+
+def test_a_second_process_parses_a_long_log_and_ends_with_each_turn(followed, monkeypatch):
+    monkeypatch.setattr(backfill, "OWN_PROCESS_BYTES", 0)
+    followed.write(json_rows(range(ROWS)) + b"{torn\n").poll()
+    before = psutil.Process().children()
+
+    for turn_seconds in (0, 30):
+        assert followed.log.progress is not None
+        monkeypatch.setattr(backfill, "TURN_SECONDS", turn_seconds)
+        backfill.backfill(followed.log.pk)
+        assert set(psutil.Process().children()) <= set(before)
+
+    assert followed.log.caught_up
+    assert followed.steps() == list(range(ROWS))
+    assert [line for line, _ in followed.bad_lines()] == [ROWS + 1]
 
 
 def test_a_killed_workers_backfill_is_taken_over_once_its_lease_ends(followed):
