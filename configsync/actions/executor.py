@@ -320,7 +320,7 @@ def _mark_stopped(action: Action, note: str) -> None:
     if transition(action, ActionState.STOPPED, note):
         follower.refresh_host(action.run.host_id)
         if action.arming:
-            notify_involved(action, "has stopped the trainer", [action.reason, note])
+            notify_involved(action, "has stopped the trainer", [note])
 
 
 def _start(action: Action, files: Files) -> None:

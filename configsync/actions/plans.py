@@ -249,5 +249,4 @@ def _about_resuming(trainer: Trainer, launch: Launch | None) -> list[Caution]:
 
 
 def _about_push(push: Proposal | None) -> list[Caution]:
-    warnings = push.warnings if push else []
-    return [Caution(each) for each in warnings if "only when the trainer is restarted" not in each]
+    return [Caution(each) for each in push.warnings_for(with_restart=True)] if push else []

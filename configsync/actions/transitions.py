@@ -103,9 +103,16 @@ def facts(action: Action) -> list[str]:
 
 def ask_for_approval(action: Action, changes: list[str]) -> None:
     person = None if action.is_automatic else action.requested_by
-    why = f": “{action.reason}”." if action.reason else "."
-    lines = [f"{action.requester} asks for this {action.kind}{why}", action.note, *changes]
-    asking.ask_admins(action.run, person, [*lines, *action.warnings], partial(send, action))
+    warnings = [each for each in action.warnings if each not in action.note]
+    lines = [_request_line(action, "asks"), action.note, *changes, *warnings, *summary(action)]
+    asking.ask_admins(action.run, person, lines, partial(send, action))
+
+
+def _request_line(action: Action, verb: str) -> str:
+    request = f"{action.requester} {verb} for this {action.kind}"
+    if action.is_automatic:
+        return f"{request}. {action.reason}"
+    return f"{request}: “{action.reason.rstrip('.')}”." if action.reason else f"{request}."
 
 
 def notify_involved(
@@ -114,6 +121,7 @@ def notify_involved(
     """More people hear of what Tailboard does by itself."""
     people = {action.requested_by, action.approved_by, action.run.owner if action.arming else None}
     channels = asking.push_channels(action.run) if action.arming else []
+    lines = [*lines, _request_line(action, "asked"), *facts(action)]
     send(action, [*filter(None, people - {actor}), *channels], event, lines)
 
 
@@ -124,7 +132,7 @@ def send(
         notify(
             recipients,
             subject=f"{action.title} of {action.run.name} {event}",
-            lines=[*filter(None, lines), *summary(action)],
+            lines=list(filter(None, lines)),
             link=action.get_absolute_url(),
             thread=f"action-{action.pk}",
         )

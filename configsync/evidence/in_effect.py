@@ -57,23 +57,31 @@ class RunFacts:
         names = map(self.rules.current_name, keys)
         return {key: self.versions.changes[key] for key in names if key in self.versions.changes}
 
-    def start_of(self, keys: Iterable[str]) -> Start:
-        """Where the last changes of all these keys are in effect."""
-        starts = [self._start(key, change) for key, change in self.changes_of(keys).items()]
+    def start_of(self, keys: Iterable[str], *, with_restart: bool = False) -> Start:
+        """Where the last changes of all these keys are in effect.
+
+        `with_restart` says that they were pushed together with a restart. The old trainer's last
+        rows then count only if the evidence shows that it took the changes up.
+        """
+        changes = self.changes_of(keys).items()
+        starts = [self._start(key, change, with_restart) for key, change in changes]
         if waiting := [start for start in starts if start.position is None]:
             return max(waiting, key=lambda start: start.is_unused)
         position = latest(start.position for start in starts)
         return Start(position, is_proven=bool(starts) and all(each.is_proven for each in starts))
 
-    def _start(self, key: str, change: Snapshot) -> Start:
+    def _start(self, key: str, change: Snapshot, with_restart: bool) -> Start:
         effect, position = self._review.effects.get(key), Position.from_json(change.position)
         if effect is None or effect.change_id != change.pk:
             return Start(None, _WAITING.format(key))
         if effect.state in _NOT_IN_USE or effect.overdue:
             return Start(None, effect.sentence, is_unused=True)
         restart = processes.latest_start(self.run)
-        if restart and restart.at > change.taken_at and self.rules.reload_of(key) != "hot":
-            position = latest([position, Position.from_json(restart.position)])
+        if restart and restart.at > change.taken_at:
+            if with_restart or self.rules.reload_of(key) != "hot":
+                position = latest([position, Position.from_json(restart.position)])
+        elif with_restart and effect.state != EvidenceStatus.CONFIRMED:
+            return Start(None, "Waiting for the trainer's restart.", is_unused=True)
         if effect.state == EvidenceStatus.CONFIRMED:
             return Start(latest([position, self._confirmed_from(effect)]), is_proven=True)
         # Rows with NaN show nothing of the config, and a trial must not wait through them.

@@ -118,6 +118,7 @@ def _of_trial(push: Push) -> Entry:
         lines=[
             status.note,
             judged,
+            status.caveat,
             *(each.sentence for each in status.comparisons[:_NAMED_METRICS]),
             status.revert_note,
             status.checkpoint,

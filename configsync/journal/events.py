@@ -29,6 +29,11 @@ _ACTION_TONES: dict[str, Tone] = {
     ActionState.UNCONFIRMED: "bad",
     ActionState.FAILED: "bad",
 }
+# An entry stands at the time when its action began, which is before the new trainer's start.
+_ACTION_VERBS = DESCRIPTIONS | {
+    ActionState.STOPPED: "stopped the trainer",
+    ActionState.CONFIRMED: "restarted the trainer",
+}
 # The audit events that belong in a journal, and that no other entry tells of.
 _SETUP_TITLES = {
     "run.added": "Tailboard began to watch the run",
@@ -36,17 +41,20 @@ _SETUP_TITLES = {
     "run.reopened": "The run was reopened",
     "run.split": "The later rows were split off into a run of their own",
     "rules.edited": "The rules were changed",
-    "arming.armed": "An approval was given in advance",
-    "arming.disarmed": "An approval in advance ended",
+    "arming.armed": "A gate or an action was armed",
+    "arming.disarmed": "A gate or an action was disarmed",
     "gate.reset": "A gate was reset",
 }
 
 
 def of_trainers(run: Run) -> Iterator[Entry]:
+    """A trainer that one of the run's own stops or restarts ended is told of in that entry."""
+    signalled = set(run.actions.exclude(signalled_at=None).values_list("trainer", flat=True))
     for trainer in run.trainers.defer("sealed_last_lines"):
         if trainer.link != Link.UNSEEN:
             yield _start_of(trainer, run)
-        if trainer.ended_at and trainer.state not in (State.RUNNING, State.UNKNOWN):
+        is_told = trainer.stop_purpose and trainer.pk in signalled
+        if trainer.ended_at and trainer.state not in (State.RUNNING, State.UNKNOWN) and not is_told:
             is_incident = trainer.state != State.COMPLETED and not trainer.stop_purpose
             yield Entry(
                 id=f"ending-{trainer.pk}",
@@ -91,7 +99,7 @@ def of_actions(run: Run) -> Iterator[Entry]:
             id=f"action-{action.pk}",
             kind="trainer",
             at=action.signalled_at or action.started_at or action.requested_at,
-            title=f"{action.title} {DESCRIPTIONS[action.state]}",
+            title=f"{action.title} {_ACTION_VERBS[action.state]}",
             step=action.trainer.last_step if action.trainer and has_stopped else None,
             quote=action.reason,
             lines=[request_sentence(action), action.note, *facts(action)[:1]],

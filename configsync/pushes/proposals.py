@@ -133,10 +133,15 @@ class Proposal:
 
     @property
     def warnings(self) -> list[str]:
+        return self.warnings_for(with_restart=False)
+
+    def warnings_for(self, *, with_restart: bool) -> list[str]:
+        trial = self.intent.trial
         changes = self.changes if self.sides.live else []
         added = [change["key"] for change in changes if change["old"] is None]
         removed = [change["key"] for change in changes if change["new"] is None]
         restart = [change["key"] for change in changes if change["reload"] == "restart"]
+        unlabelled = [change["key"] for change in changes if change["reload"] == "unknown"]
         unknown = self._unknown_keys(added)
         cautions = [
             (unknown, "This adds {}, which is in no config of this run. Check the spelling."),
@@ -146,7 +151,19 @@ class Proposal:
             ),
             (self._undone_overrides(), "This undoes the deliberate override of {}."),
             (removed, "This removes {}, which the code on the host may still read."),
-            (restart, "{} will take effect only when the trainer is restarted."),
+            (
+                [] if with_restart else restart,
+                "{} will take effect only when the trainer is restarted.",
+            ),
+            (
+                unlabelled if trial and not with_restart else [],
+                "If the trainer reads {} only when it starts, the trial will judge the old value. "
+                "In that case, push and restart in one request.",
+            ),
+            (
+                restart if trial and trial.revert else [],
+                "A revert does not restart the trainer, which then goes on with the new {}.",
+            ),
             (
                 self.left_behind,
                 "This leaves {}, which only the host's config has. To remove such a key, tick it "
@@ -157,8 +174,8 @@ class Proposal:
         warnings = self._flag_warnings() + warnings + self._type_warnings()
         if self.sides.live_reading.condition == Condition.INVALID:
             warnings.append("The file on the host cannot be parsed. Any edit in it will be lost.")
-        if self.intent.trial:
-            warnings += trial_plans.warnings(self.intent.trial, self.config.run)
+        if trial:
+            warnings += trial_plans.warnings(trial, self.config.run)
         return warnings
 
     def _unknown_keys(self, added: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from runs.models import Run
 from runs.series import catalog
 from runs.series.direction import better_direction
 from runs.series.storage import sparklines
-from runs.text import counted, did_you_mean, nearest
+from runs.text import counted, did_you_mean, nearest, one_line
 
 # A collapse is the median of this many rows, against that of so many rows before the change.
 _COLLAPSE_ROWS = 5
@@ -78,6 +78,21 @@ def describe(plan: TrialPlan) -> list[str]:
 
 
 def describe_condition(condition: Condition) -> str:
+    if words := _collapse_in_words(condition):
+        return words
     streak = f" for {condition.rows} rows in a row" if condition.rows > 1 else ""
     at = f" at its row {condition.at}" if condition.at else ""
     return f"`{' '.join(condition.when.split())}`{streak}{at}"
+
+
+def _collapse_in_words(condition: Condition) -> str:
+    """Tailboard wrote that condition, and nobody should have to read its formula."""
+    (metric, *_), rows = condition.expression.metrics, condition.expression.window_rows
+    for direction, side, size in (("min", "above", "its size"), ("max", "below", "half its size")):
+        if condition == collapse(metric, direction, rows):
+            return (
+                f"`{one_line(metric)}` has collapsed: the median of its last "
+                f"{counted(rows, 'value')} is {side} the median of the {_BASELINE_ROWS} before the "
+                f"change, by more than {size} and more than {_COLLAPSE_STDEVS} standard deviations"
+            )
+    return ""

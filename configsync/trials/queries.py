@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 from configsync.pushes import trial_plans
 from configsync.pushes.models import Push, Trial, TrialState
+from configsync.pushes.proposals import listed
+from configsync.pushes.states import PushState
 from configsync.trials import judging
 from configsync.trials.judging import Comparison, Progress
 from runs import records
@@ -40,10 +42,30 @@ class TrialStatus:
     revert_note: str
     checkpoint: str
     kept_by: str
+    caveat: str
+    restart_note: str
 
 
 def progress_of(trial: Trial) -> Progress | None:
     return records.load(Progress, trial.progress) if trial.progress else None
+
+
+def caveat_of(trial: Trial) -> str:
+    if trial.is_proven or not trial.progress:
+        return ""
+    return (
+        "When the trial began, nothing showed that the trainer used the new values, so the trial's "
+        "rows may have been trained on the old ones."
+    )
+
+
+def restart_note_of(trial: Trial) -> str:
+    """A revert writes the file, and the trainer may go on with the values that failed."""
+    revert = trial.revert
+    if revert is None or not (revert.is_under_way or revert.state == PushState.AWAITING_RESTART):
+        return ""
+    keys = [change["key"] for change in revert.changes if change["reload"] == "restart"]
+    return f"Restart the trainer for it to use the old {listed(keys)}." if keys else ""
 
 
 def status_of(push: Push) -> TrialStatus | None:
@@ -82,4 +104,6 @@ def status_of(push: Push) -> TrialStatus | None:
         revert_note=trial.revert_note,
         checkpoint=trial.checkpoint,
         kept_by=trial.kept_by,
+        caveat=caveat_of(trial),
+        restart_note=restart_note_of(trial),
     )

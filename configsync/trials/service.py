@@ -18,7 +18,7 @@ from configsync.pushes.states import LANDED, UNDER_WAY, PushState
 from configsync.pushes.transitions import audit, notify_involved
 from configsync.trials import judging
 from configsync.trials.judging import Judge, Progress, Verdict
-from configsync.trials.queries import progress_of
+from configsync.trials.queries import caveat_of, progress_of, restart_note_of
 from runs import records
 from runs.accounts.models import User
 from runs.errors import Conflict, Forbidden, TailboardError, log_and_continue
@@ -89,7 +89,7 @@ def _advance(trial: Trial, facts: RunFacts) -> Verdict | None:
         return Verdict(TrialState.INCONCLUSIVE, "The run no longer watches this config.")
     changed, is_unused = _changed_since(push, facts), False
     if trial.state == TrialState.WAITING and not changed:
-        start = facts.start_of(push.keys)
+        start = facts.start_of(push.keys, with_restart=push.actions.exists())
         trial.note, is_unused = start.note, start.is_unused
         if start.position and facts.reader.metric_names:
             written = Position.from_json(push.snapshot.position)
@@ -147,7 +147,9 @@ def _begin(trial: Trial, facts: RunFacts, written: Position, start: Position) ->
         }
     trial.progress, trial.started_at = records.dump(Progress, progress), timezone.now()
     trial.state, trial.start, trial.position = TrialState.RUNNING, start.to_json(), start.to_json()
-    event = "the change is in effect" if trial.is_proven else "the file was written"
+    event = "the change is in effect"
+    if not trial.is_proven:
+        event = "the file was written" if start.rows == written.rows else "the trainer restarted"
     length = counted(trial.plan.rows, "row")
     audit(trial.push, "trial_started", f"It judges {length}, from when {event}.")
 
@@ -218,9 +220,10 @@ def announce_verdicts() -> None:
 
 
 def _message(trial: Trial) -> list[str]:
-    lines = [trial.note, trial.revert_note]
+    lines = [trial.note, caveat_of(trial), trial.revert_note]
     if trial.revert:
         lines.append(f"Push {trial.revert.pk} puts the old values back, as was approved.")
+        lines.append(restart_note_of(trial))
     elif is_undecided(trial.push) and not trial.push.run.frozen:
         lines.append("The change is still in the config. Open the push to revert it or to keep it.")
     if trial.checkpoint:

@@ -156,6 +156,8 @@ class TrialOut(Schema):
     revert_note: str
     checkpoint: str
     kept_by: str
+    caveat: str = Field(description="Says so if its rows may have been trained on the old values")
+    restart_note: str = Field(description="Says so if the revert needs a restart to take effect")
 
 
 class PushSummary(Schema):

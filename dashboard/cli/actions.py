@@ -77,6 +77,7 @@ def stop(run: str, yes: bool, **body: Any) -> None:
     help="Push this value first, as a deliberate override. Repeat it for more.",
 )
 @click.option("--config", default="", metavar="PATH", help="The config, if the run has several.")
+@push.trial_options
 def restart(
     run: str,
     yes: bool,
@@ -97,10 +98,14 @@ def restart(
     Examples:
       tailboard restart my-run
       tailboard restart my-run --push
+      tailboard restart my-run --set batch_size=64 --trial
       tailboard restart my-run --command "python train.py --resume" --env CUDA_VISIBLE_DEVICES=1
     """
+    trial = push.take_trial(body)
     if with_push or keys or settings:
-        body["push"] = push.request_body(keys=keys, settings=settings, config=config)
+        body["push"] = push.request_body(keys=keys, settings=settings, config=config) | trial
+    elif trial:
+        raise TailboardError("A trial judges a change of the config. Add --push, --key or --set.")
     if not all("=" in each for each in env):
         raise TailboardError("--env takes NAME=VALUE, such as CUDA_VISIBLE_DEVICES=1.")
     _request("restart", run, body | {"variables": dict(each.split("=", 1) for each in env)}, yes)

@@ -162,7 +162,8 @@ def trial(push: int, keep: bool, as_json: bool) -> None:
     click.secho(f"The trial of push {push}: {found['state']}, {rows}", bold=True)
     reverted = found["revert_id"] and f"Push {found['revert_id']} puts the old values back."
     kept = found["kept_by"] and f"{found['kept_by']} decided to keep the change."
-    _indented(found["note"], reverted, found["revert_note"], kept, found["checkpoint"])
+    _indented(found["note"], found["caveat"], reverted, found["restart_note"])
+    _indented(found["revert_note"], kept, found["checkpoint"])
     for each in found["conditions"]:
         role = "To pass" if each["role"] == "succeed" else "To abort"
         holds = "does not hold" if each["holds"] is False else _MARKS[each["holds"]]

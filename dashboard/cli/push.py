@@ -1,6 +1,7 @@
 """`tailboard push`: show what a push would change, then request it."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -14,6 +15,36 @@ from tailboard.client import Client, run_path
 _WAIT_SECONDS = 60
 _TRIAL_OPTIONS = ("trial", "trial_rows", "succeed", "abort", "abort_rows", "revert")
 _MARKS = {"removed": ("-", "red"), "added": ("+", "green")}
+
+
+def trial_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--trial", is_flag=True, help="Judge the change by the rows that follow it."),
+        click.option(
+            "--trial-rows", type=int, help="How many rows the trial lasts.  [default: 50]"
+        ),
+        click.option(
+            "--succeed", metavar="CONDITION", help="The trial passes if this holds at its end."
+        ),
+        click.option(
+            "--abort",
+            multiple=True,
+            metavar="CONDITION",
+            help="The trial fails as soon as this holds. Repeat it for more.",
+        ),
+        click.option(
+            "--abort-rows", type=int, help="For how many rows in a row --abort must hold."
+        ),
+        click.option("--revert", is_flag=True, help="Put the old values back if the trial fails."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def take_trial(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the trial's options from a command's, and return them as part of a push's body."""
+    return _trial(**{name: options.pop(name) for name in _TRIAL_OPTIONS})
 
 
 @click.command()
@@ -43,17 +74,7 @@ _MARKS = {"removed": ("-", "red"), "added": ("+", "green")}
     is_flag=True,
     help="Put back the last valid config, if the host's is missing or does not parse.",
 )
-@click.option("--trial", is_flag=True, help="Judge the change by the rows that follow it.")
-@click.option("--trial-rows", type=int, help="How many rows the trial lasts.  [default: 50]")
-@click.option("--succeed", metavar="CONDITION", help="The trial passes if this holds at its end.")
-@click.option(
-    "--abort",
-    multiple=True,
-    metavar="CONDITION",
-    help="The trial fails as soon as this holds. Repeat it for more.",
-)
-@click.option("--abort-rows", type=int, help="For how many rows in a row --abort must hold.")
-@click.option("--revert", is_flag=True, help="Put the old values back if the trial fails.")
+@trial_options
 def push(run: str, yes: bool, reason: str, **what: Any) -> None:
     """Write the repo's values to a run's config.
 
@@ -68,7 +89,7 @@ def push(run: str, yes: bool, reason: str, **what: Any) -> None:
       tailboard push my-run --set optim.lr=1e-4 --reason "loss is unstable"
       tailboard push my-run --set optim.lr=1e-2 --trial --revert
     """
-    trial = _trial(**{name: what.pop(name) for name in _TRIAL_OPTIONS})
+    trial = take_trial(what)
     client, body = Client(), request_body(**what) | trial
     preview = client.post(f"{run_path(run)}/pushes/preview", body)
     show(preview)

@@ -44,7 +44,7 @@ def test_a_gates_push_its_failed_trial_and_the_revert_are_told_in_order(steered)
     armed, changed, verdict, reverted = (
         next(each for each in told if each.title == title)
         for title in [
-            "An approval was given in advance",
+            "A gate or an action was armed",
             f"Push {push.pk} changed the config",
             f"The trial of push {push.pk} failed",
             f"Push {revert.pk} reverted push {push.pk}",
@@ -93,7 +93,8 @@ def test_a_restart_and_a_crash_are_told_with_their_causes(steering):  # noqa: F8
     told = {each.title: each for each in entries(steering.run)}
 
     assert "train.py" in told[f"Process {first} started"].lines[0]
-    assert told[f"Restart {restart.pk} is confirmed"].quote == "New data"
+    assert told[f"Restart {restart.pk} restarted the trainer"].quote == "New data"
+    assert not any("stopped for a restart" in title for title in told)
     (crash,) = entries(steering.run, "incident")
     assert crash.title.startswith("The trainer crashed") and "MemoryError" in crash.lines[0]
 
@@ -122,12 +123,15 @@ def test_the_commands_add_a_note_and_list_checkpoints(steered, api):  # noqa: F8
 
 
 def test_a_note_that_is_refused_comes_back_in_its_form(steered, client):  # noqa: F811
-    steered()
+    run = steered().run
+    for _ in range(50):
+        notes.add(run, "Still flat.", actor=user("operator"))
     client.force_login(user("operator"))
 
     page = client.post("/runs/run/journal/notes/", {"text": "A long <thought>", "step": "x"}).text
 
     assert "“x” is not a step" in page and "A long &lt;thought&gt;</textarea>" in page
+    assert 'href="/runs/run/journal/?page=2"' in page
 
 
 @pytest.mark.parametrize(

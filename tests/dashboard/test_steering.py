@@ -7,6 +7,7 @@ import pytest
 
 from configsync.arming.models import Arming
 from configsync.pushes.models import Push
+from dashboard.cli import actions
 from runs.errors import TailboardError
 from tests.support.in_process import api, cli  # noqa: F401
 from tests.support.pushing import set_policy, user
@@ -72,6 +73,7 @@ def test_a_trial_is_typed_on_the_preview_and_its_failure_reverted_in_one_click(s
     browser.post(f"{address}rollback/", hidden(page))
     run.write_approved()
     assert run.text == CONFIG
+    assert "<strong>Rolled back.</strong>" in browser.get(address).text
     assert "Reverted after a failed trial" in browser.get("/runs/run/").text
     assert "reverted after a failed trial" in cli("status", "run").stdout
 
@@ -92,7 +94,8 @@ def test_the_api_takes_a_trial_and_the_command_shows_it(steered, api):
     assert (trial["state"], trial["rows_seen"], trial["will_revert"]) == ("running", 2, True)
     assert trial["comparisons"][0]["after"]["highest"] == 0.8
     assert "running, 2 of 4 rows" in cli("trial", push["id"]).stdout
-    assert "admin ended it early" in cli("trial", push["id"], "--keep").stdout
+    ended = cli("trial", push["id"], "--keep").stdout
+    assert "admin ended it early" in ended and "trained on the old ones" in ended
     run.score(0.0, 0.0)
     assert run.text == CHANGED
 
@@ -107,6 +110,17 @@ def test_the_push_command_asks_for_a_trial(steered):
     plan = run.trial.plan
     assert (plan.rows, plan.abort[0].rows, plan.revert) == (9, 3, True)
     assert "without asking again" in said
+
+
+def test_the_restart_command_takes_a_trial_only_with_a_push(api, monkeypatch):
+    with pytest.raises(TailboardError, match="Add --push, --key or --set"):
+        cli("restart", "run", "--trial")
+    sent = []
+    monkeypatch.setattr(actions, "_request", lambda kind, run, body, yes: sent.append(body))
+
+    cli("restart", "run", "--set", "width=128", "--trial-rows", 9, "--revert")
+
+    assert sent[0]["push"]["trial"] == {"rows": 9, "revert": True} and "revert" not in sent[0]
 
 
 def test_the_commands_show_arm_reset_and_disarm_a_gate(steered, api):

@@ -102,6 +102,7 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
     second_person_run = approvals.second_person_run(push)
     events = queries.timeline(push)
     held = [event for event in events if event.action == "push.gate_held"]
+    rollbacks = push.rollbacks.only("state", "rolls_back")
     return {
         "push": push,
         "gate_evidence": held[0].detail.splitlines() if held else [],
@@ -127,7 +128,8 @@ def _context(request: HttpRequest, number: int) -> dict[str, Any]:
         "approves_own": user.is_admin and not second_person_run,
         "second_person_run": second_person_run,
         "rollback": _rollback(push) if user.is_operator else None,
-        "rollbacks": push.rollbacks.only("state", "rolls_back"),
+        "rollbacks": rollbacks,
+        "undone_by": next((each for each in rollbacks if each.has_landed), None),
     }
 
 

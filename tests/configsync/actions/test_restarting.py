@@ -11,13 +11,16 @@ from configsync.actions import approvals, executor, plans
 from configsync.actions.models import Action
 from configsync.actions.plans import Options
 from configsync.code.models import Code
-from configsync.pushes.models import Push
+from configsync.comparison.gates import read_trial
+from configsync.pushes.models import Push, Trial
 from configsync.pushes.proposals import Intent, propose
+from configsync.trials.queries import status_of
 from runs.alerts.models import Incident
 from runs.audit.models import AuditEvent
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.remote.files import DiskSpace
 from runs.remote.local import LocalFiles
+from runs.series.rows import Position
 from tests.stack.wait import until
 from tests.support.alerting import text_of
 from tests.support.entry_points import run_periodic_tasks, user, watch
@@ -247,6 +250,26 @@ def test_push_and_restart_is_one_approval_and_leaves_nothing_awaiting_a_restart(
     push = Push.objects.get()
     assert (drifted.folder / "config.yaml").read_text() == "width: 128\n" and push.has_landed
     assert (push.requested_by.name, push.approved_by.name) == ("operator", "admin")
+
+
+def test_a_trial_that_goes_with_a_restart_judges_only_the_new_trainers_rows(drifted):
+    def tick():
+        drifted.tracking.look()
+        run_periodic_tasks()
+        return Trial.objects.get()
+
+    # No rule says that this key needs a restart, so the evidence holds nothing up.
+    intent = Intent("override", values={"depth": "3"}, trial=read_trial({"rows": 2}))
+    options = Options(push=propose(drifted.run.configs.get(), intent))
+    action = approvals.request(drifted.run, "restart", options, actor=user("admin"))
+    tasks.write_push(action.push_id)
+    until(lambda: tick().push.state == "unconfirmed")
+    assert (tick().state, tick().note) == ("waiting", "Waiting for the trainer's restart.")
+
+    done = drifted.outcome(action)
+    until(lambda: not tick().is_open)
+
+    assert status_of(Push.objects.get()).first_step > Position.from_json(done.position).step
 
 
 def test_a_push_that_is_not_written_leaves_the_trainer_alone(drifted):

@@ -107,6 +107,8 @@ def test_restart_after_a_crash_needs_a_seen_resume_and_stops_at_its_limit(steeri
 
     assert [each.arming_id for each in Action.objects.all()] == [arming.pk, arming.pk, None]
     assert len(steering.noted("starts")) == 4
+    told = text_of(next(each for each in mail() if each.subject.endswith("is confirmed")))
+    assert "Tailboard asked for this restart. The trainer crashed" in told
     assert steering.tracking.state() == ("crashed", "stalled")
 
 

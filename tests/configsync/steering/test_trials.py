@@ -107,6 +107,28 @@ def test_a_trial_waits_for_the_trainers_first_report_of_a_reload(steered):
     run.score(0.9, 0.9, 0.9, 0.9)
 
     assert (run.trial.state, run.trial.is_proven) == ("passed", True)
+    assert "trained on the old ones" not in mail("passed its trial")[0]
+
+
+def test_a_verdict_says_so_if_nothing_showed_the_change_in_effect(steered):
+    run = steered()
+    push = run.try_out(kind="override", values={"depth": "3"})
+    assert "If the trainer reads `depth` only when it starts" in " ".join(push.warnings)
+
+    run.score(0.9, 0.9, 0.9, 0.9)
+
+    assert "trained on the old ones" in mail("passed its trial")[0]
+
+
+def test_the_revert_of_a_key_that_needs_a_restart_says_that_it_restarts_nothing(steered):
+    run = steered()
+    push = run.try_out(kind="override", values={"width": "128"})
+    assert "A revert does not restart the trainer" in " ".join(push.warnings)
+    processes.record_restart(run.run, actor=user("admin"))
+
+    run.score(0.0, 0.0)
+
+    assert "Restart the trainer for it to use the old `width`" in mail("failed its trial")[0]
 
 
 def test_the_approval_covers_the_trial(steered):
@@ -152,6 +174,7 @@ def test_the_default_trial_aborts_on_a_collapse_of_the_main_metric(steered):
     run.score(0.4, 0.1, 0.1, 0.1, 0.1)
 
     assert (run.trial.state, run.text) == ("failed", CHANGED)
+    assert "`score` has collapsed: the median of its last 5 values is below" in run.trial.note
 
 
 def test_the_trial_of_a_key_that_needs_a_restart_starts_with_the_restart(steered):
