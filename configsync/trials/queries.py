@@ -54,8 +54,8 @@ def caveat_of(trial: Trial) -> str:
     if trial.is_proven or not trial.progress:
         return ""
     return (
-        "When the trial began, nothing showed that the trainer used the new values, so the trial's "
-        "rows may have been trained on the old ones."
+        "When the trial began, it was not known whether the trainer used the new values, so the "
+        "trial's rows may have been trained on the old ones."
     )
 
 

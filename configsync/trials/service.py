@@ -147,9 +147,7 @@ def _begin(trial: Trial, facts: RunFacts, written: Position, start: Position) ->
         }
     trial.progress, trial.started_at = records.dump(Progress, progress), timezone.now()
     trial.state, trial.start, trial.position = TrialState.RUNNING, start.to_json(), start.to_json()
-    event = "the change is in effect"
-    if not trial.is_proven:
-        event = "the file was written" if start.rows == written.rows else "the trainer restarted"
+    event = "the change is in effect" if trial.is_proven else "the change may be in effect"
     length = counted(trial.plan.rows, "row")
     audit(trial.push, "trial_started", f"It judges {length}, from when {event}.")
 
