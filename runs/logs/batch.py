@@ -1,6 +1,7 @@
 """Consecutive rows of one log, as columns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,22 @@ class Batch:
 
     rows: int
     columns: dict[str, Column]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling each column's values by themselves would take longer than parsing them."""
+        rows = {name: column.rows for name, column in self.columns.items()}
+        values = np.concatenate([[], *(column.values for column in self.columns.values())])
+        return _unpickled, (self.rows, rows, values)
+
+
+def _unpickled(
+    count: int, rows: dict[str, NDArray[np.int64]], values: NDArray[np.float64]
+) -> Batch:
+    columns, start = {}, 0
+    for name, own in rows.items():
+        columns[name] = Column(own, values[start : start + len(own)])
+        start += len(own)
+    return Batch(count, columns)
 
 
 def merged(parts: list[Column]) -> Column:
