@@ -48,9 +48,13 @@ def due_among(run_ids: list[int]) -> list[int]:
 def _due_query(*, is_requested: bool) -> tuple[str, tuple[Any, ...]]:
     """Cached, since building the query costs far more than running it, and it runs all day."""
     new_rows = Q(review__rows__isnull=False) & ~Q(review__rows=F("rows"))
+    new_basis = Q(review__isnull=False) & ~Q(review__basis=F("basis"))
+    is_new = Q(review=None)
     if not is_requested:
         new_rows &= Q(review__on_request=False)
-    changed = reviewable_runs().filter(Q(review=None) | ~Q(review__basis=F("basis")) | new_rows)
+        # Each batch of a group that is being added would make all its earlier runs due again.
+        is_new &= Q(group=None) | Q(group__waiting=0)
+    changed = reviewable_runs().filter(is_new | new_basis | new_rows)
     in_turn = changed.order_by(F("review__reviewed_at").asc(nulls_first=True))
     return in_turn.values("pk").query.sql_with_params()
 
