@@ -239,12 +239,14 @@ def test_a_request_that_does_not_wait_leaves_the_rest_to_a_worker(sweep, monkeyp
 
     assert ([run["name"] for run in reply["runs"]], reply["waiting"]) == (["a"], 2)
     assert "with 2 still to come" in client.get("/?group=sweep").text
+    rest = sent[-1]
+    sweep.scene.poll(2)
     assert due_run_ids() == []
     # A task may be delivered twice.
     for _ in range(2):
-        tasks.add_matches(*sent[-1])
+        tasks.add_matches(*rest)
     assert client.get("/api/v1/groups/sweep").json()["waiting"] == 0
-    assert len(due_run_ids()) == 3
+    assert due_run_ids() == [Run.objects.get(name="a").pk]
     assert "still to come" not in client.get("/?group=sweep").text
     assert sweep.states() == {"a": "in_sync", "b": "drifted", "c": "in_sync"}
 
