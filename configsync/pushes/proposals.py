@@ -228,7 +228,8 @@ def propose(config: ConfigFile, intent: Intent, now: Sides | None = None) -> Pro
     if run.frozen:
         ended = "archived" if run.archived else "finished"
         raise TailboardError(
-            f"{run.name} is {ended}, so it accepts no pushes. Reopen the run first."
+            f"{run.name} is {ended}, so it accepts no pushes. Reopen the run first, on its "
+            "Settings tab."
         )
     if not config.path:
         raise TailboardError(

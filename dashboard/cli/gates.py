@@ -42,6 +42,8 @@ def _show_gate(gate: dict[str, Any]) -> None:
     armed = {"armed": ", armed", "pending": ", awaits a second admin"}.get(arming["state"], "")
     click.secho(printable(f"{gate['name']}: {state}{armed}"), bold=True)
     _indented(f"It sets {', '.join(gate['changes'])}.", gate["note"])
+    if gate["latest"] and gate["state"] != "counting":
+        _indented(f"The row on which it asked, at step {figure(gate['latest']['step'])}:")
     for reading in gate["latest"]["readings"] if gate["latest"] else ():
         _indented(f"{reading['condition']}: {_MARKS[reading['holds']]}. {reading['detail']}")
     if gate["streak"] and gate["state"] == "counting" and (row := gate["last_failure"]):

@@ -139,7 +139,8 @@ def test_the_commands_show_arm_reset_and_disarm_a_gate(steered, api):
         *[(1, None, 16), (2, 16, 18), (1, 18, None)]
     ]
     assert [(each["state"], each["end"]) for each in notes["trials"]] == [("failed", 18)]
-    assert "learned: paused" in cli("gates", "run").stdout
+    paused = cli("gates", "run").stdout
+    assert "learned: paused" in paused and "The row on which it asked, at step 16:" in paused
     assert "learned: 0 of 3 rows" in cli("gates", "run", "--reset", "learned").stdout
 
     set_policy(run.run, second_person=True)
