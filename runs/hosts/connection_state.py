@@ -16,14 +16,20 @@ def interrupt(host: Host, state: Connection) -> None:
     """Stop the host's follower, and end any open gap. The caller must have locked the row."""
     now = timezone.now()
     if host.is_out_of_reach:
-        cause = GapCause.PAUSED if host.is_paused else GapCause.HOST
-        host.gaps.create(start=host.connection_since, end=now, cause=cause)
+        host.gaps.create(start=host.connection_since, end=now, cause=_gap_cause(host))
     hosts = Host.objects.filter(pk=host.pk)
     revoke(hosts)
     hosts.update(
         connection=state, connection_since=now, error="", attempted_at=now, watched_since=None
     )
     host.refresh_from_db()
+
+
+def split_outage(host: Host) -> None:
+    """Count a host that stays down as down since now. The caller must have locked the row."""
+    error = host.error
+    interrupt(host, Connection(host.connection))
+    Host.objects.filter(pk=host.pk).update(error=error)
 
 
 def record_attempt(
@@ -49,10 +55,19 @@ def record_attempt(
             lease.write(**fields)
             if host.connection in DOWN and "connection_since" in fields:
                 end = now if connected and not was_away else previous
-                host.gaps.create(start=host.connection_since, end=end, cause=GapCause.HOST)
+                host.refresh_from_db(fields=["provider_state"])
+                host.gaps.create(start=host.connection_since, end=end, cause=_gap_cause(host))
             if was_away:
                 host.gaps.create(start=previous, end=now, cause=GapCause.TAILBOARD)
         for name, value in fields.items():
             setattr(host, name, value)
     host.attempted_at = lease.attempted_at = now
     return host.watched_since == now
+
+
+def _gap_cause(host: Host) -> GapCause:
+    if host.is_paused:
+        return GapCause.PAUSED
+    if host.is_stopped:
+        return GapCause.STOPPED
+    return GapCause.NEW_KEY if host.state == Connection.NEW_KEY else GapCause.HOST

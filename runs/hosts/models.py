@@ -238,6 +238,8 @@ class GapCause(models.TextChoices):
     TAILBOARD = "tailboard", "Tailboard was asleep or stopped"
     HOST = "host", "The host was unreachable"
     PAUSED = "paused", "The host was paused"
+    STOPPED = "stopped", "The machine was stopped"
+    NEW_KEY = "new_key", "The host showed a new key"
 
 
 class Gap(models.Model):

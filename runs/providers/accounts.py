@@ -43,7 +43,7 @@ def add(
     _require_admin(actor)
     if provider not in ProviderName.values:
         raise TailboardError(f"The provider must be {' or '.join(ProviderName.values)}.")
-    name, api_key = name.strip() or provider, _checked_key(api_key)
+    name, api_key = name.strip() or str(provider), _checked_key(api_key)
     if not re.fullmatch(r"\w[\w-]{0,49}", name):
         raise TailboardError(
             f"{one_line(name, 60)!r} cannot name an account: use up to 50 letters, digits, _ and -."

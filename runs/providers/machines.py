@@ -9,13 +9,15 @@ from django.utils import timezone
 
 from runs.audit.events import record
 from runs.errors import NotFound
-from runs.hosts.models import Connection, Host, MachineState
+from runs.hosts import connection_state, follower
+from runs.hosts.models import DOWN, Connection, Host, MachineState
 from runs.providers.listing import ListedMachine
 from runs.providers.models import Machine, ProviderAccount
 from runs.text import one_line
 from runs.vitals import prices
 
 _MAX_TEXT_LENGTH = 200
+_NOT_STARTED = (MachineState.STOPPED, MachineState.STARTING)
 
 
 @transaction.atomic
@@ -65,7 +67,7 @@ def forget_states(hosts: QuerySet[Host]) -> None:
 
 
 def _shows_restart(before: Machine, now: ListedMachine) -> bool:
-    was_down = before.state in (MachineState.STOPPED, MachineState.STARTING)
+    was_down = before.state in _NOT_STARTED
     has_changed = (before.started, before.direct) != (now.started, now.direct)
     return now.state == MachineState.RUNNING and (was_down or has_changed)
 
@@ -104,6 +106,11 @@ def _update_host(machine: Machine, host: Host, price_before: float | None) -> No
             return
         Machine.objects.filter(pk=machine.pk).update(host_destination=host.destination)
     if host.provider_state != machine.state:
+        # The time that a machine was off must not use up the time that it has to answer.
+        was_off = hosts.filter(connection__in=DOWN, provider_state__in=_NOT_STARTED)
+        if locked := was_off.select_for_update().first():
+            connection_state.split_outage(locked)
+            follower.refresh(host.pk)
         hosts.update(provider_state=machine.state)
     # Only a change is taken over, so a price that an admin has set stays until then.
     if machine.dollars_per_hour not in (None, price_before):

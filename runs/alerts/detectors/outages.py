@@ -55,7 +55,8 @@ def check_hosts(*, not_before: datetime | None) -> None:
             is_revised = host.provider_state and reported and reported.lines != problem.lines
             if reported is None or reported.kind != kind or is_revised:
                 _open(kind, host, problem)
-    ended = Gap.objects.filter(cause=GapCause.HOST, host__in=watched, end__gt=now - _LOOK_BACK)
+    causes = (GapCause.HOST, GapCause.NEW_KEY)
+    ended = Gap.objects.filter(cause__in=causes, host__in=watched, end__gt=now - _LOOK_BACK)
     for gap in ended.select_related("host"):
         is_outage = gap.end - gap.start >= _least_outage(gap.host)
         if is_outage and (not_before is None or gap.end > not_before):
@@ -111,7 +112,8 @@ def _end_past_incidents() -> dict[int, Incident]:
 
 def _problem(kind: Kind, host: Host, runs: Sequence[Run]) -> Problem:
     if host.connection in DOWN:
-        lines = [host.why_down, f"Until it is back, Tailboard cannot watch {_names(runs)}."]
+        until = "Until then" if kind == Kind.NEW_KEY else "Until it is back"
+        lines = [host.why_down, f"{until}, Tailboard cannot watch {_names(runs)}."]
     else:
         lines = [host.why_read_only, f"The new key is {host.fingerprint}."]
     is_explained = host.provider_report or host.fingerprint_to_confirm

@@ -4,9 +4,11 @@ import html
 import inspect
 import re
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.db.models import F
 
 from configsync import tasks
 from configsync.arming import readiness
@@ -106,6 +108,34 @@ def test_a_stopped_pod_is_told_from_an_unreachable_one_and_gives_one_alert(pod):
     pod.runpod.start("a", pod.sshd)
     assert pod.settle().state == "connected"
     assert alerting.subjects() + alerting.subjects() == ["Resolved: pod-a: The machine is stopped"]
+
+
+def test_a_pod_that_starts_after_a_long_stop_has_time_to_answer(pod):
+    pod.sshd.stop()
+    pod.runpod.stop("a")
+    pod.settle()
+    alerting.later(seconds=30)
+    Host.objects.update(connection_since=F("connection_since") - timedelta(hours=8))
+
+    pod.runpod.start("a", pod.sshd)
+    pod.settle()
+    alerting.later(seconds=30)
+    assert open_incidents() == ["stopped"]
+
+    alerting.later(minutes=3)
+    assert open_incidents() == ["unreachable"]
+
+
+def test_gaps_tell_a_stop_and_a_wait_for_a_new_key_from_an_outage(pod):
+    pod.sshd.stop()
+    pod.runpod.stop("a")
+    pod.settle()
+    pod.sshd.start()
+    pod.restart()
+    restarts.confirm_key(pod.settle(), pod.sshd.fingerprint, actor=pod.admin)
+
+    causes = list(pod.host.gaps.order_by("pk").values_list("cause", flat=True))
+    assert (causes[0], causes[-1]) == ("stopped", "new_key")
 
 
 def test_after_a_restart_one_confirmation_of_the_shown_key_loses_no_row(pod, client):
@@ -300,6 +330,7 @@ def test_the_api_and_the_page_keep_keys_and_environments_secret(db, mocks, clien
     assert api("post", "", new | {"api_key": "wrong"}).status_code == 422
     assert api("post", "", new | {"api_key": "é key"}).status_code == 422
     assert [api("post", "", new).status_code for _ in range(2)] == [201, 409]
+    assert "named 'vast'" in api("post", "", new).json()["detail"]
     assert api("patch", "/vast", {"api_key": "wrong"}).status_code == 422
     assert api("post", "/vast/refresh").json()["error"] == ""
     assert "is stopped" in api("post", "/vast/hosts", {"machine": "7"}).json()["detail"]
