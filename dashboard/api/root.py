@@ -4,7 +4,7 @@ from typing import Any
 
 import orjson
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.operation import Operation
@@ -89,7 +89,7 @@ def signed_in(view: Any) -> Any:
 
     def guarded(request: HttpRequest, **kwargs: Any) -> Any:
         if not any(authenticate(request) for authenticate in AUTH):
-            return JsonResponse({"detail": "Sign in, or send a token."}, status=401)
+            return _not_signed_in(request, None)
         return view(request, **kwargs)
 
     return guarded

@@ -138,8 +138,10 @@ def list_hosts() -> None:
     """
     hosts = list(Client().items("/hosts"))
     width = max(len(each["name"]) for each in hosts)
-    for each in hosts:
-        row = f"{each['name']:{width}}  {state_label(each['connection']):11}  {each['destination']}"
+    states = [state_label(each["connection"]) for each in hosts]
+    state_width = max(11, *map(len, states))
+    for each, state in zip(hosts, states, strict=True):
+        row = f"{each['name']:{width}}  {state:{state_width}}  {each['destination']}"
         click.echo(f"{row}  {each['error']}".rstrip())
 
 
@@ -270,6 +272,8 @@ def doctor(target: str, read: tuple[str, ...], write: tuple[str, ...], system_ss
         if name in hosts:
             checks = client.post(f"{host_path(name)}/test", paths)
         else:
+            if re.fullmatch(r"[\w-]+", name):
+                click.echo(f"No host is named {name}, so it is tested as an SSH address.", err=True)
             body = {"line": _with_absolute_paths(name), "system_ssh": system_ssh}
             checks = client.post("/ssh/test", {**body, **paths})
         click.secho(name, bold=True)

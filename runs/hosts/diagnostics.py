@@ -31,7 +31,9 @@ _STEPS = {
 }
 # These need no SSH connection, or come with no SFTP, so they are reported alone.
 _OTHER_STEPS = {
-    **dict.fromkeys((Cause.NO_CLIENT, Cause.NO_CONTAINER, Cause.SEVERAL_PODS), "Container"),
+    **dict.fromkeys(
+        (Cause.NO_CLIENT, Cause.NO_CONTAINER, Cause.NO_POD, Cause.SEVERAL_PODS), "Container"
+    ),
     **dict.fromkeys((Cause.BUSY_TERMINAL, Cause.NO_TOOLS), "Shell"),
 }
 

@@ -68,7 +68,7 @@ def find_pod(line: ContainerLine) -> ContainerLine:
     # A pod that is being deleted still counts as running.
     names = [pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]]
     if not names:
-        raise ConnectError(Cause.NO_CONTAINER, f"No running pod has the label {line.label}")
+        raise ConnectError(Cause.NO_POD, f"No running pod has the label {line.label}")
     if len(names) > 1:
         some = ", ".join(sorted(names)[:_MAX_NAMED_PODS])
         problem = f"{len(names)} running pods have the label {line.label}, such as {some}"

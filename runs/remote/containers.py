@@ -71,6 +71,15 @@ def program_of(text: str) -> str:
             f"Tailboard does not use sudo: let the account that runs Tailboard use {words[1]}, "
             "and remove sudo from the line."
         )
+    if words[:2] in (["docker", "compose"], ["docker-compose", "exec"]):
+        raise TailboardError(
+            "Tailboard does not use Compose. Find the container's name with `docker compose ps`, "
+            "and write the line as `docker exec CONTAINER`."
+        )
+    if words[:1] in (["podman"], ["nerdctl"], ["oc"]) and "exec" in words:
+        raise TailboardError(
+            f"Tailboard reaches containers with kubectl or docker, and not {words[0]}."
+        )
     return _program(words[0]) if len(words) > 1 else ""
 
 

@@ -24,6 +24,7 @@ class Cause(StrEnum):
     NO_TOOLS = "no_tools"
     NO_CLIENT = "no_client"
     NO_CONTAINER = "no_container"
+    NO_POD = "no_pod"
     SEVERAL_PODS = "several_pods"
 
 
@@ -62,6 +63,7 @@ REMEDIES = {
     Cause.NO_CONTAINER: (
         "check that it is running and has `sh`, and that the account that runs Tailboard may use it"
     ),
+    Cause.NO_POD: "check the label and the namespace, or wait until the pod has started",
     Cause.SEVERAL_PODS: "use a label that only one pod has, or name the pod",
 }
 

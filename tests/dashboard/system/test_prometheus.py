@@ -35,7 +35,10 @@ def scrape(db, client):
 
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer tb_wrong"}])
 def test_the_metrics_need_a_token(db, client, headers):
-    assert client.get("/metrics", headers=headers).status_code == 401
+    response = client.get("/metrics", headers=headers)
+
+    assert response.status_code == 401
+    assert "expired or revoked" in response.json()["detail"]
 
 
 def test_lag_queues_incidents_and_messages_are_measured(scrape):

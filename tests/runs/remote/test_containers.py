@@ -31,6 +31,10 @@ def test_a_pasted_line_is_reduced_to_what_matters(pasted, meant):
         ("kubectl exec", "names no pod"),
         ("kubectl delete pod a", "must be an exec command"),
         ("docker run image", "must be an exec command"),
+        ("docker compose exec box bash", "docker compose ps"),
+        ("docker-compose exec box bash", "docker compose ps"),
+        ("podman exec -it box bash", "kubectl or docker, and not podman"),
+        ("oc exec box", "kubectl or docker, and not oc"),
         ("docker exec -it", "names no container"),
         ("kubectl exec a -- python train.py", "remove 'python train.py'"),
         ("docker exec a sh -c id", "remove 'sh -c id'"),
@@ -53,7 +57,9 @@ def test_a_line_that_cannot_be_used_says_why(pasted, cause):
         parse(pasted)
 
 
-@pytest.mark.parametrize("line", ["docker", "ssh docker", "ssh -p 7 kubectl", ""])
+@pytest.mark.parametrize(
+    "line", ["docker", "ssh docker", "ssh exec", "podman", "ssh -p 7 kubectl", ""]
+)
 def test_a_host_that_is_named_after_the_program_is_an_ssh_host(line):
     assert program_of(line) == ""
 
@@ -81,7 +87,8 @@ def test_a_label_names_the_one_pod_that_is_not_being_deleted(shell_hosts):
 
 
 @pytest.mark.parametrize(
-    ("pods", "problem"), [((), "No running pod has the label"), (("b", "a"), "such as a, b")]
+    ("pods", "problem"),
+    [((), "No running pod has the label app=x: check the label"), (("b", "a"), "such as a, b")],
 )
 def test_a_label_that_names_no_one_pod_is_refused(shell_hosts, pods, problem):
     shell_hosts.containers.run_pods(*pods)
