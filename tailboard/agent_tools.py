@@ -78,7 +78,8 @@ class Tools:
         )
         if by:
             sets = [
-                pick(each, "label", "crashed", "values") | {"runs": len(each["runs"])}
+                pick(each, "label", "crashed", "values", "uneven_ends")
+                | {"runs": len(each["runs"])}
                 for each in table["sets"][offset:][:limit]
             ]
             return reply({"count": len(table["sets"]), "sets": sets})
@@ -101,22 +102,20 @@ class Tools:
             *("step", "step_unit", "step_budget", "steps_per_second", "seconds_left"),
             *("main_metric", "last_value", "incidents", "problems", "errors", "log_warnings"),
         )
+        # The route gives "stalled" and "finished" where list_runs gives the trainer's ending.
+        endings = {"stalled": ("crashed", "ended"), "finished": ("completed",)}
+        if (state := found["trainer"]["state"]) in endings.get(found["activity"], ()):
+            facts["activity"] = state
         trainer = ("state", "cause", "why_unknown", "command", "started_at", "ended_at", "flags")
         return reply(facts | {"trainer": pick(found["trainer"], *trainer), "drift": _drift(found)})
 
     def list_metrics(
         self, run: str, search: str = "", limit: Limit = 50, offset: Offset = 0
     ) -> str:
-        """A run's metrics, with the first, last, lowest and highest of their finite values."""
+        """A run's metrics, with the last value, and the first, lowest and highest finite one."""
         path = f"{run_path(run)}/metrics"
         page = self._client().get(path, search=search, limit=limit, offset=offset)
-        figures = ("name", "count", "first", "last", "min", "max")
-        metrics = [
-            _rounded(pick(each, *figures))
-            | (pick(each, "non_finite", "turned_non_finite") if each["non_finite"] else {})
-            for each in page["items"]
-        ]
-        return reply({"count": page["count"], "metrics": metrics})
+        return reply({"count": page["count"], "metrics": list(map(_metric, page["items"]))})
 
     def get_curve(
         self,
@@ -144,17 +143,20 @@ class Tools:
         return reply(curve)
 
     def get_config(self, run: str, key: str = "") -> str:
-        """The config file on the run's host, with secrets masked. Launch flags are in get_run.
+        """The config file on the run's host, with secrets masked.
 
-        `key` chooses one part of it, such as "optim".
+        `key` chooses one part of it, such as "optim". The trainer's `launch_flags` override the
+        file's values.
         """
-        found = self._client().get(f"{run_path(run)}/config")
+        client = self._client()
+        found = client.get(f"{run_path(run)}/config")
+        found["launch_flags"] = client.run(run)["trainer"]["flags"]
         values = found["values"]
         for part in filter(None, key.split(".")):
             if not isinstance(values, dict) or part not in values:
                 raise NotFound(f"The config of {run} has no key {key!r}.")
             values = values[part]
-        return reply(pick(found, "path", "notes") | {"values": values})
+        return reply(pick(found, "path", "notes", "launch_flags") | {"values": values})
 
     def get_drift(self, run: str) -> str:
         """How the host's config differs from the repo's, and which values the trainer uses."""
@@ -209,7 +211,7 @@ class Tools:
     def get_summary(self, hours: float = 12, project: str = "") -> str:
         """What ended in the last `hours` and why, what is best, and what waits for a person."""
         summary = self._client().summary(hours, project=project)
-        parts = ("waiting", "incidents", "ended", "best", "unfinished")
+        parts = ("waiting", "incidents", "best", "ended", "unfinished")
         texts = {part: [f"{e['name']}: {e['text']}" for e in summary[part]] for part in parts}
         return reply({"headline": summary["headline"]} | texts)
 
@@ -248,6 +250,15 @@ class Tools:
     def add_note(self, run: str, text: str, step: float | None = None) -> str:
         """Add a note to the run's journal, at `step` or else at the run's current step."""
         return reply(pick(self._client().add_note(run, text, step), "id", "step", "text"))
+
+
+def _metric(metric: dict[str, Any]) -> Any:
+    figures = pick(metric, "name", "count", "first", "last", "min", "max")
+    if metric["non_finite"]:
+        figures["non_finite"] = metric["non_finite"]
+    if metric["turned_non_finite"]:
+        figures |= {"last": "NaN or infinite", "last_finite": metric["last"]}
+    return _rounded(figures)
 
 
 def _drift(run: dict[str, Any], *more: str) -> dict[str, Any]:

@@ -109,7 +109,7 @@ class Client(Connection):
         return dict(self.get(run_path(name)))
 
     def metrics(self, run: str) -> "pd.DataFrame":
-        """A row for each metric, by name. "first", "last", "min" and "max" are of finite values."""
+        """A row for each metric, by name. "last" is NaN if the latest value is not finite."""
         from tailboard import frames
 
         return frames.metrics(list(self.items(f"{run_path(run)}/metrics", limit=1000)))
@@ -124,7 +124,9 @@ class Client(Connection):
 
         names = runs.index if isinstance(runs, frames.pd.DataFrame) else runs
         wanted = _listed(metrics)
-        body = {"runs": _listed(names), "metrics": wanted, "format": "binary"}
+        listed = _listed(names)
+        # The server refuses a metric that none of the runs has.
+        body = {"runs": listed, "metrics": wanted if listed else [], "format": "binary"}
         with self._request("POST", "/history", json=body) as response:
             return frames.history(response.read(), wanted)
 

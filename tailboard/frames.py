@@ -50,13 +50,15 @@ def sets(table: dict[str, Any]) -> pd.DataFrame:
         | {"crashed": len(each["crashed"]), "runs": each["runs"]}
         for each in table["sets"]
     ]
+    records = [each for each in records if each["count"] or each["crashed"]]
     columns = [*keys, *figures, "count", "non_finite", "crashed", "runs"]
     return pd.DataFrame(records, columns=columns).astype(dict.fromkeys(figures, float))
 
 
 def metrics(items: list[dict[str, Any]]) -> pd.DataFrame:
     columns = ["name", "count", "non_finite", "first", "last", "min", "max"]
-    return pd.DataFrame(items, columns=columns).set_index("name")
+    records = [each | {"last": np.nan} if each["turned_non_finite"] else each for each in items]
+    return pd.DataFrame(records, columns=columns).set_index("name")
 
 
 def history(reply: bytes, metrics: Sequence[str]) -> pd.DataFrame:

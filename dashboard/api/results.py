@@ -27,7 +27,8 @@ class TableView(Selected):
     column: list[str] = Field(
         [],
         description="Such as `config.lr`, `last.val_loss`, `min.val_loss` or `max.val_loss`; `*` "
-        "matches any text. By default, the config keys that differ and the main metric",
+        "matches any text. By default, the config keys that differ, the main metric, and "
+        "the metrics in `filter` and `sort`",
     )
     sort: str = Field("name", description="A column. A leading minus puts the highest first")
     by: list[str] = Field(
@@ -66,6 +67,10 @@ class SetOfRuns(Schema):
 
 class TableSet(SetOfRuns):
     values: dict[str, sets.SetResult] = Field(description="For each column of a metric")
+    uneven_ends: dict[str, list[Number]] = Field(
+        description="For each such column whose runs end at different steps, the lowest and the "
+        "highest of those steps"
+    )
 
 
 class RunTable(Schema):
@@ -144,11 +149,21 @@ def _set(runs: RunSet) -> dict[str, Any]:
     }
 
 
+def _table_set(runs: RunSet, columns: Sequence[Column]) -> dict[str, Any]:
+    ends = {column: runs.last_steps(column.subject) for column in columns if column.is_metric}
+    return _set(runs) | {
+        "values": {column.name: asdict(runs.result(column)) for column in ends},
+        "uneven_ends": {
+            column.name: [steps[0], steps[-1]] for column, steps in ends.items() if len(steps) > 1
+        },
+    }
+
+
 @router.get("/table", response=RunTable)
 def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
     """Runs with their config values in effect, and each metric's last, lowest and highest value."""
     table = rows.select(asked.selection())
-    columns = table.columns(asked.column)
+    columns = table.columns(asked.column, asked.sort)
     table.sort(asked.sort)
     named = [(column.name, column) for column in columns]
     reply: dict[str, Any] = {
@@ -161,8 +176,7 @@ def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
     if asked.by:
         keys = reply["by"] = sets.keys_for(table, asked.by)
         reply["sets"] = [
-            _set(each) | {"values": {n: asdict(each.result(c)) for n, c in named if c.is_metric}}
-            for each in sets.in_sets(table, keys, asked.sort)
+            _table_set(each, columns) for each in sets.in_sets(table, keys, asked.sort)
         ]
     return json_response(reply)
 
@@ -171,7 +185,7 @@ def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
 def export_table(request: HttpRequest, asked: Query[TableView]) -> StreamingHttpResponse:
     """The whole table as CSV: a line for each run, or with `by` for each set of runs."""
     table = rows.select(asked.selection())
-    columns = table.columns(asked.column)
+    columns = table.columns(asked.column, asked.sort)
     table.sort(asked.sort)
     if not asked.by:
         return download(iter([export.runs_csv(table.rows, columns)]), "runs.csv")

@@ -26,8 +26,9 @@ _POLL_SECONDS = 1
 def metrics(run: str, search: str, as_json: bool) -> None:
     """List a run's metrics, the main one first.
 
-    The first, last, lowest and highest values are of the finite ones. They include steps that were
-    trained again after a resume.
+    The first, lowest and highest values are of the finite ones. They include steps that were
+    trained again after a resume. In the JSON, `last` is the last finite value too, and
+    `turned_non_finite` says whether a later one is NaN or infinite.
 
     \b
     Examples:
@@ -40,23 +41,19 @@ def metrics(run: str, search: str, as_json: bool) -> None:
     elif found:
         print_table(
             ["metric", "points", "first", "last", "lowest", "highest", "NaN or infinite"],
-            (
-                [each["name"]]
-                + [number(each[name]) for name in ("count", "first", "last", "min", "max")]
-                + [_non_finite(each)]
-                for each in found
-            ),
+            map(_metric_cells, found),
         )
     else:
         cause = f"with {search!r} in its name" if search else "yet"
         click.echo(f"{run} has no metric {cause}.", err=True)
 
 
-def _non_finite(metric: dict[str, Any]) -> str:
-    if not metric["non_finite"]:
-        return ""
-    latest = ", including the latest value" if metric["turned_non_finite"] else ""
-    return f"{metric['non_finite']:,}{latest}"
+def _metric_cells(metric: dict[str, Any]) -> list[str]:
+    cells = {name: number(metric[name]) for name in ("count", "first", "last", "min", "max")}
+    if metric["turned_non_finite"]:
+        cells["last"] = "not finite"
+    lost = metric["non_finite"]
+    return [metric["name"], *cells.values(), f"{lost:,}" if lost else ""]
 
 
 @click.command()

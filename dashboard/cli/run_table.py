@@ -33,8 +33,9 @@ from tailboard.client import Client, few_keys
 def runs(conditions: tuple[str, ...], as_json: bool, **asked: Any) -> None:
     """List runs, with their config values and results.
 
-    By default, the columns are the config keys that differ and the main metric. A FILTER is a
-    condition on any column, or a word to search for. Quote a condition that has < or >.
+    By default, the columns are the config keys that differ, the main metric, and any metric that
+    you filter or sort by. A FILTER is a condition on any column, or a word to search for. Quote a
+    condition that has < or >.
 
     \b
     Examples:
@@ -91,8 +92,7 @@ def _print_sets(table: dict[str, Any]) -> None:
     print_table(
         ["setting", "runs", *columns],
         (
-            [each["label"], _count(each)]
-            + [_spread(each["values"][column], len(each["runs"])) for column in columns]
+            [each["label"], _count(each), *(_result(each, column) for column in columns)]
             for each in table["sets"]
         ),
     )
@@ -101,6 +101,13 @@ def _print_sets(table: dict[str, Any]) -> None:
 def _count(runs: dict[str, Any]) -> str:
     crashed = f" ({len(runs['crashed'])} crashed)" if runs["crashed"] else ""
     return f"{len(runs['runs'])}{crashed}"
+
+
+def _result(runs: dict[str, Any], column: str) -> str:
+    text = _spread(runs["values"][column], len(runs["runs"]))
+    if ends := runs["uneven_ends"].get(column):
+        text += f", ending at steps {number(ends[0])} to {number(ends[1])}"
+    return text
 
 
 def _spread(spread: dict[str, Any], runs: int) -> str:

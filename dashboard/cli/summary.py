@@ -15,8 +15,8 @@ from tailboard.client import Client
 _HEADINGS = {
     "waiting": "Waiting for a decision",
     "incidents": "Open incidents",
-    "ended": "Ended",
     "best": "Best",
+    "ended": "Ended",
     "unfinished": "Not finished",
 }
 _MOST_LINES = 30

@@ -91,8 +91,8 @@ class Summary:
         parts: dict[str, Sequence[Entry]] = {
             "Waiting for a decision": self.waiting,
             "Open incidents": self.incidents,
-            "Ended": self.ended,
             "Best": self.best,
+            "Ended": self.ended,
             "Not finished": self.unfinished,
         }
         return [(heading, entries) for heading, entries in parts.items() if entries]
@@ -214,7 +214,7 @@ def _endings(runs: QuerySet[Run], since: datetime) -> list[Ending]:
         )
         is_last = trainer.is_over and latest[run.pk] == trainer
         after = _reached(progress[run.pk]) if is_last else "The run went on after that."
-        sentences = [f"{trainer.title}.", one_line(cause, 300), _log_age(trainer, since), after]
+        sentences = [f"{trainer.title}.", _sentence(cause), _log_age(trainer, since), after]
         text = " ".join(filter(None, sentences))
         assert trainer.ended_at is not None
         link, state = run.get_absolute_url(), "stopped" if trainer.stop_purpose else trainer.state
@@ -224,7 +224,18 @@ def _endings(runs: QuerySet[Run], since: datetime) -> list[Ending]:
         cause, link = run.activity_reason, run.get_absolute_url()
         text = f"The run has finished. {cause} {_reached(progress[run.pk])}"
         endings.append(Ending(run.name, text, link, "finished", cause, run.finished_at))
-    return sorted(endings, key=lambda each: _rank(each.state))
+    spoilt = {run.name for run in concerned if _is_non_finite(progress[run.pk])}
+    return sorted(endings, key=lambda each: (_rank(each.state), each.name not in spoilt))
+
+
+def _sentence(cause: str) -> str:
+    """An error's text often has no full stop."""
+    text = one_line(cause, 300)
+    return f"{text}." if text and text[-1] not in ".!?…" else text
+
+
+def _is_non_finite(progress: Progress) -> bool:
+    return bool(progress.main_metric) and progress.last_value is None
 
 
 def _rank(state: str) -> int:

@@ -18,7 +18,7 @@ from tests.support import alerting
 from tests.support.entry_points import user
 from tests.support.factories import make_user
 from tests.support.in_process import api, cli  # noqa: F401
-from tests.support.rows import run_with
+from tests.support.rows import add_rows, run_with
 from tests.support.scenes import CONFIG, scene  # noqa: F401
 from tests.support.steering import steered  # noqa: F401
 from tests.support.sweeps import sweep  # noqa: F401
@@ -47,11 +47,10 @@ def test_what_ended_in_the_period_is_listed_with_its_cause_and_failures_come_fir
 
     lines = cli("summary", "--since", "12h").stdout.splitlines()
 
-    assert lines[:5] == [
-        "In the last 12 h, 2 runs ended, 1 with a crash. Nothing waits for you.",
-        "",
+    assert lines[0] == "In the last 12 h, 2 runs ended, 1 with a crash. Nothing waits for you."
+    assert lines[lines.index("Ended") :][:3] == [
         "Ended",
-        "  oom: The trainer crashed: out of GPU memory. CUDA out of memory, token=•••••• "
+        "  oom: The trainer crashed: out of GPU memory. CUDA out of memory, token=••••••. "
         "It is at step 2, and its last loss is 2.",
         "  done: The trainer has completed. It is over. It is at step 2, and its last loss is 2.",
     ]
@@ -176,3 +175,14 @@ def test_the_page_sets_the_email_and_names_what_is_wrong(client):
     admin.email = ""
     with pytest.raises(TailboardError, match="no email address"):
         mailing.subscribe(admin, time(8), "UTC")
+
+
+def test_the_best_setting_comes_before_the_endings_and_a_nan_before_the_good_ones(api, sweep):
+    ended("fine", "completed", 1)
+    add_rows(ended("spoilt", "completed", 1).logs.get(), [{"step": 3, "loss": float("nan")}])
+
+    summary, printed = summarize(user("admin"), 12), cli("summary").stdout
+
+    assert [each.name for each in summary.ended] == ["spoilt", "fine"]
+    assert [heading for heading, _ in summary.parts][:2] == ["Best", "Ended"]
+    assert printed.index("\nBest\n") < printed.index("\nEnded\n")

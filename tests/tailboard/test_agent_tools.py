@@ -10,6 +10,7 @@ from runs.models import OutputLine
 from tailboard import Client, NotFound
 from tailboard.agent_replies import MAX_CHARACTERS, reply
 from tailboard.agent_tools import Tools
+from tests.support import alerting
 from tests.support.entry_points import user
 from tests.support.in_process import api, cli, clock  # noqa: F401
 from tests.support.restarting import is_alive, steering  # noqa: F401
@@ -125,3 +126,21 @@ def test_an_admins_agent_only_requests_a_stop_or_restart_and_the_commands_decide
     assert [each["state"] for each in api.summary()["ended"]] == ["stopped"]
     listed = data(tools.list_requests("run"))["stops_and_restarts"]
     assert [each["state"] for each in listed] == ["stopped", "rejected"]
+
+
+def test_a_metric_that_turned_nan_is_not_given_a_finite_last_value(tools):
+    run_with({"step": [1, 2, 3], "loss": [2, 1, math.nan]})
+
+    (loss,) = data(tools.list_metrics("run"))["metrics"]
+
+    assert (loss["last"], loss["last_finite"]) == ("NaN or infinite", 1)
+
+
+def test_a_crashed_run_is_not_called_stalled(tools):
+    run, _ = run_with({"step": [1], "loss": [2]})
+    run.trainers.create(state="crashed", started_at=run.created_at, ended_at=run.created_at)
+    run.activity = "stalled"
+    run.save()
+    alerting.connect(run.host)
+
+    assert data(tools.get_run("run"))["activity"] == "crashed"

@@ -172,3 +172,20 @@ def test_a_config_that_is_invalid_or_not_watched_is_an_error_with_its_cause(api,
         api.config("run")
     with pytest.raises(tailboard.NotFound, match="watches no config"):
         api.config("bare")
+
+
+def test_a_metric_that_turned_nan_has_no_last_value(api):
+    run_with({"step": [1, 2, 3], "loss": [2, 1, math.nan], "acc": [0, math.nan, 1]})
+
+    last = api.metrics("run")["last"]
+
+    assert math.isnan(last["loss"]) and last["acc"] == 1
+
+
+def test_no_runs_have_an_empty_history_and_only_settings_with_the_metric_have_a_mean(api, sweep):
+    run_with({"step": [1], "reward": [5]}, "unrelated")
+
+    empty = api.history(api.runs(filter="lr>5"), "val_loss")
+
+    assert empty.empty and list(empty.columns) == ["run", "step", "val_loss"]
+    assert list(api.aggregate("val_loss")["count"]) == [2, 2]

@@ -183,6 +183,7 @@ class Grid:
             direction = better_direction(metric)
             extremes = [direction] if direction else ["min", "max"]
             columns += [Column(kind, metric) for kind in ["last", *(extremes if with_best else [])]]
+        columns += [each for each in self.table.filtered_metrics if each not in columns]
         return columns + [Column(CONFIG, key) for key in keys if key in labels]
 
     def _best_first(self) -> str:

@@ -19,6 +19,8 @@ class Best:
     ranked: list[RunSet]
     # How many sets have a value, but also a crashed run or one that is NaN or infinite.
     left_out: int
+    # The filter drops runs by their results, which can leave a setting with only its lucky seeds.
+    is_filtered_by_result: bool = False
 
     @property
     def title(self) -> str:
@@ -47,6 +49,8 @@ class Best:
             verb = "is" if self.left_out == 1 else "are"
             left_out = counted(self.left_out, "setting")
             remarks.append(f"{left_out} with a crashed run or a NaN {verb} not ranked.")
+        if self.is_filtered_by_result:
+            remarks.append("The means are only of the runs whose results fit the filter.")
         return remarks
 
     def _result(self, runs: RunSet) -> str:
@@ -78,4 +82,5 @@ def best_of(
     if not sound or len(having) < 2:
         return None
     sound.sort(key=lambda each: each.value(column), reverse=direction == "max")
-    return Best(column, sound, len(having) - len(sound))
+    is_filtered = bool(table.filtered_metrics) and len(table.rows) < len(table.unfiltered)
+    return Best(column, sound, len(having) - len(sound), is_filtered and sets.has_seeds(table))

@@ -71,6 +71,8 @@ class Table:
     # These two are of the runs before the filter's conditions.
     names: Names
     unfiltered: list[Row] = field(repr=False)
+    # The columns of metrics that the filter has a condition on.
+    filtered_metrics: list[Column] = field(default_factory=list)
 
     @property
     def runs(self) -> list[Run]:
@@ -93,12 +95,16 @@ class Table:
         chosen = [row.run.main_metric for row in self.unfiltered]
         return main_metrics.leading_metrics(self.names.metrics, chosen)
 
-    def columns(self, patterns: Sequence[str]) -> list[Column]:
-        """By default, the config keys that differ and the main metric."""
+    def columns(self, patterns: Sequence[str], sort: str = "name") -> list[Column]:
+        """By default, the keys that differ, the main metric, and those filtered or sorted by."""
         if patterns and self.unfiltered:
             return list(dict.fromkeys(chain.from_iterable(map(self.names.matching, patterns))))
         keys = [Column(CONFIG, key) for key in self.differing_keys]
-        return keys + [Column("last", metric) for metric in self.leading_metrics]
+        metrics = [Column("last", metric) for metric in self.leading_metrics]
+        metrics += self.filtered_metrics
+        if self.rows and (sorted_by := self.order(sort)[0]).is_metric:
+            metrics.append(sorted_by)
+        return list(dict.fromkeys(keys + metrics))
 
     def order(self, sort: str) -> tuple[Column, bool]:
         """The column that `sort` names, and whether a leading minus turns it round."""
@@ -122,7 +128,10 @@ def select(selection: Selection, *, sort: str = "name") -> Table:
     metrics = list(dict.fromkeys(chain.from_iterable(each.places for each in found)))
     table = Table(rows, Names(run_differences.all_keys(configs), metrics), rows)
     for condition in conditions if rows else ():
-        table.rows = list(filter(_test(table, condition), table.rows))
+        column, test = _test(table, condition)
+        table.rows = list(filter(test, table.rows))
+        if column and column.is_metric and column not in table.filtered_metrics:
+            table.filtered_metrics.append(column)
     return table
 
 
@@ -136,7 +145,10 @@ def _share_secrets(configs: Sequence[RunConfig]) -> None:
                 config.changes[key], config.earlier_texts[key] = "It changed.", MASK
 
 
-def _test(table: Table, condition: filters.Condition) -> Callable[[Row], bool]:
+def _test(
+    table: Table, condition: filters.Condition
+) -> tuple[Column | None, Callable[[Row], bool]]:
+    """The condition's column, unless it is searched for as text, and its test of a row."""
     try:
         column = table.names.column(condition.name)
         condition.check()
@@ -149,8 +161,8 @@ def _test(table: Table, condition: filters.Condition) -> Callable[[Row], bool]:
 
         if not any(map(is_named, table.unfiltered)):
             raise
-        return is_named
-    return lambda row: row.knows(column) and condition.holds(row.value(column))
+        return None, is_named
+    return column, lambda row: row.knows(column) and condition.holds(row.value(column))
 
 
 def in_order(

@@ -19,7 +19,7 @@ from tests.stack.instance import TAILBOARD
 from tests.support import alerting
 from tests.support.factories import make_user
 from tests.support.in_process import api, cli, clock  # noqa: F401
-from tests.support.rows import run_with
+from tests.support.rows import add_rows, run_with
 from tests.support.scenes import CONFIG, scene  # noqa: F401
 from tests.support.sweeps import LAST_LOSSES, watch_sweep
 
@@ -57,7 +57,7 @@ def test_metrics_say_that_the_latest_value_is_nan_and_cannot_control_the_termina
 
     rows = cells(cli("metrics", "run"))
 
-    assert rows[1] == ["loss", "2", "2", "1", "1", "2", "1, including the latest value"]
+    assert rows[1] == ["loss", "2", "2", "not finite", "1", "2", "1"]
     assert rows[2][0] == "a\\x1b[2J"
     assert [
         m["name"] for m in json.loads(cli("metrics", "run", "--search", "LO", "--json").stdout)
@@ -159,3 +159,25 @@ def test_the_command_works_where_pythonpath_leads_to_another_runs_package(tmp_pa
     )
 
     assert json.loads(printed)["rows"] == 1
+
+
+def test_runs_show_the_metric_that_they_are_sorted_or_filtered_by():
+    run_with({"step": [1, 2], "loss": [2, 1], "acc": [0.9, 0.8], "norm": [3, 4]})
+
+    heading, row = cells(cli("runs", "acc>0.5", "--sort=-max.norm"))
+
+    assert dict(zip(heading[-3:], row[-3:], strict=True)) == {
+        "last.loss": "1",
+        "last.acc": "0.8",
+        "max.norm": "4",
+    }
+
+
+def test_a_mean_says_that_its_runs_end_at_different_steps(tmp_path):
+    watch_sweep(tmp_path)
+    add_rows(Run.objects.get(name="0.1-1").logs.get(), [{"step": 2000, "val_loss": 0.7}])
+
+    assert [row[-1] for row in cells(cli("runs", "--by", "lr"))[1:]] == [
+        "0.2 ± 0.1414",
+        "0.7 ± 0, ending at steps 2 to 2,000",
+    ]

@@ -230,3 +230,14 @@ def test_a_real_hydra_sweep_shows_its_best_rate_as_soon_as_it_is_watched(client,
     page = client.get("/?group=sweep").text
 
     assert "val_loss lr=0.01 0.00101 ± 0.00061 (3 runs)" in part(page, "best", "section")
+
+
+def test_a_filter_on_a_result_gets_a_column_and_is_said_to_shape_the_means(admin):
+    add_sweep()
+
+    by_result = admin.get("/", {"group": "sweep", "q": "min.val_loss<0.55"}).text
+    by_key = admin.get("/", {"group": "sweep", "q": "seed<2"}).text
+
+    assert "lowest val_loss" in headings(by_result)
+    assert "only of the runs whose results fit" in part(by_result, "best", "section")
+    assert "only of the runs" not in part(by_key, "best", "section")
