@@ -36,6 +36,8 @@ class Summary:
     step_budget: float | None = None
     # What `step` counts: "step", "epoch" or "episode".
     step_unit: str = "step"
+    # Unix time of the latest step: the row's own time, or else its arrival if it was read live.
+    last_row_time: float | None = None
 
 
 def summaries(runs: Iterable[Run]) -> dict[int, Summary]:
@@ -58,6 +60,7 @@ def _summary(run: Run, heads: list[Head]) -> Summary:
     metric = sparklines.main_metric(filter(None, offered), run.main_metric)
     spark = sparklines.Spark.unpacked(heads[offered.index(metric)].spark)
     logged_budget = sparklines.step_budget(unpack_pairs(leading.budget_marks))
+    times = [mark[0] for head in heads for mark in unpack_pairs(head.pace_marks)[-1:]]
     return Summary(
         rows=sum(head.rows for head in heads),
         step=whole(current_step(leading)),
@@ -68,6 +71,7 @@ def _summary(run: Run, heads: list[Head]) -> Summary:
         sparkline=spark.means(),
         step_budget=run.step_budget or logged_budget or leading.log.printed_budget,
         step_unit=unit_of(leading.log.step_key),
+        last_row_time=max(times, default=None),
     )
 
 

@@ -4,7 +4,7 @@ Each change is a compare-and-swap, so that two workers cannot both make it.
 """
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import F, Q, Sum
@@ -25,10 +25,11 @@ from runs.status import liveness, trainer_endings
 from runs.status.liveness import ActivityState, LivenessInputs, Pace, decide_activity
 from runs.text import duration, figure
 from runs.trainers import queries
-from runs.trainers.models import State, Trainer
+from runs.trainers.models import Search, State, Trainer
 from runs.vitals import queries as vitals
 
 _PULSE_FIELDS = ["rows", "alive_at", "pauses", "longest_pause_seconds"]
+_FIRST_SEARCH_WAIT = timedelta(minutes=1)
 
 
 @transaction.atomic
@@ -177,6 +178,7 @@ def _liveness_inputs(
         trainer_ending=_ending_sentence(trainer, pulse) if trainer else "",
         stop_purpose=trainer.stop_purpose if trainer else "",
         trainer_ended_at=trainer.ended_at if trainer else None,
+        last_row_time=summary.last_row_time,
     )
 
 
@@ -199,6 +201,8 @@ def _update_activity(
         return
     if state.activity == Activity.FINISHED and inputs.pace.pauses and _has_unsent_alert(run):
         return
+    if state.activity == Activity.FINISHED and trainer is None and _awaits_search(run, inputs, now):
+        return
     with transaction.atomic():
         if not _transition(run, state):
             return
@@ -208,6 +212,13 @@ def _update_activity(
             lines, link = _stall_lines(run, inputs, trainer, state), run.get_absolute_url()
             stall = Problem("The run has stalled", lines, link, since=inputs.alive_at)
             incidents.sync(Kind.STALLED, run, [stall])
+
+
+def _awaits_search(run: Run, inputs: LivenessInputs, now: datetime) -> bool:
+    """Once a run is finished, nobody looks for its trainer, or for how that ended."""
+    if now - run.created_at >= _FIRST_SEARCH_WAIT or liveness.has_old_files(inputs):
+        return False
+    return not Search.objects.filter(run=run).exists()
 
 
 def _has_unsent_alert(run: Run) -> bool:

@@ -74,6 +74,8 @@ class LivenessInputs:
     # Empty unless Tailboard told the trainer to stop.
     stop_purpose: str = ""
     trainer_ended_at: datetime | None = None
+    # Unix time, by the rows themselves. A copy of an old log has a new modification time.
+    last_row_time: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +91,7 @@ def decide_activity(inputs: LivenessInputs, now: datetime) -> ActivityState | No
         return ActivityState(Activity.WAITING, f"Its Slurm job is {state}.")
     if inputs.trainer_ending:
         return ActivityState(_activity_after_ending(inputs), inputs.trainer_ending)
-    if _was_old_at_attach(inputs):
+    if _was_old_at_attach(inputs, now):
         return ActivityState(
             Activity.FINISHED, "Its log was more than a day old when the run was added."
         )
@@ -143,12 +145,23 @@ def _has_just_started(inputs: LivenessInputs, now: datetime) -> bool:
     return inputs.alive_at > max(inputs.slurm_changed_at, now - _SLURM_LAG)
 
 
-def _was_old_at_attach(inputs: LivenessInputs) -> bool:
+def _was_old_at_attach(inputs: LivenessInputs, now: datetime) -> bool:
     is_seen = inputs.trainer_state == State.RUNNING or inputs.slurm_state in slurm.RUNNING
     may_be_running = is_seen or inputs.has_heartbeat or inputs.slurm_state == ""
     if may_be_running or inputs.reopened_at or inputs.logs_modified_at is None:
         return False
-    return inputs.attached_at - inputs.logs_modified_at > _OLD_LOG
+    if has_old_files(inputs):
+        return True
+    long_ago = inputs.attached_at - _OLD_LOG
+    # A live trainer can log old dates too, such as those of its data, so it gets time to write.
+    is_unwritten = inputs.logs_modified_at <= inputs.attached_at
+    has_old_rows = inputs.last_row_time is not None and inputs.last_row_time < long_ago.timestamp()
+    return has_old_rows and is_unwritten and silence_of(inputs, now) >= inputs.pace.quiet
+
+
+def has_old_files(inputs: LivenessInputs) -> bool:
+    modified_at = inputs.logs_modified_at
+    return modified_at is not None and inputs.attached_at - modified_at > _OLD_LOG
 
 
 def has_used_its_budget(inputs: LivenessInputs, silence: timedelta) -> bool:

@@ -101,3 +101,17 @@ def test_a_log_that_is_written_by_the_block_is_given_hours():
 
     assert activity(alive_at=ago(hours=5), pace=pace) == "active"
     assert activity(alive_at=ago(hours=7), pace=pace) == "stalled"
+
+
+def test_a_fresh_copy_of_an_old_log_finishes_its_run_until_the_log_is_written_again():
+    copied = {
+        "last_row_time": ago(days=5).timestamp(),
+        "logs_modified_at": ago(days=1, minutes=1),
+        "alive_at": ago(seconds=11),
+    }
+
+    assert activity(**copied) == "finished"
+    assert activity(**copied, trainer_state="running") == "active"
+    assert activity(**copied | {"alive_at": ago(seconds=5)}) == "active"
+    assert activity(**copied | {"logs_modified_at": ago(seconds=11)}) == "active"
+    assert activity(**copied | {"last_row_time": ago(days=1, hours=23).timestamp()}) == "active"

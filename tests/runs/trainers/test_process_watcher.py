@@ -20,7 +20,7 @@ from runs.spec import WatchSpec
 from runs.status import activity
 from runs.tailing.models import RunFolder
 from runs.trainers import queries
-from runs.trainers.models import Trainer
+from runs.trainers.models import Search, Trainer
 from runs.vitals.gpu_watcher import GpuWatcher
 from tests.stack.wait import until
 from tests.support.alerting import subjects, text_of
@@ -391,6 +391,20 @@ def test_short_runs_of_a_sweep_that_were_never_seen_raise_no_alarm(tracking, lau
         ("completed", "finished"),
         ("unknown", "finished"),
     ]
+
+
+def test_a_run_at_its_budget_has_completed_even_if_the_first_search_is_late(
+    tracking, launch, steer
+):
+    steer(launch("python train.py"), "sys.exit()")
+    tracking.watch(step_budget=5)
+    tracking.look()
+    Search.objects.all().delete()
+
+    subjects(seconds=20)
+    tracking.mail()
+
+    assert tracking.state() == ("completed", "finished")
 
 
 def test_a_run_that_is_added_after_its_crash_says_so(tracking, launch, steer):
