@@ -1,12 +1,13 @@
 """Starts a service as a copy of this process, so that all share the memory of the loaded code."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # On macOS, a forked process can crash in the system's own libraries, which Postgres's client and
@@ -17,6 +18,19 @@ IS_SUPPORTED = sys.platform != "darwin"
 def is_safe() -> bool:
     """A lock that another thread holds at the fork would stay locked in the copy."""
     return IS_SUPPORTED and threading.active_count() == 1
+
+
+@contextmanager
+def loading_code() -> Iterator[None]:
+    """The garbage collector skips what is loaded, which saves time and keeps its memory shared."""
+    # Migrations leave much garbage, which would otherwise be kept for good.
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Fork:

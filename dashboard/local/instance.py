@@ -1,6 +1,5 @@
 """A whole instance on one machine: started in order, kept running, and stopped in order."""
 
-import gc
 import logging
 import os
 import signal
@@ -122,7 +121,6 @@ def started(bind: str, port: int, *, throwaway: Path | None = None) -> Iterator[
         stack.callback(stop_together, services)
         services.append(children.start(_service("web", listener.fileno())))
         services.extend(children.start(_service(queue)) for queue in heartbeats.QUEUES)
-        gc.enable()
         yield Instance(url, link, children, services)
 
 
@@ -134,9 +132,8 @@ def publish_address(folder: DataFolder, listener: socket.socket) -> str:
 
 
 def _prepare_database(folder: DataFolder) -> str:
-    # Loading code makes little garbage, and collecting it would slow the start.
-    gc.disable()
-    load_django()
+    with forking.loading_code():
+        load_django()
     errors.log_as("up")
     from dashboard.system import schema
 

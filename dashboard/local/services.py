@@ -55,19 +55,18 @@ def preload() -> None:
     """Load all that the services use, in the process that they are forked from."""
     from dashboard.celery import app
 
-    _load_views()
-    app.loader.import_default_modules()
-    app.finalize()
-    for module in _LOADED_LATE:
-        import_module(module)
-    _freeze_loaded_code()
+    with forking.loading_code():
+        _load_views()
+        app.loader.import_default_modules()
+        app.finalize()
+        for module in _LOADED_LATE:
+            import_module(module)
 
 
 def run_preloaded(name: str, variables: dict[str, str], listener: int | None = None) -> None:
     from django.conf import settings
 
     os.environ.update(variables)
-    gc.enable()
     database: Any = settings.DATABASES["default"]
     database["OPTIONS"]["pool"]["max_size"] = environment.read().pool_size
     _serve(name, listener)
@@ -125,10 +124,9 @@ class _Web(BaseApplication):
     def load(self) -> Any:
         from django.core.handlers.wsgi import WSGIHandler
 
-        _load_views()
-        handler = WSGIHandler()
-        _freeze_loaded_code()
-        return handler
+        with forking.loading_code():
+            _load_views()
+            return WSGIHandler()
 
 
 class _UnforkedWorker(ThreadWorker):
@@ -185,9 +183,9 @@ def _run_worker(queue: str) -> None:
         _lower_priority()
         # A parsed slice is many short-lived objects, and none is part of a cycle.
         gc.set_threshold(50_000)
-    else:
-        _load_views()
-    _freeze_loaded_code()
+    with forking.loading_code():
+        if queue != "backfill":
+            _load_views()
     worker.start()
 
 
@@ -206,11 +204,6 @@ def _load_views() -> None:
     from django.urls import reverse
 
     reverse("healthz")
-
-
-def _freeze_loaded_code() -> None:
-    """The garbage collector then skips it, which saves time and keeps it shared after a fork."""
-    gc.freeze()
 
 
 class _Scheduler(beat.Scheduler):
