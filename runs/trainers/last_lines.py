@@ -66,11 +66,11 @@ _SIGNAL_NAMES = (
     "Killed|Terminated|Hangup|Aborted|Segmentation fault|Bus error|Illegal instruction"
     "|Floating point exception"
 )
-# As a shell, srun, Python's fault handler, DeepSpeed and mpirun report a signal.
+# As a shell, srun, Python's fault handler, DeepSpeed, mpirun and Lightning report a signal.
 _SIGNAL_LINES = _patterns(
     (rf"(?:^|\]|: line \d+: +\d+ |task \d+: )(?:{_SIGNAL_NAMES})(?: \(core dumped\)|  |$)", ""),
     (rf"Fatal Python error: (?:{_SIGNAL_NAMES})", ""),
-    (r"exits with return code = -\d+|exited on signal \d+", ""),
+    (r"exits with return code = -\d+|exited on signal \d+|\] Received SIGTERM: 15", ""),
 )
 _OTHER_ERRORS = _patterns(
     (r"^\S+: error: (unrecognized arguments|the following arguments|argument )", "bad arguments"),
@@ -138,7 +138,7 @@ def read(printed: Sequence[str]) -> LastLines:
     found = sorted([*_tracebacks(ranks, lines), *_error_lines(lines)], key=lambda each: each.index)
     progress = _progress_indexes(lines)
     finished = [index for index, line in enumerate(lines) if _says_finished(line)]
-    final = [each for each in found if _is_final(each, progress, finished)]
+    final = [each for each in found if _is_final(each, lines, progress, finished)]
     bars = [bar for line in lines if (bar := _BAR.match(line))]
     full = tuple(int(bar[3]) for bar in bars if bar[2] == bar[3] and not _INNER_BAR.search(bar[1]))
     last = LastLines(_root_cause(found, final, lines), full_bars=full)
@@ -284,10 +284,33 @@ def _says_finished(line: str) -> bool:
     return bool(is_plain or _LIBRARY_FINISHED.search(line))
 
 
-def _is_final(failure: Failure, progress: Sequence[int], finished: Sequence[int]) -> bool:
+def _is_final(
+    failure: Failure, lines: Sequence[str], progress: Sequence[int], finished: Sequence[int]
+) -> bool:
     if failure.allowance == 0 and any(index > failure.index for index in finished):
         return False
-    return sum(index > failure.index for index in progress) <= failure.allowance
+    later = {index for index in progress if index > failure.index}
+    if later and failure.is_uncaught:
+        later -= _bars_closed_at_exit(failure, lines)
+    return len(later) <= failure.allowance
+
+
+def _bars_closed_at_exit(failure: Failure, lines: Sequence[str]) -> set[int]:
+    """Each open bar is drawn once more at the exit, also one that an inner bar had overwritten."""
+    bars = {index: bar for index, line in enumerate(lines) if (bar := _BAR.match(line))}
+    later = {index: bar for index, bar in bars.items() if index > failure.index}
+    if len({bar[3] for bar in later.values()}) < len(later):
+        return set()
+    # The bars that were showing when the traceback began, by their totals.
+    shown = {
+        bar[3]: bar
+        for index, bar in bars.items()
+        if index < failure.index and any(map(_TRACEBACK.search, lines[index : index + 3]))
+    }
+    # After an error before the training, a bar may be all that the training printed.
+    if not (shown or any(map(_is_training_line, lines[: failure.index]))):
+        return set()
+    return {at for at, bar in later.items() if not _has_moved(shown.get(bar[3], bar), bar)}
 
 
 def _root_cause(

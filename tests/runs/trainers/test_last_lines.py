@@ -10,6 +10,8 @@ from runs.trainers.endings import HostEvidence, Steps
 ROWS = "step 1 loss 0.9\nstep 2 loss 0.8\n"
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 BAR = " {0}%|███       | {0}/100 [00:{1:02}<00:09,  9.01it/s]"
+EVALUATION = " 30%|███       | 3/10 [00:01<00:02,  3.30it/s]"
+SHARDS = "Writing model shards: 100%|██████████| 1/1 [00:00<00:00, 539.81it/s]"
 TORCHRUN = """\
 Traceback (most recent call last):
   File "/venv/bin/torchrun", line 8, in <module>
@@ -54,6 +56,23 @@ CRASHES = {
     "CUDA": (traceback(OOM), GPU, OOM),
     "on a bar's line": (BAR.format(3, 1) + traceback(OOM), GPU, OOM),
     "bar redrawn at exit": (f"{BAR.format(3, 1)}\n{traceback(OOM)}{BAR.format(4, 1)}\n", GPU, OOM),
+    "after a checkpoint's bar": (
+        f"{SHARDS}\n{traceback(OOM)}{BAR.format(50, 6)}\n",
+        GPU,
+        OOM,
+    ),
+    "in the last evaluation": (
+        f"{EVALUATION}{traceback(OOM)}{BAR.format(100, 40)}\n{EVALUATION}\n",
+        GPU,
+        OOM,
+    ),
+    "over the bars": (f"{ROWS}{traceback(OOM)}{BAR.format(100, 40)}\n", GPU, OOM),
+    "Lightning on SIGTERM": (
+        "[rank: 0] Received SIGTERM: 15\nEpoch 0/99 ━╸ 2/20 0:00:01 • 0:00:14 1.38it/s v_num: 0\n"
+        "      train_loss: 0.477",
+        "stopped by a signal",
+        "[rank: 0] Received SIGTERM: 15",
+    ),
     "slow exit": (f"{BAR.format(50, 1)}\n{traceback(OOM)}{BAR.format(53, 9)}\n", GPU, OOM),
     "W&B's summary": (traceback(OOM) + "wandb: Run summary:\nwandb: loss 0.8\n", GPU, OOM),
     "buffered output": (traceback(OOM, "_run_module_as_main") + ROWS * 30, GPU, OOM),
@@ -125,6 +144,7 @@ def test_a_crash_is_named_by_its_root_cause(text, summary, cause):
         traceback(OOM, "train_step") + ROWS,
         traceback(OOM) + "{'loss': '0.5', 'epoch': '0.1'}\n",
         f"{BAR.format(3, 1)}\n{traceback(OOM)}{BAR.format(60, 40)}\n",
+        f"{SHARDS}\n{traceback(OOM, 'evaluate')}{BAR.format(60, 40)}",
         "Exception ignored in: <function Loader.__del__>\n" + traceback("OSError: x", "__del__"),
         "Exception in thread Thread-1:\n" + traceback("OSError: x", "run"),
         "WARNING: CUDA out of memory, skipping the batch\n" + ROWS,
@@ -142,6 +162,12 @@ def test_survived_errors_and_finished_parts_say_nothing_about_the_end(text):
     found = outcome(ROWS + text, Steps(last=2))
 
     assert (found.state, found.cause) == ("ended", "Its process is gone, and nothing says why.")
+
+
+def test_an_error_before_the_training_was_survived_if_a_bar_follows():
+    text = f"{SHARDS}\nModel: small\nDevice: cpu\n{traceback('ImportError: x')}{BAR.format(60, 40)}"
+
+    assert outcome(text).state == "ended"
 
 
 def test_an_error_was_survived_if_the_log_was_written_well_after_it():
