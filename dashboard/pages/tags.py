@@ -141,7 +141,8 @@ def shortened(value: str | None, other: str | None, length: int, absent: str = "
 
 @register.filter
 def mebibytes(size_mib: float) -> str:
-    return text.byte_size(size_mib * 2**20)
+    # `nvidia-smi` counts whole MiB, and an idle GPU holds a few.
+    return text.byte_size(size_mib * 2**20) if size_mib >= 2**10 else f"{size_mib:.0f} MiB"
 
 
 register.filter(text.number)
