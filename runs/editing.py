@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, Sum
 from django.utils.module_loading import import_string
 
-from runs import creating
+from runs import creating, run_folders
 from runs.accounts.models import User
 from runs.alerts import masking as message_masking
 from runs.audit import search as audit_masking
@@ -154,6 +154,12 @@ def take_files_from_finished_runs(run: Run, *, actor: User) -> None:
         RunFolder.objects.filter(run=old).delete()
         Run.objects.filter(pk=old.pk, output_path__in=taken).update(output_path="")
         follower.refresh(old.host_id, old.pk)
+    # A run that crashed may yet be resumed in its folder, so it loses only the printed output.
+    same_output = run.host.runs.filter(output_path=run.output_path, folder__isnull=False)
+    for old in same_output.exclude(pk=run.pk).select_related("folder") if run.output_path else ():
+        has_ended = old.trainers.exists() and not old.trainers.living().exists()
+        if has_ended and old.folder.path not in taken and grants.may_manage(actor, old):
+            run_folders.give_up_output(old.pk, run.output_path, f"the run {run.name} prints there")
 
 
 def _split_log(log: Log, at_row: int, run: Run) -> None:

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from runs import creating, run_folders
+from runs import creating, folder_watcher, run_folders
 from runs.accounts.models import User
 from runs.errors import Conflict
 from runs.groups import service
-from runs.hosts import grants
+from runs.hosts import follower, grants
 from runs.hosts.connections import connect
 from runs.hosts.models import Host
 from runs.hosts.restrictions import Granted
@@ -62,6 +62,18 @@ def attach(
         else:
             RunFolder.objects.filter(run=run).update(group_spec=kept, given_name=name)
     return run, warnings
+
+
+def add_sweep(run: Run, spec: WatchSpec, actor: User) -> list[str]:
+    """Watch the other jobs in the spec's folder too, as a group with this run. Returns a note."""
+    if Group.objects.filter(host=run.host, spec__folder=spec.folder).exists():
+        return []
+    kept = creating.config_setup().check(spec, actor) if spec.repo else spec
+    with transaction.atomic():
+        RunFolder.objects.filter(run=run).update(group_spec=kept)
+        folder_watcher.start_group(run.pk, RunFolder.objects.get(run=run).parts)
+        follower.refresh_host(run.host_id)
+    return [f"It is one job of a Hydra sweep. Each other job in {spec.folder} becomes a run too."]
 
 
 def _read(

@@ -100,7 +100,7 @@ def _follow_new_files(folder: RunFolder, files: Files, fence: Fence) -> None:
             fence.hold()
             run_folders.update(run.pk, layout, run_folders.grants_of(layout, within))
     if folder.group_spec and reading.are_several(jobs):
-        _start_group(run.pk, layout.parts)
+        start_group(run.pk, layout.parts)
 
 
 def _check_grant(run: Run, real_path: str, within: list[str]) -> str:
@@ -126,7 +126,7 @@ def _own_job(jobs: list[Job], parts: list[str]) -> Job | None:
 
 
 @transaction.atomic
-def _start_group(run_id: int, parts: list[str]) -> None:
+def start_group(run_id: int, parts: list[str]) -> None:
     """The watched folder turns out to hold several runs. The run becomes the first of a group."""
     run = Run.objects.select_for_update(no_key=True).filter(pk=run_id, group=None).first()
     if run is None or (spec := run.folder.group_spec) is None:

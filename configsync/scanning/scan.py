@@ -181,7 +181,10 @@ def _described(
         is_unreadable = isinstance(clone, CloneError) and not isinstance(clone, NoClone)
         described.append(
             ScannedTrainer(
-                found=replace(each, command=()),
+                # The runs of a sweep would read the clone that this user may not.
+                found=replace(
+                    each, command=(), sweep_folder="" if is_unreadable else each.sweep_folder
+                ),
                 command=one_line(
                     output_masker(run)(command) if run else command, _MAX_COMMAND_CHARACTERS
                 ),

@@ -15,7 +15,7 @@ from configsync.repos.locations import checked_line, locate
 from configsync.scanning import repo_configs
 from configsync.scanning.scan import ScannedTrainer, scan
 from configsync.sources.setup import known_repo
-from runs import attaching, creating, editing
+from runs import attaching, creating, editing, folder_attaching
 from runs.accounts.models import User
 from runs.attaching import Attached
 from runs.discovery.trainers import FoundTrainer
@@ -81,6 +81,9 @@ def watch_scanned(
             on_created(run)
 
     attached = attaching.attach(name, host, spec, actor=actor, on_created=link)
+    sweep = trainer.found.sweep_folder
+    if sweep and not (given.logs or given.folder or attached.group):
+        warnings += folder_attaching.add_sweep(attached.runs[0], replace(spec, folder=sweep), actor)
     if trainer.run and not trainer.run.frozen:
         warnings.append(f"The run {trainer.run.name} watches this trainer too.")
     notes = [] if given.logs or given.folder or given.output else map(ScanNote, trainer.notes)

@@ -33,6 +33,7 @@ _INPUT_NAME = re.compile(
 )
 _OUTPUT_NAME = re.compile(r"out|log|save|dir|run|exp|result|ckpt|checkpoint|work|metric|project")
 _OUTPUT_FLAG = re.compile(r"(\w+\.)?(o|out|output|log|logging|run|exp|work)[._-]?(dir|folder)?")
+_OUTPUT_FOLDER = re.compile(r"(\w+\.)?(out|output)[._-]?(dir|folder)")
 _NO_CONFIG = re.compile(r"(?i)pyproject\.toml|tailboard\.toml|\.env|kernel-.*|.*heartbeat.*")
 # Too much else is written in these for a file there to say anything.
 _SHARED_FOLDER = re.compile(
@@ -223,6 +224,16 @@ class Candidate:
             path
             for each in self.mentions
             if each.place == "command" and _OUTPUT_FLAG.fullmatch(each.name)
+            for path in self.places_of(each.value)
+        ]
+
+    @property
+    def told_folders(self) -> list[str]:
+        """Those that its command line or its config gives for its output, if it names them so."""
+        return [
+            path
+            for each in self.mentions
+            if each.place != "script" and _OUTPUT_FOLDER.fullmatch(each.name)
             for path in self.places_of(each.value)
         ]
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from runs.discovery.candidates import Candidate
 from runs.discovery.nearby import Listings
-from runs.layouts import plain
+from runs.layouts import hydra, plain
 from runs.layouts.reading import RunLayout, read_runs
 from runs.layouts.tree import TooLarge
 from runs.remote.files import FileError, FileMissing, Files
@@ -32,6 +32,16 @@ def layout_around(
             if len(found) == 1 and found[0].logs and _is_a_librarys(found[0]):
                 return found[0]
     return None
+
+
+def sweep_around(files: Files, candidate: Candidate, job_folder: str) -> str:
+    """The folder of the Hydra sweep that this job is part of, if it is."""
+    folder = posixpath.dirname(job_folder)
+    if folder != candidate.folder and not candidate.is_shared(folder):
+        with suppress(FileError):
+            files.stat(posixpath.join(folder, hydra.SWEEP_FILE))
+            return folder
+    return ""
 
 
 def given_folder(files: Files, candidate: Candidate, others: Sequence[Candidate]) -> str:

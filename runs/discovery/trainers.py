@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from runs.discovery import configs, families, mentions, nearby, procfs, writers
 from runs.discovery.candidates import Candidate
 from runs.discovery.configs import FoundConfig
 from runs.discovery.families import Family
 from runs.discovery.log_files import LogFiles, may_be_log, read_texts
-from runs.discovery.output_folders import given_folder, layout_around
+from runs.discovery.output_folders import given_folder, layout_around, sweep_around
 from runs.discovery.procfs import Process
 from runs.discovery.writers import Clue, LogFile, Share
 from runs.hosts import slurm
@@ -64,6 +65,8 @@ class FoundTrainer:
     name: str
     # What could not be found, and why. They hold no paths, so anyone who sees it may read them.
     notes: tuple[str, ...]
+    # Where the same process trains its other jobs, as Hydra's `--multirun` does.
+    sweep_folder: str = ""
 
     @property
     def pid(self) -> int | None:
@@ -104,7 +107,7 @@ class FoundTrainer:
     def paths(self) -> list[str]:
         config = (self.config.path, self.config.source) if self.config else ()
         others = (self.folder, self.script, self.output_folder, self.output, self.heartbeat)
-        return [path for path in (*self.logs, *others, *config) if path]
+        return [path for path in (*self.logs, *others, *config, self.sweep_folder) if path]
 
     def limited_to(self, allowed: Collection[str]) -> "FoundTrainer":
         """Without its other paths. Its command line counts as part of its folder."""
@@ -125,6 +128,7 @@ class FoundTrainer:
             script=kept(self.script),
             logs=logs,
             output_folder=kept(self.output_folder),
+            sweep_folder=self.sweep_folder if all(map(kept, self.paths)) else "",
             output=kept(self.output),
             heartbeat=kept(self.heartbeat),
             config=config and replace(config, source=kept(config.source)),
@@ -179,6 +183,22 @@ def find_trainers(
                 trainer = replace(trainer, output_folder=given_folder(files, candidate, candidates))
             found.append(trainer)
     return found
+
+
+def writes_elsewhere(files: Files, family: Family, folder: str) -> bool:
+    """Whether it was told where to write, and that is neither in this folder nor above it."""
+    candidate = Candidate.of_family(family, 0)
+    _read_scripts(files, [candidate])
+    _read_configs(files, [candidate])
+    # Such a path is completed only by the trainer.
+    if not (told := candidate.told_folders) or re.search(r"[{$%~]", "".join(told)):
+        return False
+    paths = [folder, *told]
+    own, *others = (
+        PurePosixPath(real if isinstance(real, str) else path)
+        for path, real in zip(paths, files.resolve_many(paths), strict=True)
+    )
+    return not any(own.is_relative_to(each) or each.is_relative_to(own) for each in others)
 
 
 def _candidates(
@@ -335,6 +355,7 @@ def _describe(
         logs=(*dict.fromkeys(map(log_files.real_path, logs[:_MAX_LOGS])),),
         is_log_certain=share.clue >= Clue.OWN_FOLDER and not share.is_contested,
         output_folder=layout.folder if layout else "",
+        sweep_folder=sweep_around(files, candidate, layout.folder) if layout else "",
         output=output,
         heartbeat=heartbeat,
         config=config,

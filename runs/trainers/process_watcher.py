@@ -148,7 +148,10 @@ class ProcessWatcher:
             for run in runs:
                 self._tracker.record_search(run, error=str(refusal))
             return []
-        candidates = [_candidate(family) for family in families.group(processes)]
+        found = families.group(processes)
+        self._tracker.give_up_outputs(files, runs, found)
+        runs = [self._tracker.runs[run.pk] for run in runs if run.pk in self._tracker.runs]
+        candidates = list(map(_candidate, found))
         for run_id, choice in self._tracker.choose(files, runs, candidates).items():
             run = self._tracker.runs[run_id]
             for candidate, link in choice.added.items():

@@ -16,6 +16,9 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
+from runs import run_folders
+from runs.discovery.families import Family
+from runs.discovery.trainers import writes_elsewhere
 from runs.hosts.models import Host
 from runs.hosts.restrictions import all_folders
 from runs.hosts.watchers import Fence
@@ -70,7 +73,8 @@ class Tracker:
         self._baselines: dict[int, tuple[list[str], list[tuple[int, float]]]] = {}
 
     def load(self, host: Host) -> None:
-        self.runs = {run.pk: run for run in host.runs.prefetch_related("logs")}
+        runs = host.runs.select_related("folder").prefetch_related("logs")
+        self.runs = {run.pk: run for run in runs}
         self._hints = hints_of(self.runs.values())
         self._searches = Search.objects.filter(run__host=host).in_bulk()
         self._files = {}
@@ -80,6 +84,27 @@ class Tracker:
 
     def living(self) -> list[Trainer]:
         return list(Trainer.objects.living().filter(run__in=self.runs))
+
+    def give_up_outputs(self, files: Files, runs: Sequence[Run], found: Sequence[Family]) -> None:
+        """The next experiment often prints to the same file, such as `nohup.out`.
+
+        A folder's run with no trainer stops reading it, or it would take on that trainer's rows.
+        """
+        alive = {each.run_id for each in self.living()}
+        for run in runs:
+            if run.pk in alive or not (run.output_path and hasattr(run, "folder")):
+                continue
+            # An output that lies in the folder is the run's, whoever writes it.
+            if folder_holding(run.output_path, [run.folder.path]):
+                continue
+            output = self._run_files(files)[run.pk].output
+            printing = [each for each in found if not output.isdisjoint(each.outputs)]
+            if printing and all(writes_elsewhere(files, e, run.folder.path) for e in printing):
+                why = f"process {printing[0].leader.pid} prints there, and trains in another folder"
+                with transaction.atomic():
+                    self._fence.hold()
+                    run_folders.give_up_output(run.pk, run.output_path, why)
+                self.load(run.host)
 
     def choose(
         self, files: Files, runs: Sequence[Run], candidates: Sequence[Candidate]

@@ -4,16 +4,18 @@ import shutil
 from contextlib import closing
 
 import pytest
+from django.utils import timezone
 
 from configsync.models import Repo
 from configsync.reporting.flag_details import flag_details, overridden_keys
 from configsync.scanning import automatic, remotes, repo_configs, watching
-from configsync.scanning.scan import scan
+from configsync.scanning.scan import scan, scan_within
 from runs import editing, folder_watcher
 from runs.errors import Conflict, Forbidden, NotFound, TailboardError
+from runs.groups import service as groups
 from runs.hosts import grants, registry
 from runs.hosts.models import Host
-from runs.models import Run
+from runs.models import Group, Run
 from runs.remote.local import LocalFiles
 from runs.secrets import MASK
 from runs.spec import WatchSpec
@@ -128,6 +130,22 @@ def test_a_new_run_takes_its_files_from_a_finished_run_but_not_from_another(admi
     assert Run.objects.get(pk=first.pk).output_path == ""
 
 
+def test_a_new_run_takes_only_the_output_from_a_crashed_run(admin, local, launch):
+    for name in "ab":
+        (launch.folder / "out" / name).mkdir(parents=True)
+    command = "LOG=/dev/null python train.py --log_dir out/{} > /dev/null 2> hf.log"
+    first, _ = watch(local, admin, launch(command.format("a")))
+    launch.stop()
+    first.trainers.update(ended_at=timezone.now(), state="crashed")
+
+    watching.watch("second", local, NOTHING, actor=admin, pid=launch(command.format("b")))
+
+    assert dict(RunFolder.objects.values_list("run__name", "run__output_path")) == {
+        "run": "",
+        "second": f"{launch.folder}/hf.log",
+    }
+
+
 def test_the_log_of_a_finished_run_is_not_guessed_for_another_trainer(admin, local, launch):
     pid = launch("LOG=/dev/null python train.py")
     log = launch.write("other/metrics.jsonl", '{"step": 1, "loss": 2}\n{"step": 2, "loss": 1}\n')
@@ -156,6 +174,31 @@ def test_a_hydra_flag_stands_beside_the_repos_own_value(admin, local, launch, or
 
     assert (flag.repo, flag.live, flag.value, flag.overrides) == ("0.1", "0.5", "0.5", True)
     assert overridden_keys(run) == ["lr"]
+
+
+def test_watching_a_hydra_multirun_also_watches_its_later_jobs(admin, local, launch):
+    sweep = "multirun/2026-01-02/10-11-12"
+    launch.write(f"{sweep}/multirun.yaml", "hydra: {overrides: {task: ['lr=0.1,0.2']}}")
+
+    def start_job(number, lr):
+        launch.write(f"{sweep}/{number}/.hydra/config.yaml", f"lr: {lr}\n")
+        launch.write(f"{sweep}/{number}/.hydra/overrides.yaml", f"- lr={lr}\n")
+        launch.write(f"{sweep}/{number}/metrics.jsonl", '{"step": 0, "loss": 1}\n')
+
+    start_job(0, 0.1)
+    pid = launch(f"LOG={sweep}/0/metrics.jsonl python train.py -m lr=0.1,0.2 > out.log")
+    first, _ = watch(local, admin, pid)
+    start_job(1, 0.2)
+    group = Group.objects.get()
+    groups.scan(group.pk)
+
+    assert sorted(group.runs.values_list("name", flat=True)) == ["lr=0.2", "run"]
+    assert first.trainers.get().pid == pid
+    assert Run.objects.get(name="lr=0.2").configs.get().path.endswith("/1/.hydra/config.yaml")
+
+    # Its runs are not restricted, so no sweep is watched of which a part must be left out.
+    [partly] = scan_within(local, LocalFiles(), [f"{launch.folder}/multirun"]).trainers
+    assert partly.found.output_folder and not partly.found.sweep_folder
 
 
 def test_only_an_admin_confirms_a_remote_and_only_the_one_named(admin, local, launch, origin):

@@ -9,7 +9,7 @@ import pytest
 from configsync.scanning import watching
 from configsync.scanning.scan import scan
 from dashboard.queries.run_status import status_of
-from runs import editing
+from runs import editing, folder_watcher
 from runs.alerts.models import Channel, Incident, Message, Pulse
 from runs.discovery import cgroups
 from runs.hosts.models import Connection, Host
@@ -25,8 +25,9 @@ from runs.vitals.gpu_watcher import GpuWatcher
 from tests.stack.wait import until
 from tests.support.alerting import subjects, text_of
 from tests.support.entry_points import user
+from tests.support.folders import print_hf, write_checkpoint
 from tests.support.gpus import IDLE_H100, nvidia_smi  # noqa: F401
-from tests.support.polling import OpenFence, json_rows
+from tests.support.polling import OpenFence, exported, json_rows
 from tests.support.pushing import ssh_host
 from tests.support.tracking import stop, wait_for_exit
 
@@ -227,6 +228,34 @@ def test_the_next_experiment_is_not_taken_for_a_crashed_run(
     watching.watch("exp2", tracking.host, WatchSpec([]), actor=tracking.admin, pid=pid)
     tracking.look(times=3)
     assert (tracking.state(), tracking.state("exp2")[0]) == (("crashed", "stalled"), "running")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_resumed"),
+    [("b.yaml", False), ("b.yaml --output_dir out/a --logging_dir out/tb", True)],
+)
+def test_a_run_stops_reading_an_output_that_another_folders_trainer_prints_to(
+    tracking, launch, steer, arguments, is_resumed
+):
+    (out := launch.folder / "out" / "a").mkdir(parents=True)
+    launch.write("b.yaml", "output_dir: out/b\n")
+    pid = launch("LOG=/dev/null python train.py --output_dir out/a > /dev/null 2>> hf.log")
+    [run] = watching.watch("run", tracking.host, WatchSpec([]), actor=tracking.admin, pid=pid).runs
+    write_checkpoint(out, 30)
+    folder_watcher.scan(run.pk, LocalFiles(), OpenFence())
+    tracking.look(times=2)
+    steer(pid, OOM)
+    tracking.mail()
+
+    pid = launch(f"LOG=/dev/null python train.py {arguments} > /dev/null 2>> hf.log")
+    tracking.look()
+    print_hf(launch.folder / "hf.log", [10, 20, 30, 40, 50])
+    tracking.look(times=3)
+
+    assert (50 in [row["step"] for row in exported(run)]) == is_resumed
+    assert tracking.state()[0] == ("running" if is_resumed else "crashed")
+    [found] = [t for t in scan(tracking.host, actor=tracking.admin).trainers if t.found.pid == pid]
+    assert found.run == (run if is_resumed else None)
 
 
 def test_a_silent_run_shows_no_speed_and_a_dead_one_no_budget_below_its_step(
