@@ -339,6 +339,18 @@ def test_a_block_under_a_bar_keeps_its_own_step(read):
     assert (log.cursor.keys.step, series(log)) == EXPECTED["block_step_first"]
 
 
+def test_a_shorter_run_that_is_appended_has_its_own_steps(read):
+    def printed(total, steps):
+        for step in steps:
+            bar = f"\r 10%|#    | {step}/{total} [00:01<09:09,  1.00s/it]"
+            yield f"{bar}\r{' ' * 40}\r{{'loss': 0.{total}{step}, 'epoch': {step / 50}}}\n{bar}"
+
+    data = "".join([*printed(500, [2, 4, 6, 8]), "\nKilled\n", *printed(60, [2, 4, 6])]).encode()
+
+    for log in (read(data), read(data, cuts=range(0, len(data), 97))):
+        assert [step for step, _ in series(log)["loss"]] == [2, 4, 6, 8, 2, 4, 6]
+
+
 def test_a_dict_takes_the_count_that_a_fast_bar_had_skipped(read):
     data = (FOLDER.parents[1] / "layouts/samples/huggingface/nohup.out").read_bytes()
 

@@ -93,6 +93,8 @@ class MainBar:
     # The count and the epoch of the last row that it placed.
     used_at: float | None = None
     used_in: float | None = None
+    # The count and the total of a shorter bar, if one was drawn since this one.
+    shorter: list[float] = field(default_factory=list)
 
     @property
     def is_running(self) -> bool:
@@ -103,7 +105,9 @@ class MainBar:
         if total is None or not (0 <= count < limits.STEP and 0 <= total < limits.STEP):
             return
         if self.total and total < self.total and (self.is_running or self.used_at is not None):
+            self.shorter = [count, total]
             return
+        self.shorter = []
         if total != self.total or count < self.count:
             self.erased_at, self.used_in = [], None
         self.count, self.total, self.seconds_left = count, total, seconds_left
@@ -124,6 +128,10 @@ class MainBar:
 
     def place(self, epoch: float | None, *, again: bool) -> float:
         """The count at which a row was logged. `again` is as for `Position.count_to`."""
+        if self.shorter and epoch is not None and epoch < (self.used_in or 0):
+            # The epoch has gone back, so the shorter bar is that of a new start.
+            (self.count, self.total), self.shorter = self.shorter, []
+            self.erased_at, self.used_in = [], None
         counts = [*self.erased_at, self.count]
         if epoch is None:
             count = self.count
