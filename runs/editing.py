@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, Sum
 from django.utils.module_loading import import_string
 
-from runs import creating, run_folders
+from runs import creating
 from runs.accounts.models import User
 from runs.alerts import masking as message_masking
 from runs.audit import search as audit_masking
@@ -22,7 +22,7 @@ from runs.hosts.restrictions import restrict
 from runs.models import Activity, Output, Project, Run
 from runs.series import catalog, store
 from runs.status import activity
-from runs.tailing import manage_logs
+from runs.tailing import manage_logs, shared_output
 from runs.tailing.models import Log, RunFolder
 
 _PATHS = ("output_path", "heartbeat_path")
@@ -159,7 +159,7 @@ def take_files_from_finished_runs(run: Run, *, actor: User) -> None:
     for old in same_output.exclude(pk=run.pk).select_related("folder") if run.output_path else ():
         has_ended = old.trainers.exists() and not old.trainers.living().exists()
         if has_ended and old.folder.path not in taken and grants.may_manage(actor, old):
-            run_folders.give_up_output(old.pk, run.output_path, f"the run {run.name} prints there")
+            shared_output.give_up(old.pk, run.output_path, f"the run {run.name} prints there")
 
 
 def _split_log(log: Log, at_row: int, run: Run) -> None:

@@ -3,11 +3,14 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain, count
 
 from django.db import transaction
+from django.db.models.functions import Now
 
-from runs import creating, folder_watcher, run_folders
+from runs import creating, records, run_folders
 from runs.accounts.models import User
+from runs.audit.events import record
 from runs.errors import Conflict
 from runs.groups import service
 from runs.hosts import follower, grants
@@ -17,7 +20,7 @@ from runs.hosts.restrictions import Granted
 from runs.layouts import reading
 from runs.layouts.jobs import find_jobs
 from runs.layouts.reading import RunLayout
-from runs.models import Group, Run
+from runs.models import Group, Match, Run
 from runs.remote.files import FileMissing, Files, HostError
 from runs.spec import Option, OptionError, WatchSpec
 from runs.tailing.models import RunFolder
@@ -71,9 +74,29 @@ def add_sweep(run: Run, spec: WatchSpec, actor: User) -> list[str]:
     kept = creating.config_setup().check(spec, actor) if spec.repo else spec
     with transaction.atomic():
         RunFolder.objects.filter(run=run).update(group_spec=kept)
-        folder_watcher.start_group(run.pk, RunFolder.objects.get(run=run).parts)
+        start_group(run.pk, RunFolder.objects.get(run=run).parts)
         follower.refresh_host(run.host_id)
     return [f"It is one job of a Hydra sweep. Each other job in {spec.folder} becomes a run too."]
+
+
+@transaction.atomic
+def start_group(run_id: int, parts: list[str]) -> None:
+    """The watched folder turns out to hold several runs. The run becomes the first of a group."""
+    run = Run.objects.select_for_update(no_key=True).filter(pk=run_id, group=None).first()
+    if run is None or (spec := run.folder.group_spec) is None:
+        return
+    choices = chain([run.name], (f"{run.name}-{number}" for number in count(2)))
+    name = next(each for each in choices if not Group.objects.filter(name=each).exists())
+    # The paths and the job that the user gave were those of the one run.
+    spec = replace(spec, logs=[], config="", output="", heartbeat="", slurm_job="")
+    group = Group(name=name, host=run.host, owner=run.owner, scan_after=Now())
+    group.spec = records.dump(WatchSpec, spec)
+    group.save()
+    Match.objects.bulk_create(Match(group=group, path=part, run=run) for part in parts)
+    Run.objects.filter(pk=run.pk).update(group=group)
+    RunFolder.objects.filter(run=run).update(group_spec=None)
+    record("group.added", actor=None, subject=f"group {name}", detail=spec.folder)
+    follower.refresh(run.host_id, run.pk)
 
 
 def _read(

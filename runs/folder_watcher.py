@@ -1,25 +1,20 @@
 """Lists the folders of a host's runs every few seconds, for the files that appear in them."""
 
 import time
-from dataclasses import replace
-from itertools import chain, count
 from pathlib import PurePosixPath
 
 from django.db import transaction
-from django.db.models.functions import Now
 
-from runs import records, run_folders
-from runs.audit.events import record
+from runs import folder_attaching, run_folders
 from runs.errors import Forbidden, TailboardError
-from runs.hosts import follower, grants
+from runs.hosts import grants
 from runs.hosts.models import Host
 from runs.hosts.watchers import Fence
 from runs.layouts import reading
 from runs.layouts.jobs import Job, find_jobs, with_folders
-from runs.models import Group, Match, Run
+from runs.models import Run
 from runs.remote.files import FileMissing, Files, HostError
 from runs.remote.restricted import folder_holding
-from runs.spec import WatchSpec
 from runs.tailing.models import RunFolder
 from runs.text import sanitize
 
@@ -100,7 +95,7 @@ def _follow_new_files(folder: RunFolder, files: Files, fence: Fence) -> None:
             fence.hold()
             run_folders.update(run.pk, layout, run_folders.grants_of(layout, within))
     if folder.group_spec and reading.are_several(jobs):
-        start_group(run.pk, layout.parts)
+        folder_attaching.start_group(run.pk, layout.parts)
 
 
 def _check_grant(run: Run, real_path: str, within: list[str]) -> str:
@@ -123,23 +118,3 @@ def _own_job(jobs: list[Job], parts: list[str]) -> Job | None:
     # Once a library's folder is known, another one beside it is another run.
     inner = max(parts, key=len)
     return next((job for job in jobs if PurePosixPath(job.folder.path).is_relative_to(inner)), None)
-
-
-@transaction.atomic
-def start_group(run_id: int, parts: list[str]) -> None:
-    """The watched folder turns out to hold several runs. The run becomes the first of a group."""
-    run = Run.objects.select_for_update(no_key=True).filter(pk=run_id, group=None).first()
-    if run is None or (spec := run.folder.group_spec) is None:
-        return
-    choices = chain([run.name], (f"{run.name}-{number}" for number in count(2)))
-    name = next(each for each in choices if not Group.objects.filter(name=each).exists())
-    # The paths and the job that the user gave were those of the one run.
-    spec = replace(spec, logs=[], config="", output="", heartbeat="", slurm_job="")
-    group = Group(name=name, host=run.host, owner=run.owner, scan_after=Now())
-    group.spec = records.dump(WatchSpec, spec)
-    group.save()
-    Match.objects.bulk_create(Match(group=group, path=part, run=run) for part in parts)
-    Run.objects.filter(pk=run.pk).update(group=group)
-    RunFolder.objects.filter(run=run).update(group_spec=None)
-    record("group.added", actor=None, subject=f"group {name}", detail=spec.folder)
-    follower.refresh(run.host_id, run.pk)

@@ -10,7 +10,6 @@ from django.db import transaction
 
 from runs import creating
 from runs.accounts.models import User
-from runs.audit.events import record
 from runs.errors import Conflict
 from runs.hosts import follower, restrictions
 from runs.hosts.models import Host
@@ -120,28 +119,6 @@ def missing_config(spec: WatchSpec, layouts: Sequence[RunLayout]) -> list[str]:
 def given_output(folder: RunFolder) -> str:
     """The run's output, if a user chose it."""
     return "" if folder.run.output_path == folder.layout.output else folder.run.output_path
-
-
-@transaction.atomic
-def give_up_output(run_id: int, path: str, why: str) -> None:
-    """Stop reading an output, and the rows printed in it. What was read so far is kept."""
-    run = Run.objects.select_for_update(no_key=True).filter(pk=run_id, output_path=path).first()
-    if run is None or (folder := RunFolder.objects.filter(run=run).first()) is None:
-        return
-    Run.objects.filter(pk=run.pk).update(output_path="")
-    Output.objects.filter(run=run).delete()
-    for log in run.logs.select_for_update(no_key=True).filter(closed=False):
-        if path not in log.paths:
-            continue
-        if others := [each for each in log.files if each.path != path]:
-            merged_logs.set_files(log, others)
-            continue
-        manage_logs.close(log)
-        # A checkpoint that comes after all starts the log anew.
-        folder.log_keys = [key for key in folder.log_keys if key != log.layout_key]
-    folder.save(update_fields=["log_keys"])
-    record("run.edited", actor=None, run=run.name, detail=f"output: none, since {why}")
-    follower.refresh(run.host_id, run.pk)
 
 
 def is_unchanged(folder: RunFolder, layout: RunLayout) -> bool:

@@ -389,7 +389,7 @@ def _name(candidate: Candidate, logs: Sequence[str], config: FoundConfig | None)
     if candidate.job:
         names.append(f"{posixpath.splitext(candidate.job.name)[0]}-{candidate.job.id}")
     given = [f"{each}/" for each in candidate.output_arguments if each in candidate.own_folders]
-    for log in logs[:1] or given:
+    for log in (*logs[:1], *given):
         if log.startswith(f"{candidate.folder}/"):
             names += reversed(log.removeprefix(candidate.folder).split("/")[:-1])
         else:

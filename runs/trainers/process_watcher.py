@@ -1,12 +1,13 @@
 """Looks for the runs' trainers among a host's processes, and notices when one is gone."""
 
+import posixpath
 import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from runs.discovery import cgroups, families, procfs
+from runs.discovery import cgroups, families, procfs, programs
 from runs.discovery.cgroups import Cgroup
 from runs.discovery.families import Family
 from runs.discovery.procfs import Process, ProcessTable
@@ -104,13 +105,29 @@ class ProcessWatcher:
 
     def _end(self, files: Files, trainers: Sequence[Trainer]) -> None:
         boot = read_boot(files)
-        for trainer in trainers:
+        for trainer in self._with_last_jobs(files, trainers):
             has_restarted = bool(boot and trainer.boot and boot != trainer.boot)
             was_oom_kill = not has_restarted and self._has_new_oom_kill(files, trainer)
             evidence = HostEvidence(has_restarted=has_restarted, was_oom_kill=was_oom_kill)
             self._tracker.end(files, trainer, evidence, self._checked_at)
             self._living.remove(trainer)
         self._hurry()
+
+    def _with_last_jobs(self, files: Files, gone: Sequence[Trainer]) -> list[Trainer]:
+        """The ending of a Hydra multirun is its last job's, which a search may not have reached."""
+        last = {(each.run_id, each.pid): each for each in gone}
+        for trainer in gone:
+            later = _last_job_after(self._tracker.runs[trainer.run_id], trainer)
+            if later is None or later.pk not in self._tracker.runs:
+                continue
+            if (later.pk, trainer.pid) not in last:
+                if (added := self._tracker.add_again(later, trainer)) is None:
+                    continue
+                last[later.pk, trainer.pid] = added
+                self._living.append(added)
+            self._tracker.end(files, trainer, HostEvidence(next_run=later.name))
+            self._living.remove(last.pop((trainer.run_id, trainer.pid)))
+        return list(last.values())
 
     def _search(self, files: Files, runs: Sequence[Run]) -> None:
         self._boot = read_boot(files)
@@ -223,6 +240,19 @@ class ProcessWatcher:
             return False
         before, now = self._oom_kills[cgroup][0], cgroups.read(files, cgroup).oom_kills
         return before is not None and now is not None and now > before
+
+
+def _last_job_after(run: Run, trainer: Trainer) -> Run | None:
+    """Of the jobs of a multirun that began after this one's last row, the one written last."""
+    is_multirun = {"-m", "--multirun"} & {*programs.invocation(trainer.script_arguments)[1:]}
+    if not (is_multirun and run.group_id and hasattr(run, "folder")):
+        return None
+    if (written := _written_at(run)) is None:
+        return None
+    sweep = f"{posixpath.dirname(run.folder.path)}/"
+    later = Run.objects.filter(group=run.group_id, folder__path__startswith=sweep)
+    later = later.filter(created_at__gt=written, logs__modified_at__gt=written)
+    return later.order_by("-logs__modified_at").first()
 
 
 def _written_at(run: Run) -> datetime | None:

@@ -16,7 +16,6 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from runs import run_folders
 from runs.discovery.families import Family
 from runs.discovery.trainers import writes_elsewhere
 from runs.hosts.models import Host
@@ -26,7 +25,7 @@ from runs.models import Run
 from runs.remote.files import Contents, FileError, Files, Read, Span
 from runs.remote.restricted import folder_holding, read_within
 from runs.series.rows import latest_rows, position
-from runs.tailing import terminal
+from runs.tailing import shared_output, terminal
 from runs.tailing.commit import file_time
 from runs.text import sanitize
 from runs.trainers import config_arguments, linking, queries, stored_output
@@ -103,7 +102,7 @@ class Tracker:
                 why = f"process {printing[0].leader.pid} prints there, and trains in another folder"
                 with transaction.atomic():
                     self._fence.hold()
-                    run_folders.give_up_output(run.pk, run.output_path, why)
+                    shared_output.give_up(run.pk, run.output_path, why)
                 self.load(run.host)
 
     def choose(
@@ -166,6 +165,18 @@ class Tracker:
                 output_path=sanitize(candidate.output),
                 error_path=sanitize(candidate.error_output),
             )
+
+    def add_again(self, run: Run, trainer: Trainer) -> Trainer | None:
+        """Link another run's trainer to this one, unless this one has had its own."""
+        if run.trainers.exists():
+            return None
+        candidate = replace(
+            _as_candidate(trainer),
+            arguments=tuple(trainer.arguments),
+            output=trainer.output_path,
+            error_output=trainer.error_path,
+        )
+        return self.add(run, candidate, Link.OUTPUT, boot=trainer.boot)
 
     def remove(self, trainer: Trainer) -> None:
         """Forget a living trainer that turns out not to be the run's."""

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -461,3 +462,30 @@ def test_one_process_that_trains_a_sweeps_runs_in_turn_leaves_none_stalled(track
         ("unknown", "finished"),
         ("running", "active"),
     ]
+
+
+def test_the_crash_of_a_multirun_is_its_last_jobs_although_no_search_saw_that(
+    tracking, launch, steer
+):
+    group = Group.objects.create(name="sweep", host=tracking.host, spec={})
+
+    def watch_job(name):
+        run = tracking.watch(name, f"sweep/{name}/m.jsonl", group=group)
+        path = f"{launch.folder}/sweep/{name}"
+        RunFolder.objects.create(run=run, path=path, layout=RunLayout(path))
+
+    pid = launch("LOG=sweep/a/m.jsonl python train.py -m lr=1,2 > out.txt 2>&1")
+    steer(pid, "held = open(os.environ['LOG'], 'a')", exits=False)
+    watch_job("a")
+    tracking.until_linked("a")
+    steer(pid, "os.utime(os.environ['LOG'], (0, os.stat('next').st_mtime - 60))", exits=False)
+    steer(pid, f"rows([1, 2, 3], 'sweep/b/m.jsonl'); {OOM}")
+    watch_job("b")
+    written = tracking.run("b").created_at
+    tracking.run("a").logs.update(modified_at=written - timedelta(seconds=60))
+    tracking.run("b").logs.update(modified_at=written)
+
+    tracking.mail()
+    [incident] = tracking.incidents()
+    assert (incident.run.name, tracking.state("b")) == ("b", ("crashed", "stalled"))
+    assert tracking.state("a") == ("unknown", "finished")
