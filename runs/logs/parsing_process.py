@@ -33,7 +33,8 @@ class ParsingProcess:
             for end in (self._socket, theirs):
                 with suppress(OSError):
                     end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
-            self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=theirs)
+            command = [sys.executable, "-P", "-m", __name__]
+            self._process = subprocess.Popen(command, stdin=theirs.fileno())
 
     def close(self) -> None:
         self._process.kill()

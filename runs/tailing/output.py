@@ -1,7 +1,7 @@
 """Tails the trainer's printed output, stores its latest lines, and masks them for display."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -45,7 +45,7 @@ class _OutputReader(Reader):
 
     stored_unfinished: Callable[[], str]
 
-    def read_on(self, cursor: Cursor, windows: Iterable[Window]) -> Iterator[_Printed]:
+    def read_on(self, cursor: Cursor, windows: Iterable[Window]) -> Generator[_Printed, None, None]:
         held = None
         for window in windows:
             held = window if held is None else held.joined(window)

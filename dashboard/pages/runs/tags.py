@@ -61,16 +61,11 @@ def labelled_state(subject: str, name: str) -> str:
 
 @register.simple_tag
 def drift_state(status: RunStatus) -> str:
-    if status.lacks_repo:
-        return state(status.drift, "No repo to compare with")
-    return labelled_state("Drift", status.drift)
-
-
-@register.simple_tag
-def config_state(status: RunStatus) -> str:
     """The drift status, unless it would look calm while the trainer may use other values."""
     if not status.config_is_in_doubt or status.drift not in ("in_sync", "unwatched"):
-        return drift_state(status)
+        if status.lacks_repo:
+            return state(status.drift, "No repo to compare with")
+        return labelled_state("Drift", status.drift)
     if status.uses_other_config:
         return state("contradicted", "Trainer uses another config")
     if status.unused_keys:

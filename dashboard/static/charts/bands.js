@@ -3,6 +3,8 @@ import { nonFinite } from "./figure.js";
 import { faded } from "./scales.js";
 import { escaped } from "./text.js";
 
+// About the width of a label, as a share of a chart's.
+const LABEL_SHARE = 0.05;
 // Beyond this many changes in a set's number of runs, only the hover gives it.
 const MOST_COUNTS_LABELLED = 4;
 const ALIGNMENTS = {
@@ -52,9 +54,11 @@ function countTrace(x, { count, mean }, colour, turn) {
   // The numbers go below a curve that rises, and above one that falls.
   const known = mean.filter((value) => value != null);
   const top = known.at(-1) > known[0] ? 0.08 + 0.08 * (turn % 7) : 0.84 - 0.08 * (turn % 7);
+  // Labels that stand close together would overlap, so only the last of them is kept.
+  const isCrowded = (at, place) => x[shown[place + 1]] - x[at] < LABEL_SHARE * (x.at(-1) - x[0]);
   return {
     x: shown.flatMap((at) => [x[at], x[at], null]), y: shown.flatMap(() => [0, top, null]), yaxis: "y2",
-    text: shown.flatMap((at) => ["", `n=${count[at]}`, ""]), textposition: "top center", textfont: { color: colour, size: 11 },
+    text: shown.flatMap((at, place) => ["", isCrowded(at, place) ? "" : `n=${count[at]}`, ""]), textposition: "top center", textfont: { color: colour, size: 11 },
     mode: "lines+text", line: { color: faded(colour, 0.5), width: 0.8 }, cliponaxis: false, hoverinfo: "skip",
   };
 }

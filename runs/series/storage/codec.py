@@ -49,7 +49,7 @@ def pack_chunks(rows: Integers, x: Floats, values: Floats) -> Iterator[Packed]:
             for count in (COARSE, FINE)
         )
         coarse, fine = coarse.transpose(0, 2, 1).astype("<f8", order="C"), _planes(fine)
-        for at in np.isfinite(values).all(axis=1).nonzero()[0].tolist():
+        for at in np.flatnonzero(np.isfinite(values).all(axis=1)).tolist():
             summaries[at] = coarse[at].tobytes(), compress(fine[at].tobytes())
     for summary, planes in zip(summaries, _planes(values), strict=True):
         yield Packed(*shared, *summary, compress(places + planes.tobytes()))

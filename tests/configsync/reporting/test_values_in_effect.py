@@ -87,6 +87,7 @@ def test_a_change_that_awaits_a_restart_is_not_in_effect(trainer, client):
     assert (config().values["width"], config().earlier_texts) == (64, {})
     assert "has not taken up" in config().changes["width"]
     assert "In sync" not in overview(client) and "Change not in use" in overview(client)
+    assert "Change not in use" in client.get(trainer.run.get_absolute_url()).text
 
 
 def test_an_edit_for_the_next_experiment_is_left_out(trainer):

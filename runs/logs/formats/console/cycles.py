@@ -146,7 +146,7 @@ class Cycle:
         if drawn.size:
             checks += [_counts_on(drawn), drawn > 0]
             checks += [drawn != steps.flat[0]] if steps.size else []
-        return _leading(np.concatenate(checks, axis=1).all(axis=1))
+        return _leading(np.asarray(np.concatenate(checks, axis=1).all(axis=1)))
 
     def further_rows(self, taken: list[Taken], rounds: int, state: State) -> list[Repeated] | None:
         """The rows after the settling rounds, given what the last of those did with its lines."""
