@@ -162,7 +162,7 @@ def test_a_change_that_the_trainer_may_not_have_read_shows_until_a_restart(tmp_p
     trainer.edit(CONFIG.replace("1000", "2000"))
 
     assert (api()["drift"]["state"], api()["unconfirmed_keys"]) == ("in_sync", ["max_steps"])
-    assert "max_steps changed after the trainer" in " ".join(status_command._lines(None, api()))
+    assert "max_steps changed after the trainer" in " ".join(status_command._lines(api(), set()))
     client.force_login(user("admin"))
     assert "not known to be in use</a> <code>max_steps" in client.get("/runs/run/").text
 

@@ -20,7 +20,7 @@ def test_a_path_that_starts_where_a_local_pattern_does_is_sent_in_full(
     class Client:
         def post(self, path, body):
             bodies.append(body)
-            return {"warnings": [], "runs": []}
+            return {"warnings": [], "runs": [], "waiting": 0}
 
     monkeypatch.setattr(command, "Client", Client)
     monkeypatch.chdir(tmp_path)

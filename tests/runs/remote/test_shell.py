@@ -8,6 +8,7 @@ from importlib import resources
 import psutil
 import pytest
 
+from dashboard.local.reaper import is_alive
 from runs.remote.faults import Cause, ConnectError
 from runs.remote.files import FileError, HostError, NoAtomicRename, Read, Span
 from runs.remote.shell import files as shell_files
@@ -89,7 +90,7 @@ def test_a_terminal_keeps_no_history_file_or_process(shell_hosts, kind):
 
     files.close()
 
-    until(lambda: not any(each.is_running() and each.status() != "zombie" for each in processes))
+    until(lambda: not any(map(is_alive, processes)))
     assert set(server.home.iterdir()) == before
 
 
