@@ -9,7 +9,7 @@ from ninja.pagination import paginate
 from pydantic import StrictInt
 
 from dashboard.access import role_required, user_of
-from dashboard.api.push_schemas import Event
+from dashboard.api.steering.push_schemas import Event
 from dashboard.responses import download
 from dashboard.system import retention
 from dashboard.system.report import Report, report

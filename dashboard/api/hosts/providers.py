@@ -8,7 +8,7 @@ from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
 from dashboard.access import role_required, user_of
-from dashboard.api.hosts import AddedOut
+from dashboard.api.hosts.hosts import AddedOut
 from runs.accounts.models import Role
 from runs.hosts import registry
 from runs.hosts.models import MachineState

@@ -9,7 +9,7 @@ from ninja import Field, Router, Schema
 from ninja.pagination import paginate
 
 from dashboard.access import get_run, role_required, user_of
-from dashboard.api import alert_delivery
+from dashboard.api.alerts import alert_delivery
 from runs.accounts.models import Role, User
 from runs.alerts import incident_actions, subscriptions
 from runs.alerts.models import Incident, Kind, Scope

@@ -11,7 +11,7 @@ from configsync.arming import service
 from configsync.arming.models import Arming
 from configsync.arming.service import Limits
 from dashboard.access import get_run, role_required, user_of
-from dashboard.api.push_schemas import Strict
+from dashboard.api.steering.push_schemas import Strict
 from runs.accounts.models import Role
 
 router = Router(tags=["arming"])

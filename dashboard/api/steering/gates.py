@@ -10,8 +10,8 @@ from configsync.gates import queries, service
 from configsync.gates.queries import GateStatus
 from configsync.gates.streaks import RowReadings
 from dashboard.access import get_run, role_required, user_of
-from dashboard.api.arming import ArmingOut, ArmRequest
-from dashboard.api.push_schemas import Strict
+from dashboard.api.steering.arming import ArmingOut, ArmRequest
+from dashboard.api.steering.push_schemas import Strict
 from runs.accounts.models import Role
 
 router = Router(tags=["gates"])

@@ -13,7 +13,7 @@ from configsync.pushes.models import Push, PushKind
 from configsync.pushes.proposals import Intent
 from configsync.trials.judging import Spread
 from configsync.trials.queries import ConditionStatus, TrialStatus, status_of
-from dashboard.api.snapshots import LineOut
+from dashboard.api.configs.snapshots import LineOut
 from runs.errors import TailboardError
 from runs.models import Run
 from runs.secrets import mask_secrets

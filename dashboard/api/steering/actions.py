@@ -17,8 +17,8 @@ from configsync.arming.service import Target
 from configsync.pushes.proposals import Proposal, propose
 from configsync.repo_sync import current_config
 from dashboard.access import get_run, role_required, user_of
-from dashboard.api import push_schemas as pushes
-from dashboard.api.arming import ArmingOut, ArmRequest
+from dashboard.api.steering import push_schemas as pushes
+from dashboard.api.steering.arming import ArmingOut, ArmRequest
 from runs.accounts.models import Role
 from runs.models import Run
 from runs.trainers import queries as trainers

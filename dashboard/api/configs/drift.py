@@ -14,8 +14,8 @@ from configsync.drift import file_patch
 from configsync.models import ConfigFile, Watch
 from configsync.reporting import drift_status
 from dashboard.access import get_run, role_required, user_of
-from dashboard.api import rules, snapshots
-from dashboard.api.snapshots import LineOut
+from dashboard.api.configs import rules, snapshots
+from dashboard.api.configs.snapshots import LineOut
 from dashboard.queries import repo_files
 from runs.accounts.models import Role
 from runs.errors import NotFound

@@ -7,8 +7,8 @@ from ninja import Field, Query, Router, Schema
 
 from configsync.code import diffs
 from configsync.reporting import run_differences
-from dashboard.api.selection import Selected
-from dashboard.api.series import Chart, Metrics, Series, View
+from dashboard.api.results.selection import Selected
+from dashboard.api.results.series import Chart, Metrics, Series, View
 from dashboard.queries import comparisons
 from dashboard.responses import download, json_response
 from runs.series import charts

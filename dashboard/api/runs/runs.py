@@ -17,7 +17,7 @@ from configsync.reporting.flag_details import FlagDetail, flag_details
 from configsync.scanning import watching
 from dashboard import access
 from dashboard.access import role_required, user_of
-from dashboard.api.code import RunCode, code_json
+from dashboard.api.runs.code import RunCode, code_json
 from dashboard.queries import evidence, run_status
 from runs import attaching, editing
 from runs.accounts import users

@@ -8,8 +8,8 @@ from typing import Any
 from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Field, Query, Router, Schema
 
-from dashboard.api.selection import Selected
-from dashboard.api.series import Number, View
+from dashboard.api.results.selection import Selected
+from dashboard.api.results.series import Number, View
 from dashboard.queries import comparisons
 from dashboard.queries.table import export, rows, sets
 from dashboard.queries.table.columns import CONFIG, STATISTICS, Column

@@ -13,7 +13,7 @@ from configsync.pushes.proposals import Proposal, propose
 from configsync.repo_sync import current_config
 from configsync.trials import service as trials
 from dashboard.access import get_run, role_required, user_of
-from dashboard.api import push_schemas as shapes
+from dashboard.api.steering import push_schemas as shapes
 from runs.accounts.models import Role
 
 router = Router(tags=["pushes"])
