@@ -3,7 +3,7 @@
 
 import sys
 
-from dashboard.cli.server import run_django
+from dashboard.cli.server.server import run_django
 from runs.errors import TailboardError
 
 if __name__ == "__main__":

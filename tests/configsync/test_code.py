@@ -13,7 +13,7 @@ from configsync.code import diffs, texts
 from configsync.code.models import Code
 from configsync.comparison.rules import parse_rules
 from configsync.sources.setup import attach
-from dashboard.cli import status
+from dashboard.cli.client import status
 from runs.accounts import tokens
 from runs.alerts.models import Incident
 from runs.hosts.models import Host

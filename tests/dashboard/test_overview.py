@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from dashboard.cli.status import exit_status
+from dashboard.cli.client.status import exit_status
 from dashboard.queries import comparisons, run_status
 from runs.alerts import incidents
 from runs.hosts.models import Host

@@ -7,7 +7,7 @@ import pytest
 
 from configsync.arming.models import Arming
 from configsync.pushes.models import Push
-from dashboard.cli import actions
+from dashboard.cli.client import actions
 from runs.errors import TailboardError
 from tests.support.in_process import api, cli  # noqa: F401
 from tests.support.pushing import set_policy, user

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from dashboard.cli import actions
+from dashboard.cli.client import actions
 from runs import crypto
 from runs.accounts import tokens
 from runs.models import OutputLine

@@ -13,7 +13,7 @@ from configsync.pushes import approvals
 from configsync.pushes.proposals import Intent, propose
 from configsync.reporting import run_differences
 from configsync.sources.setup import attach
-from dashboard.cli import status as status_command
+from dashboard.cli.client import status as status_command
 from dashboard.queries import evidence
 from runs.accounts import tokens
 from runs.series.rows import position

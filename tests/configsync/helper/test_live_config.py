@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from configsync.comparison import acknowledgements
-from dashboard.cli.configs import helper
+from dashboard.cli.offline.configs import helper
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from configsync import tasks
 from configsync.pushes import approvals
 from configsync.pushes.models import Push
 from configsync.pushes.proposals import Intent
-from dashboard.cli import push, reading
+from dashboard.cli.client import push, reading
 from runs.errors import Conflict, TailboardError
 from runs.models import Run
 from tailboard import Client, Unreachable

@@ -5,7 +5,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from dashboard.cli.inspect import inspect
+from dashboard.cli.offline.inspect import inspect
 from tests.stack.instance import TAILBOARD
 
 

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
-from dashboard.cli import pipes
-from dashboard.cli.backup import restore
-from dashboard.cli.configs import diff, plan
-from dashboard.cli.inspect import inspect
+from dashboard.cli.offline import pipes
+from dashboard.cli.offline.configs import diff, plan
+from dashboard.cli.offline.inspect import inspect
+from dashboard.cli.server.backup import restore
 from runs.errors import TailboardError
 
 

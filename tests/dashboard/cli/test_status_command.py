@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from django.test import Client
 from django.utils import timezone
 
-from dashboard.cli import status as command
+from dashboard.cli.client import status as command
 from runs.accounts import tokens
 from runs.alerts import incidents
 from runs.trainers.models import seal

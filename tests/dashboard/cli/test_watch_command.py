@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from dashboard.cli import runs as command
+from dashboard.cli.client import runs as command
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from dashboard.cli.server import up
+from dashboard.cli.server.server import up
 from dashboard.local import logdir
 from runs.groups import service
 from runs.models import Group, Run

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from configsync import pipeline
 from configsync.evidence import queries
 from configsync.evidence.models import Review
-from dashboard.cli import status as status_command
-from dashboard.cli.status import IN_SYNC, UNKNOWN, exit_status
+from dashboard.cli.client import status as status_command
+from dashboard.cli.client.status import IN_SYNC, UNKNOWN, exit_status
 from dashboard.queries import evidence
 from runs.accounts import tokens
 from tests.support.pushing import PUSHED, Trainer, user

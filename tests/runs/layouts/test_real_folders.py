@@ -6,7 +6,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from dashboard.cli.inspect import inspect
+from dashboard.cli.offline.inspect import inspect
 from runs.errors import TailboardError
 from runs.models import Run
 from runs.series.summary import summaries

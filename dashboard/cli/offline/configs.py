@@ -17,7 +17,7 @@ from configsync.comparison.rules import Rules, parse_rules
 from configsync.comparison.sides import Side, live_side, repo_side
 from configsync.comparison.validation import validate
 from configsync.formats import MAX_BYTES, Document, Format, check_filename, parse
-from dashboard.cli.pipes import read_chunks
+from dashboard.cli.offline.pipes import read_chunks
 from dashboard.cli.terminal import json_option
 from dashboard.cli.wording import reload_label
 from runs.errors import TailboardError

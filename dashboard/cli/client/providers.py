@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import click
 
-from dashboard.cli.hosts import print_added
+from dashboard.cli.client.hosts import print_added
 from dashboard.cli.terminal import json_option, print_json, print_table, read_secret
 from runs.errors import TailboardError
 from runs.text import dollars

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from dashboard.cli.pipes import read_chunks
+from dashboard.cli.offline.pipes import read_chunks
 from dashboard.cli.terminal import json_option
 from runs.errors import TailboardError
 from runs.layouts import naming, reading

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dashboard.cli import push
+from dashboard.cli.client import push
 from dashboard.cli.terminal import confirm, print_json, yes_option
 from dashboard.cli.wording import state_label
 from runs.errors import TailboardError

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from dashboard.cli import actions, push
+from dashboard.cli.client import actions, push
 from dashboard.cli.terminal import (
     aside_from_json,
     confirm,

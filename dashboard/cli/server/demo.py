@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dashboard.cli.server import port_option
+from dashboard.cli.server.server import port_option
 from dashboard.data_folder import DataFolder
 
 if TYPE_CHECKING:
