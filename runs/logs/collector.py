@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from runs.logs import limits, phases
+from runs.logs import labels, limits, phases
 from runs.logs.batch import Batch, Column, merged
 from runs.logs.keys import Keys, could_be_time
 from runs.logs.names import Names, Refused
@@ -41,6 +41,8 @@ class Collector:
         self.damaged: list[tuple[int, int]] = []
         # By row: the phase that a column such as `split` names, unless that is training.
         self.phases: dict[int, str] = {}
+        # By column and row: the text that may say what the row is about, such as its data set.
+        self.labels: dict[str, dict[int, str]] = defaultdict(dict)
         self._first_line = lines_before + 1
         self._numbers: dict[str, list[Column]] = defaultdict(list)
         self._dates: dict[str, list[Column]] = defaultdict(list)
@@ -70,6 +72,7 @@ class Collector:
         dated = could_be_time(name)
         if phases.is_column(name):
             self._add_phases(name, rows, values)
+        is_labelled = not dated and labels.is_column(name)
         for row, value in zip(rows.tolist(), values, strict=True):
             try:
                 number = _number(unwrapped(value) if self.unwraps else value)
@@ -78,6 +81,9 @@ class Collector:
                 continue
             if number is not None:
                 numbers[row] = number
+            elif is_labelled and isinstance(value, str):
+                if label := labels.label_in(name, value):
+                    self.labels[name][row] = label
             elif dated and isinstance(value, str):
                 if (date := date_in(value)) is not None:
                     dates[row] = date

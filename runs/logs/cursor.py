@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 
 from runs.logs.keys import Keys
+from runs.logs.labels import Labels
 from runs.logs.ranks import Ranks
 from runs.logs.window import MARK_BYTES, Window
 
@@ -95,6 +96,7 @@ class Cursor:
     last_problem: str = ""
     # By metric: the phase that keeps its plain name.
     phases: dict[str, str] = field(default_factory=dict)
+    labels: Labels = field(default_factory=Labels)
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = orjson.loads(orjson.dumps(self))
@@ -115,6 +117,7 @@ class Cursor:
             keys=keys,
             holes=holes,
             ranks=Ranks(**data.get("ranks", {})),
+            labels=Labels(**data.get("labels", {})),
         )
 
     def restarted(self) -> "Cursor":
@@ -128,6 +131,7 @@ class Cursor:
             console=self.console,
             ranks=Ranks(self.ranks.first),
             phases=self.phases,
+            labels=self.labels.restarted(),
         )
 
     def came_after(self, head: bytes) -> bool:

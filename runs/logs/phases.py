@@ -19,11 +19,11 @@ _SPLIT_COLUMN = re.compile(r"(?i)(data(set)?[ _-]?)?(split|subset|partition)")
 # In these, only a word for an evaluation does: `warmup` and `decay` are parts of one curve.
 _PHASE_COLUMN = re.compile(r"(?i)phase|mode|stage|set|dataset|type|kind|event|tag|prefix")
 _LABEL = re.compile(r"[^\W\d_][\w .+-]{0,31}")
-_NOT_LABELS = ("train", "training", "fit", "none", "null", "na", "nan", "true", "false")
+NOT_LABELS = ("train", "training", "fit", "none", "null", "na", "nan", "true", "false")
 # Training, or a row without a label.
 _TRAINING = ""
 # The owners are stored with the cursor. Further names belong to training.
-_MOST_OWNERS = 200
+MOST_OWNERS = 200
 
 
 def is_column(name: str) -> bool:
@@ -33,7 +33,7 @@ def is_column(name: str) -> bool:
 def label_in(column: str, cell: str) -> str:
     """The phase that a cell of such a column names. It is empty for training."""
     label = cell.strip()
-    if not _LABEL.fullmatch(label) or label.lower() in _NOT_LABELS:
+    if not _LABEL.fullmatch(label) or label.lower() in NOT_LABELS:
         return _TRAINING
     return label if _SPLIT_COLUMN.fullmatch(column) or words.is_evaluation(label) else _TRAINING
 
@@ -65,11 +65,11 @@ def separated(
 def _with_new_metrics(
     owners: dict[str, str], batch: Batch, labels: Mapping[int, str]
 ) -> dict[str, str]:
-    if len(owners) >= _MOST_OWNERS or batch.columns.keys() <= owners.keys():
+    if len(owners) >= MOST_OWNERS or batch.columns.keys() <= owners.keys():
         return owners
     new = sorted((int(c.rows[0]), name) for name, c in batch.columns.items() if name not in owners)
     owners = dict(owners)
-    for row, name in new[: _MOST_OWNERS - len(owners)]:
+    for row, name in new[: MOST_OWNERS - len(owners)]:
         label = labels.get(row, _TRAINING)
         # Training is sure to need the plain name of a loss, even if an evaluation comes first.
         is_reserved = "loss" in name.lower() and words.is_evaluation(label)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from runs.logs import detect, limits, lines, phases
+from runs.logs import detect, labels, limits, lines, phases
 from runs.logs.cursor import Cursor
 from runs.logs.limits import Unreadable
 from runs.logs.names import Names
@@ -83,7 +83,10 @@ def reread_may_help(cursor: Cursor, line_pattern: str = "") -> bool:
     layout = cursor.layout
     if not cursor.older_reader or line_pattern:
         return False
-    is_mixed = any(n.lower().endswith("rank") or phases.is_column(n) for n in layout.header)
+    is_mixed = any(
+        name.lower().endswith("rank") or phases.is_column(name) or labels.is_subject(name)
+        for name in layout.header
+    )
     is_doubtful = is_mixed or cursor.bad_rows or cursor.bad_values or layout.delimiter == "|"
     return layout.format == detect.TEXT or (layout.format == detect.CSV and bool(is_doubtful))
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from runs.errors import TailboardError
-from runs.logs import checksum, detect, holes, limits, lines, phases, ranks
+from runs.logs import checksum, detect, holes, labels, limits, lines, phases, ranks
 from runs.logs.batch import Batch
 from runs.logs.collector import Collector, Problem, Rows
 from runs.logs.cursor import Cursor, Layout
@@ -118,8 +118,11 @@ class Reader:
     ) -> Advance:
         batch, keys, problems = out.finish(after.keys)
         if not cursor.older_reader and after.layout.format in (CSV, JSONL, DOCUMENT):
+            batch, labelled = labels.separated(
+                batch, out.labels, keys, cursor.labels, cursor.phases, self.names
+            )
             batch, owners = phases.separated(batch, out.phases, keys, cursor.phases, self.names)
-            after = after if owners is cursor.phases else replace(after, phases=owners)
+            after = replace(after, labels=labelled, phases=owners)
         if not cursor.older_reader:
             batch, seen = ranks.separated(batch, keys, cursor.ranks, self.names)
             after = after if seen is cursor.ranks else replace(after, ranks=seen)

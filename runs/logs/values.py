@@ -25,6 +25,11 @@ _DATE_FORMATS = [
 ] + ["%a %b %d %H:%M:%S %Y"]
 _ZONE = re.compile(r"(?<=[-:]\d\d)([.,]\d+)? ?(?:Z|UTC|GMT|(?:UTC|GMT)?([-+]\d\d:?\d\d))$")
 _EITHER_FIRST = re.compile(r"\d\d?[-/]\d\d?[-/]\d{4}\b")
+_NO_VALUE = {"", "-", "--", "na", "n/a", "<na>", "none", "null", "true", "false"}
+
+
+def is_blank(cell: str) -> bool:
+    return cell.strip().lower() in _NO_VALUE
 
 
 def number_in(text: str) -> float | None:

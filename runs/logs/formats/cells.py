@@ -9,9 +9,8 @@ import orjson
 from runs.logs.batch import Column
 from runs.logs.collector import Collector, Rows
 from runs.logs.formats.objects import packed_numbers
-from runs.logs.values import is_number, unwrapped
+from runs.logs.values import is_blank, is_number, unwrapped
 
-_NO_VALUE = {"", "-", "--", "na", "n/a", "<na>", "none", "null", "true", "false"}
 _COMMA_DECIMAL = re.compile(r"[-+−]?(?:\d{1,3}(?:[. \xa0\u202f]\d{3})+|\d+),\d+(?:[eE][-+]?\d+)?")
 _POINT_DECIMAL = re.compile(r"[-+−]?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})")
 _SPACED = re.compile(r"[-+−]?\d{1,3}(?:[ \xa0\u202f]\d{3})+")
@@ -23,10 +22,6 @@ def is_value(cell: str) -> bool:
     """Whether the cell is a number in any spelling, and so no column's name."""
     text = _respelled(unwrapped(cell).strip(), decimal_comma=True)
     return text is None or is_number(text)
-
-
-def is_blank(cell: str) -> bool:
-    return cell.strip().lower() in _NO_VALUE
 
 
 def shows_decimal_comma(cells: Sequence[str]) -> bool:

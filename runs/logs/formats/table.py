@@ -9,15 +9,19 @@ import numpy as np
 from runs.logs import limits
 from runs.logs.collector import Collector
 from runs.logs.cursor import Layout
-from runs.logs.formats.cells import add_column, is_blank, is_value, shows_decimal_comma
+from runs.logs.formats.cells import add_column, is_value, shows_decimal_comma
 from runs.logs.formats.records import has_full_line, record_at, rejoined
+from runs.logs.keys import could_be_step
 from runs.logs.names import unused
-from runs.logs.values import is_number
+from runs.logs.values import is_blank, is_number
 
 _WORD = re.compile(r"[^\W\d][^\s=:]*")
 _LETTER = re.compile(r"[^\W\d]")
 # Blank, or a comment, which a spreadsheet's `#N/A` or `#DIV/0!` is not.
 _NO_RECORD = re.compile(r"\s*+(?:$|#(?!N/A|[A-Z/0]+[!?])|```|sep=.\s*$)")
+_SUMMARY = re.compile(
+    r"(?i)\s*((grand |sub-?)?totals?|sum|mean|average|avg|median|std|stdev|min|max|overall)[.:]?\s*"
+)
 _TITLE_LINES = 500
 
 
@@ -91,6 +95,8 @@ class _Table:
             if not any(map(is_value, cells)):
                 return "The line holds no number."
             cells = (cells + [""] * len(header))[: len(header)]
+        if self._out.unwraps and _is_summary(cells, header):
+            return "The line is a total or another summary of the rows."
         self._rows.append(cells)
         self._out.row_lines.append(number)
         return None
@@ -178,6 +184,15 @@ def _name(cell: str, stored: tuple[Container[str], ...]) -> str:
 def _fits(cells: list[str], header: list[str]) -> bool:
     """Cells may be missing only under no name, and extra only where empty."""
     return not any(header[len(cells) :]) and not "".join(cells[len(header) :]).strip()
+
+
+def _is_summary(cells: list[str], header: list[str]) -> bool:
+    """A mean with a step of its own, as over data sets, is a row like the others."""
+    if not _SUMMARY.fullmatch(cells[0] or next(filter(None, cells))):
+        return False
+    steps = [cell for name, cell in zip(header, cells, strict=True) if could_be_step(name)]
+    is_total = "total" in cells[0].lower()
+    return is_total or not (header[0] and steps and all(map(is_value, steps)))
 
 
 def _is_header(new_header: list[str], header: list[str]) -> bool:

@@ -64,7 +64,7 @@ def test_training_and_evaluation_are_named_alike_in_every_format(read, written, 
         ("mode", ["", "val", "val_ema"], {"loss", "val loss", "val_ema loss"}),
         ("split", ["train", "holdout"], {"loss", "holdout loss"}),
         ("split", ["wikitext"], {"loss"}),
-        ("phase", ["warmup", "decay"], {"loss"}),
+        ("phase", ["warmup", "decay"], {"loss", "loss (decay)"}),
         ("note", ["train", "val"], {"loss"}),
     ],
 )

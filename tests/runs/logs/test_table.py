@@ -113,3 +113,27 @@ def test_grouped_numbers_are_read_where_they_are_clear(read):
 
     assert german.rows == [{"a": 1234.5, "b": 1.234, "c": 1234}]
     assert english.rows == [{"a": 1234.5, "b": 1234567}]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "epoch,loss\n1,4\n2,2\nTotal,6\n",
+        'model;step;loss\na;1;4\na;2;2\n"Grand total:";;6\n',
+        "fold,loss\n1,4\n2,2\nmean,3\n",
+        ",step,loss\n0,1,4\n1,2,2\nAverage,1.5,3\n",
+    ],
+)
+def test_a_total_or_a_mean_under_the_rows_is_skipped_and_named(read, table):
+    found = read(table.encode())
+
+    assert [row["loss"] for row in found.rows] == [4, 2]
+    assert [(p.line, p.reason) for p in found.problems] == [
+        (4, "The line is a total or another summary of the rows.")
+    ]
+
+
+def test_a_mean_that_has_its_own_step_is_a_row(read):
+    found = read(b"dataset,step,acc\nc4,1,2\nmean,1,3\n")
+
+    assert found.rows == [{"step": 1, "acc": 2}, {"step": 1, "acc (mean)": 3}]

@@ -1,0 +1,227 @@
+"""Keeps data sets, models or folds apart, where a column of a CSV or JSON log labels the rows.
+
+Text in a row may be any remark. A column is known to matter only once another of its labels comes
+at a step that the log already had. A metric's plain name stays with the labels that had it first.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runs.logs import phases, ranks
+from runs.logs.batch import Batch, Column
+from runs.logs.formats.console.words import words_of
+from runs.logs.keys import Keys
+from runs.logs.names import Names
+from runs.logs.values import is_blank
+from runs.secrets import is_certain_secret_name
+
+# These say what a row is about, as text or as a whole number.
+_SUBJECT = re.compile(
+    r"(?i)(data[ _-]?set|model|fold|seed|trial|repeat|task|env|benchmark|class|layer|client|agent"
+    r"|run(?![ _-]?id))([ _-]?(name|id|idx|index))?"
+)
+# These tell of the process, of one example or of an event, and so of no series.
+_REMARK = re.compile(
+    r"(host|node|job|session|commit|device|time|date|level|status|state|message|msg|note|comment"
+    r"|path|file|checkpoint|sample|example|image|text|prompt|completion|response)(s|name|stamp)?"
+    r"|id|uuid|ts|ip|asctime|datetime"
+)
+_LABEL = re.compile(r"(?=.{1,64}\Z)\S+( \S+){0,3}")
+_MOST_COLUMNS = 16
+_MOST_SERIES = 100
+# An epoch outweighs any step within it.
+_EPOCH = 2.0**32
+
+# By column, the checksum of a row's label, since a cursor holds no text. No label is 0.
+Codes = dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    # The columns that are known to matter, in the order in which that showed.
+    separating: list[str] = field(default_factory=list)
+    # By metric, the labels that keep its plain name. Under "" are those of every other metric.
+    owners: dict[str, Codes] = field(default_factory=dict)
+    # What the names have been given in brackets.
+    suffixes: list[str] = field(default_factory=list)
+    # By column, its first label in this file, and where on the axis that stood.
+    first: dict[str, list[float]] = field(default_factory=dict)
+    latest: Codes = field(default_factory=dict)
+    latest_at: float | None = None
+
+    def restarted(self) -> "Labels":
+        return Labels(self.separating, self.owners, self.suffixes)
+
+
+@lru_cache(maxsize=16_384)
+def is_subject(column: str) -> bool:
+    return bool(_SUBJECT.fullmatch(column))
+
+
+@lru_cache(maxsize=16_384)
+def is_column(name: str) -> bool:
+    """Whether its text may be a label."""
+    is_remark = any(map(_REMARK.fullmatch, words_of(name))) or is_certain_secret_name(name)
+    return is_subject(name) or not is_remark
+
+
+@lru_cache(maxsize=4096)
+def label_in(column: str, cell: str) -> str:
+    """It is empty for a sentence, and for a word that `phases` gives its own series."""
+    label = cell.strip()
+    is_phase = phases.is_column(column) and (
+        phases.label_in(column, label) or label.lower() in phases.NOT_LABELS
+    )
+    return label if _LABEL.fullmatch(label) and not is_phase and not is_blank(label) else ""
+
+
+def separated(
+    batch: Batch,
+    texts: Mapping[str, Mapping[int, str]],
+    keys: Keys,
+    seen: Labels,
+    earlier_metrics: Collection[str],
+    names: Names,
+) -> tuple[Batch, Labels]:
+    """`texts` has the labels that are text, by column and row."""
+    if not batch.columns or not keys.step:
+        return batch, seen
+    cells = _cells(batch, texts, keys, seen)
+    at = _positions(batch, keys)
+    latest_at = None if np.isnan(at[-1]) else float(at[-1])
+    if not cells:
+        return batch, Labels(seen.separating, seen.owners or {"": {}}, latest_at=latest_at)
+    codes = {name: np.fromiter(map(_code, own), np.int64) for name, own in cells.items()}
+    seen, since = _with_columns(seen, codes, at)
+    seen = replace(
+        seen,
+        owners=_with_owners(seen.owners, batch, codes, earlier_metrics),
+        latest=_codes_at(codes, -1),
+        latest_at=latest_at,
+    )
+    if not seen.separating:
+        return batch, seen
+    columns: dict[str, Column] = {}
+    suffixes = list(seen.suffixes)
+    by_owner = {}
+    for owner in seen.owners.values():
+        if (key := str(owner)) not in by_owner:
+            by_owner[key] = _suffixes(cells, codes, since, owner, suffixes)
+    for metric, column in batch.columns.items():
+        if metric in (keys.step, keys.epoch, keys.time, *ranks.COLUMNS):
+            columns[metric] = column
+            continue
+        of_point = by_owner[str(seen.owners.get(metric, seen.owners[""]))][column.rows]
+        for place in np.unique(of_point).tolist():
+            # An index is no result, and its series would go back at each new start.
+            if place < 0 or metric not in seen.separating:
+                name = metric if place < 0 else f"{metric} ({suffixes[place]})"
+                ranks.add_series(columns, name, column.where(of_point == place), names)
+    return Batch(batch.rows, columns), replace(seen, suffixes=suffixes)
+
+
+def _cells(
+    batch: Batch, texts: Mapping[str, Mapping[int, str]], keys: Keys, seen: Labels
+) -> dict[str, list[Any]]:
+    """Each row's label in each column: text, a whole number, or empty."""
+    found: dict[str, dict[int, Any]] = {name: dict(own) for name, own in texts.items() if own}
+    for name in filter(is_subject, batch.columns.keys() - {keys.step}):
+        column = batch.columns[name]
+        whole = column.where(np.isfinite(column.values) & (column.values == column.values.round()))
+        if len(whole.rows):
+            numbers = zip(whole.rows.tolist(), map(int, whole.values), strict=True)
+            found.setdefault(name, {}).update(numbers)
+    known = [*dict.fromkeys([*seen.separating, *seen.first])]
+    new = sorted(found.keys() - known, key=lambda n: (min(found[n]), not is_subject(n), n))
+    return {
+        name: [found.get(name, {}).get(row, "") for row in range(batch.rows)]
+        for name in [*known, *new][:_MOST_COLUMNS]
+    }
+
+
+@lru_cache(maxsize=4096)
+def _code(label: str | int) -> int:
+    return crc32(str(label).encode(errors="replace"))
+
+
+def _codes_at(codes: Mapping[str, NDArray[np.int64]], row: int) -> Codes:
+    return {name: int(own[row]) for name, own in sorted(codes.items()) if own[row]}
+
+
+def _positions(batch: Batch, keys: Keys) -> NDArray[np.float64]:
+    """NaN for a row without a step."""
+    at = np.full(batch.rows, np.nan)
+    if steps := batch.columns.get(keys.step):
+        at[steps.rows] = steps.values
+    if epochs := batch.columns.get(keys.epoch):
+        at[epochs.rows] += np.nan_to_num(epochs.values, posinf=0, neginf=0) * _EPOCH
+    return at
+
+
+def _with_columns(
+    seen: Labels, codes: Mapping[str, NDArray[np.int64]], at: NDArray[np.float64]
+) -> tuple[Labels, dict[str, int]]:
+    """Also returns the row from which on each separating column counts."""
+    first, found = dict(seen.first), []
+    repeats_step = at == np.append(np.nan if seen.latest_at is None else seen.latest_at, at[:-1])
+    for name, own in codes.items():
+        if name not in first and len(rows := ((own != 0) & ~np.isnan(at)).nonzero()[0]):
+            first[name] = [int(own[rows[0]]), float(at[rows[0]])]
+        if name in seen.separating or name not in first:
+            continue
+        # A resume also goes back, but seldom to the start.
+        matters = (own != 0) & (own != first[name][0]) & (at <= first[name][1])
+        if is_subject(name):
+            matters |= repeats_step & (own != np.append(seen.latest.get(name, 0), own[:-1]))
+        if matters.any():
+            found.append((int(matters.argmax()), name))
+    since = dict.fromkeys(seen.separating, 0) | {name: row for row, name in sorted(found)}
+    return replace(seen, first=first, separating=list(since)), since
+
+
+def _with_owners(
+    owners: dict[str, Codes],
+    batch: Batch,
+    codes: Mapping[str, NDArray[np.int64]],
+    earlier_metrics: Collection[str],
+) -> dict[str, Codes]:
+    owners = dict(owners or {"": _codes_at(codes, 0)})
+    if len(earlier_metrics) < phases.MOST_OWNERS:
+        for name in sorted(batch.columns.keys() - earlier_metrics)[: phases.MOST_OWNERS]:
+            if (own := _codes_at(codes, batch.columns[name].rows[0])) != owners[""]:
+                owners.setdefault(name, own)
+    return owners
+
+
+def _suffixes(
+    cells: Mapping[str, list[Any]],
+    codes: Mapping[str, NDArray[np.int64]],
+    since: Mapping[str, int],
+    owner: Codes,
+    suffixes: list[str],
+) -> NDArray[np.int64]:
+    """Each row's place in `suffixes`, which it extends, or -1 for the plain name."""
+    parts: dict[int, list[str]] = {}
+    for place, (name, start) in enumerate(since.items()):
+        for row in ((codes[name][start:] != owner.get(name, 0)).nonzero()[0] + start).tolist():
+            label = cells[name][row]
+            # Two columns may hold the same word, so only the first can go without its name.
+            is_clear = place == 0 and isinstance(label, str)
+            part = f"no {name}" if label == "" else label if is_clear else f"{name} {label}"
+            parts.setdefault(row, []).append(part)
+    places = np.full(len(cells[name]), -1)
+    for row in sorted(parts):
+        suffix = ", ".join(parts[row])
+        if suffix not in suffixes and len(suffixes) >= _MOST_SERIES:
+            suffix = "all others"
+        if suffix not in suffixes:
+            suffixes.append(suffix)
+        places[row] = suffixes.index(suffix)
+    return places
