@@ -34,7 +34,7 @@ _INHERITED = (
 )
 
 
-def _checked(run: Run, changes: dict[str, Any], actor: User) -> dict[str, Any]:
+def _checked(changes: dict[str, Any], actor: User) -> dict[str, Any]:
     for field, value in changes.items():
         if "\0" in "".join(map(str, value if isinstance(value, list) else [value])):
             raise TailboardError(f"The {field.replace('_', ' ')} cannot hold a NUL character.")
@@ -54,7 +54,7 @@ def edit(run: Run, *, actor: User, project: str = "", **wanted: Any) -> None:
     """`project` is the name of a project to move the run to."""
     grants.require_manager(actor, run)
     changes = {field: value for field, value in wanted.items() if getattr(run, field) != value}
-    changes = _checked(run, changes, actor)
+    changes = _checked(changes, actor)
     paths = [changes[field] for field in _PATHS if changes.get(field)]
     granted = check_paths(run.host, paths, actor=actor)[1] if paths else {}
     try:

@@ -133,7 +133,7 @@ class KeyStatusBuilder:
             facts = replace(facts, metric=next(iter(tests[0].sample.metric)))
         evaluated = [rule for rule in self.evaluated if key in rule.finding.keys and rule.samples]
         if change is None:
-            tests += [self._test_unchanged(rule, key) for rule in evaluated]
+            tests += [self._test_unchanged(rule) for rule in evaluated]
             return replace(facts, tests=tests)
 
         label = self.rules.reload_of(key)
@@ -151,7 +151,7 @@ class KeyStatusBuilder:
             report_expected=self.trainer_reports and label == "hot" and restart is None,
         )
 
-    def _test_unchanged(self, rule: EvaluatedRule, key: str) -> ChangeTest:
+    def _test_unchanged(self, rule: EvaluatedRule) -> ChangeTest:
         """For a key that never changed, rows can rule its value out, but cannot confirm it."""
         if rule.finding.verdict == Verdict.HOLDS:
             # The latest rows may have begun to fail.

@@ -19,8 +19,7 @@ class Sides:
     rules: Rules
     repo_reading: Reading
     live_reading: Reading
-    # The latest snapshot of each side.
-    repo_snapshot: Snapshot | None
+    # The latest snapshot of the live side.
     live_snapshot: Snapshot | None
 
     @property
@@ -80,6 +79,5 @@ def _sides(config: ConfigFile, live: bytes | Reading | None) -> Sides:
         rules,
         read_repo(watch, stored, rules),
         live or read_live(stored, rules),
-        store.latest(stored, SideName.REPO),
         store.latest(stored, SideName.LIVE),
     )

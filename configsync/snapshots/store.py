@@ -6,7 +6,7 @@ from configsync.comparison.drift import differences
 from configsync.comparison.rules import Rules
 from configsync.comparison.sides import Side
 from configsync.models import Condition, ConfigFile, SideName, Snapshot, Watch
-from configsync.repos.copies import RepoCopy, seal_tree, unseal_tree
+from configsync.repos.copies import RepoCopy, seal_tree
 from configsync.snapshots.load import Reading, live_reading, of_snapshot
 from configsync.snapshots.timing import (
     ChangeWindow,
@@ -128,8 +128,3 @@ def is_polled(config: ConfigFile, *, frozen: bool) -> bool:
 def last_valid_live(config: ConfigFile) -> bytes | None:
     sealed = ConfigFile.objects.values_list("sealed_live", flat=True).get(pk=config.pk)
     return crypto.decrypt(sealed) if sealed else None
-
-
-def content(snapshot: Snapshot) -> bytes:
-    """A valid live snapshot's bytes, or the top layer of a repo's."""
-    return list(unseal_tree(snapshot.sealed).values())[-1]

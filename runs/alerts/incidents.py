@@ -144,15 +144,6 @@ def report(
         return incident
 
 
-def clear(
-    kind: str, *, run: Run | None = None, host: Host | None = None, key: str = "", note: str = ""
-) -> None:
-    """Resolve the incident, if it is open."""
-    found = _open().filter(cause=_cause(kind, run, host, key))
-    if found.exists():
-        _end(found, Ending(note))
-
-
 def close_quietly(incidents: QuerySet[Incident], note: str) -> None:
     """End incidents that no longer matter. Nothing was fixed, so no recovery is sent."""
     _end(incidents.filter(resolved_at=None), Ending(note, fixed=False))

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from runs.remote.files import Entry, Files
 
@@ -30,13 +30,6 @@ def list_under(files: Files, roots: Collection[str]) -> Listings:
             listings |= zip(some, files.entries_many(some, _MAX_ENTRIES), strict=True)
         level = {root: _newest_within(folders, listings) for root, folders in level.items()}
     return listings
-
-
-def files_in(listings: Listings) -> Iterator[tuple[str, Entry]]:
-    for folder, entries in listings.items():
-        yield from (
-            (posixpath.join(folder, each.name), each) for each in entries if not each.is_dir
-        )
 
 
 def _newest_within(folders: list[str], listings: Listings) -> list[str]:

@@ -84,8 +84,6 @@ class Process:
     session: int = 0
     # It is a copy of its parent, as a data loader is.
     is_fork: bool = False
-    cpu_ticks: int = 0
-    resident_pages: int = 0
     open_files: tuple[OpenFile, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
 
@@ -235,8 +233,6 @@ def read_states(files: Files, pids: Collection[int], uptime_seconds: float) -> d
             state=fields[0],
             session=int(fields[3]),
             is_fork=bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
-            cpu_ticks=int(fields[11]) + int(fields[12]),
-            resident_pages=int(fields[21]),
         )
     return found
 

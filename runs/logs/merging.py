@@ -155,7 +155,7 @@ class Merger:
         batch, own = advance.batch, advance.cursor.keys
         if not batch.rows or (file.is_console and self._has_saved_file and not _counts_steps(own)):
             return Batch(0, {}), np.arange(0)
-        keys = self._update_keys(file, advance)
+        keys = self._update_keys(advance)
         key_columns = {
             name: batch.columns[written]
             for name, written in ((keys.step, own.step), (keys.time, own.time))
@@ -170,7 +170,7 @@ class Merger:
         kept = np.unique(np.concatenate([np.arange(0), *wanted]))
         return _only_rows(key_columns | metrics, kept), kept
 
-    def _update_keys(self, file: LogFile, advance: Advance) -> Keys:
+    def _update_keys(self, advance: Advance) -> Keys:
         keys, own = self.state.keys, advance.cursor.keys
         if advance.cursor.layout.format in (EVENTS, MLFLOW):
             # Their steps never restart with an epoch.

@@ -90,14 +90,6 @@ class HostGit:
             if len(output) > LIMIT_BYTES:
                 raise CloneError(f"The git clone in {self.folder} is too large to be read.")
 
-    def file_at(self, path: str, commit: str = "HEAD") -> bytes | None:
-        """A file as it was committed, by its path from the clone's top. None if it was not."""
-        if not path.isprintable():
-            return None
-        answer = self.output("cat-file", "--batch", lines=[f"{commit}:{path}"])
-        header, _, data = answer.partition(b"\n")
-        return data[:-1] if re.fullmatch(rb"[0-9a-f]+ blob \d+", header) else None
-
     def _page(self, script: str, offset: int) -> bytes:
         """A command's output is text, mixed with its errors, so the bytes travel as base64."""
         steps = (

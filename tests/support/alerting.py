@@ -59,7 +59,7 @@ def drift(run, title="Config drift: lr", **options):
 
 
 def fix(run):
-    incidents.clear(Kind.DRIFT, run=run, note="The live config matches the repo again.")
+    incidents.sync(Kind.DRIFT, run, [], incidents.Ending("The live config matches the repo again."))
 
 
 def text_of(message):

@@ -64,7 +64,7 @@ def test_an_open_incident_is_listed_and_fails_only_a_strict_check(status, about)
     assert "  Open incident: The disk is nearly full" in status().stdout.splitlines()
     assert (status().exit_code, status("--strict").exit_code) == (0, 1)
 
-    incidents.clear("disk", **where)
+    incidents.sync("disk", where[about], [])
     assert status("--strict").exit_code == 0
 
 

@@ -48,7 +48,7 @@ def test_the_report_lists_the_open_incidents_of_the_run_and_its_host(admin):
     incidents.report("unreachable", host=run.host, title="No answer", lines=[], link="/")
     incidents.report("rule", run=make_run("other"), title="Of another run", lines=[], link="/")
     incidents.report("stalled", run=run, title="Long over", lines=[], link="/")
-    incidents.clear("stalled", run=run)
+    incidents.sync("stalled", run, [])
 
     page = report(admin)
 

@@ -34,9 +34,7 @@ def test_a_committed_file_comes_back_byte_for_byte_however_long(repo, sshd, dial
     repo.write({"weights.bin": "edited"})
     git = HostGit(dial(sshd.line), str(repo.folder))
 
-    assert git.file_at("weights.bin") == data
-    assert git.file_at("absent.yaml") is None
-    assert git.file_at("configs") is None
+    assert git.output("cat-file", "blob", "HEAD:weights.bin") == data
 
 
 def test_the_remote_of_the_branch_comes_before_origin(repo):

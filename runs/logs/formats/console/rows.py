@@ -282,7 +282,7 @@ class Rows:
             position.seconds_left = counts.seconds_left
             state.step_key, state.last_names = state.step_key or line.step, signature
             return position.step, _STEP
-        if self._takes_bar(entry, position):
+        if self._takes_bar(entry):
             bar = state.main_bar
             position.count_to(
                 bar.place(counts.epoch, again=again), bar.total, batches=True, again=False
@@ -300,7 +300,7 @@ class Rows:
             return position.step, _OTHER_LOOP if is_second else _EPOCH
         return position.step, _EPOCH if line.epoch else _NO_STEP
 
-    def _takes_bar(self, entry: Entry, position: Position) -> bool:
+    def _takes_bar(self, entry: Entry) -> bool:
         state, line, epoch = self._state, entry.line, entry.counts.epoch
         bar = state.main_bar
         is_before_training = line.is_dict and epoch == 0 and bar.is_running
