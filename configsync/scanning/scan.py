@@ -96,7 +96,7 @@ def scan_within(
             raise
         notes.append(str(error))
     found = find_trainers(files, processes, jobs, chosen_pid=chosen_pid, ended_logs=ended_logs)
-    return Scan(_described(host, files, visible(files, found, within), within), notes)
+    return Scan(_described(host, files, visible(files, found, within), within, chosen_pid), notes)
 
 
 def _ended_logs(host: Host) -> dict[str, float]:
@@ -157,9 +157,13 @@ def runs_of(host: Host, found: Sequence[FoundTrainer]) -> list[Run | None]:
 
 
 def _described(
-    host: Host, files: Files, found: Sequence[FoundTrainer], within: Folders
+    host: Host, files: Files, found: Sequence[FoundTrainer], within: Folders, chosen_pid: int | None
 ) -> list[ScannedTrainer]:
     searches: dict[str, Clone | CloneError] = {}
+    # The searches are limited, and the trainer that is to be watched must have one.
+    for each in found:
+        if chosen_pid in (*(each.family.pids if each.family else ()), *each.wrapper_pids):
+            _clone_of(files, each, within, searches)
     clones = [_clone_of(files, each, within, searches) for each in found]
     rules_paths = [
         posixpath.join(clone.root if isinstance(clone, Clone) else each.folder, DEFAULT_PATH)

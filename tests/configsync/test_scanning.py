@@ -217,6 +217,20 @@ def test_only_an_admin_confirms_a_remote_and_only_the_one_named(admin, local, la
     assert repo_for(operator, "") == origin.url
 
 
+def test_the_chosen_trainer_has_its_clone_on_a_host_with_too_many_to_search(
+    admin, local, launch, origin, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("configsync.scanning.scan._MAX_CLONE_SEARCHES", 1)
+    other = tmp_path / "other"
+    origin.git("clone", "--quiet", origin.url, str(other))
+    pids = {launch.folder: launch(COMMAND), other: launch(f"cd {other}; {COMMAND}")}
+
+    for folder, pid in pids.items():
+        (run,) = watching.watch(folder.name, local, NOTHING, actor=admin, pid=pid).runs
+
+        assert Repo.objects.get(watches__run=run).folder == str(folder)
+
+
 def test_a_branch_that_the_remote_lacks_is_compared_with_the_clone(admin, local, launch, origin):
     origin.git("-C", str(launch.folder), "checkout", "--quiet", "-b", "experiment")
 
