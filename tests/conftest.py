@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from dashboard.local import postgres, redis
+from dashboard.local import forking, postgres, redis
 from dashboard.local.supervisor import Children
 from tests import network_guard
 from tests.bootstrap import FOLDER, ROOT
 from tests.stack import browser
-from tests.stack.instance import Instance
 from tests.stack.smtp import Smtp
 from tests.stack.sshd import Sshd
 from tests.support.launching import launch  # noqa: F401
@@ -28,6 +27,19 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Run only the tests that need no server.")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """A test with servers spends about half of its time waiting, so two workers share a core."""
+    cores = yield
+    return cores if config.getoption("--quick") else 2 * cores
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with forking.loading_code():
+        return (yield)
+
+
 def pytest_collection_modifyitems(config, items):
     def needs_a_server(item):
         fixtures = {"children", "db", "transactional_db"}.intersection(item.fixturenames)
@@ -36,9 +48,11 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         config.hook.pytest_deselected(items=[item for item in items if needs_a_server(item)])
         items[:] = [item for item in items if not needs_a_server(item)]
+    # The longest tests go first, so that no worker ends long after the others.
+    items.sort(key=lambda item: not item.get_closest_marker("e2e"))
 
 
-def _new_folder(purpose):
+def new_folder(purpose):
     folder = Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=ROOT))
     folder.chmod(0o711)
     return folder
@@ -100,7 +114,7 @@ def make_sshd(children):
     made = []
 
     def make(extra_config=""):
-        made.append(Sshd(children, _new_folder("sshd"), extra_config))
+        made.append(Sshd(children, new_folder("sshd"), extra_config))
         return made[-1]
 
     yield make
@@ -141,40 +155,6 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public sample files are not beside this checkout")
     return folder
-
-
-@pytest.fixture(scope="session")
-def _shared_instance(children):
-    mail = Smtp()
-    shared = Instance(children, _new_folder("instance"), mail, GUARD_ENV).start()
-    yield shared
-    shared.stop()
-    mail.stop()
-
-
-@pytest.fixture
-def instance(_shared_instance):
-    """A running instance that all tests share: give runs and hosts names of their own."""
-    already_printed = len(_shared_instance.output)
-    yield _shared_instance
-    print(_shared_instance.output[already_printed:])
-
-
-@pytest.fixture
-def make_instance(children, make_smtp):
-    """An instance for one test to damage."""
-    made = []
-
-    def make(*, start=True, mail=True, env=None, data=None):
-        smtp = make_smtp() if mail else None
-        env = GUARD_ENV | (env or {})
-        made.append(Instance(children, _new_folder("instance"), smtp, env, data))
-        return made[-1].start() if start else made[-1]
-
-    yield make
-    for one in made:
-        if one.stop() is not None:
-            print(one.output)
 
 
 @pytest.fixture(scope="module")

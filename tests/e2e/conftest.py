@@ -1,11 +1,72 @@
-"""Runs on the shared instance, and a signed-in page to look at them with."""
+"""Running instances, runs on the shared one, and a signed-in page to look at them with."""
+
+import os
+import shutil
+import subprocess
+import sys
 
 import pytest
+from filelock import FileLock
 
+from tests.conftest import GUARD_ENV, new_folder
 from tests.e2e.browsing import append
+from tests.stack.instance import Instance
+from tests.stack.smtp import Smtp
 from tests.stack.wait import until
 
 _SESSIONS = {}
+_MIGRATE = "from dashboard.local.bootstrap import database\nwith database(): pass"
+
+
+@pytest.fixture(scope="session")
+def _migrated_data(tmp_path_factory, worker_id):
+    """A data folder that is made once for all workers, since a first start takes seconds."""
+    own = tmp_path_factory.getbasetemp()
+    data = (own if worker_id == "master" else own.parent) / "migrated"
+    with FileLock(data.with_suffix(".lock")):
+        if not data.exists():
+            env = os.environ | {"TAILBOARD_DATA": str(own / "migrating")}
+            subprocess.run([sys.executable, "-c", _MIGRATE], env=env, check=True)
+            (own / "migrating").rename(data)
+    return data
+
+
+# Left running, it would poll its runs through all the other tests.
+@pytest.fixture(scope="package")
+def _shared_instance(children, _migrated_data):
+    mail = Smtp()
+    shared = Instance(children, new_folder("instance"), mail, GUARD_ENV)
+    shutil.copytree(_migrated_data, shared.data)
+    yield shared.start()
+    shared.stop()
+    mail.stop()
+
+
+@pytest.fixture
+def instance(_shared_instance):
+    """A running instance that all tests share: give runs and hosts names of their own."""
+    already_printed = len(_shared_instance.output)
+    yield _shared_instance
+    print(_shared_instance.output[already_printed:])
+
+
+@pytest.fixture
+def make_instance(children, make_smtp, _migrated_data):
+    """An instance for one test to damage. With `data`, or without `start`, it has no data yet."""
+    made = []
+
+    def make(*, start=True, mail=True, env=None, data=None):
+        smtp = make_smtp() if mail else None
+        env = GUARD_ENV | (env or {})
+        made.append(Instance(children, new_folder("instance"), smtp, env, data))
+        if start and not data:
+            shutil.copytree(_migrated_data, made[-1].data)
+        return made[-1].start() if start else made[-1]
+
+    yield make
+    for one in made:
+        if one.stop() is not None:
+            print(one.output)
 
 
 @pytest.fixture

@@ -9,11 +9,10 @@ import sys
 import pytest
 import yaml
 
-from dashboard.local import binaries
 from dashboard.local.supervisor import Program, stop_together
 from runs.errors import TailboardError
 from tests.conftest import CHECKOUT
-from tests.stack import external
+from tests.stack import external, programs
 from tests.stack.instance import TAILBOARD
 from tests.stack.wait import until
 
@@ -27,7 +26,7 @@ SECRETS = ["POSTGRES_PASSWORD", "REDIS_PASSWORD", "TAILBOARD_SECRET_KEY"]
 @pytest.fixture
 def compose():
     try:
-        return binaries.fetch("docker-compose", "compose", "try again") / "bin" / "docker-compose"
+        return programs.compose()
     except TailboardError as error:
         return (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 

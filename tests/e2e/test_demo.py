@@ -1,6 +1,6 @@
 import re
-import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -18,11 +18,8 @@ pytestmark = pytest.mark.e2e
 @pytest.fixture
 def wheel(tmp_path):
     """The built wheel, unpacked as an installer would."""
-    uv = shutil.which("uv", path=CHECKOUT / ".uv") or shutil.which("uv")
-    if uv is None:
-        pytest.skip("no uv to build the wheel with: run scripts/test")
-    build = [uv, "build", "--wheel", "--system-certs", "--out-dir", tmp_path, CHECKOUT]
-    subprocess.run(build, check=True)
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=CHECKOUT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as files:
         files.extractall(tmp_path / "installed")
     return tmp_path / "installed"

@@ -91,7 +91,7 @@ def drawn(page, metric):
 def test_from_an_empty_instance_to_a_confirmed_push(
     make_instance, make_page, smtp, sshd, pod, tmp_path
 ):
-    instance, repo = make_instance(mail=False), GitRepo(tmp_path / "repo")
+    instance, repo = make_instance(start=False, mail=False).start(), GitRepo(tmp_path / "repo")
     repo.commit({"train.yaml": PUSHED, "tailboard.toml": RULES}, "Shorten the games")
     owner, operator, viewer, nobody = (make_page(base_url=instance.url) for _ in range(4))
 

@@ -1,11 +1,14 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from dashboard.local import reaper
 from tests.stack.wait import until
 from tests.support.folders import write_checkpoint
 from tests.support.repos import GitRepo
+
+pytestmark = pytest.mark.e2e
 
 
 def test_a_line_and_a_click_watch_a_trainer_and_later_ones_are_watched_by_themselves(

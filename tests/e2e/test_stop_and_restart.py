@@ -1,10 +1,13 @@
 """A trainer on an SSH host, steered through the commands and the browser, with real workers."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.stack.wait import until
 from tests.support.repos import GitRepo
 from tests.support.restarting import COMMAND, TRAINER, end_started, is_alive, noted
+
+pytestmark = pytest.mark.e2e
 
 
 def test_a_trainer_is_pushed_to_restarted_through_a_killed_worker_and_stopped_on_nan(

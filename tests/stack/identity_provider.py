@@ -1,20 +1,12 @@
 """oidc-provider-mock on loopback. It checks a client's secret, its redirect URL and the nonce."""
 
-import sys
-
 import httpx
 
 from dashboard.local import ports
 from dashboard.local.supervisor import Program
-from tests.conftest import CHECKOUT
+from tests.stack import programs
 
-# Its last release for Python 3.11 needs an older Authlib than Tailboard does, so it runs in an
-# environment of its own.
-_COMMAND = [
-    *(CHECKOUT / ".uv" / "uv", "tool", "run", "--system-certs", "--python", sys.executable),
-    *("--with", "authlib==1.9.12", "oidc-provider-mock@0.3.4"),
-    *("--require-registration", "true", "--require-nonce", "true"),
-]
+_CHECKS = ["--require-registration", "true", "--require-nonce", "true"]
 
 
 class MockProvider:
@@ -25,7 +17,7 @@ class MockProvider:
         self._server = children.start(
             Program(
                 "oidc-provider-mock",
-                [*_COMMAND, "--port", str(port)],
+                [programs.identity_provider(), *_CHECKS, "--port", str(port)],
                 log=folder / "provider.log",
                 is_ready=lambda: ports.answers(port, "127.0.0.1"),
             )
