@@ -119,7 +119,7 @@ def _tables(run: Run, first: SeriesReader, columns: list[int] | None) -> Iterato
     reader, start = first, 0
     while start < first.rows:
         try:
-            stops = [stop for stop in reader.block_starts() if start < stop < first.rows]
+            stops = [stop for stop in reader.block_starts if start < stop < first.rows]
             for stop in [*stops, first.rows]:
                 yield reader.table(start, stop, columns)
                 start = stop

@@ -135,7 +135,7 @@ def _figures(reader: SeriesReader) -> Floats:
 @consistent
 def _main_line_extremes(run_id: int, metric: str) -> tuple[float, float]:
     source = catalog.find(readers(Run(pk=run_id)), metric)
-    main = query.by_step(source, ChartRange(width=1)).main if source else None
+    main = query.line(source, ChartRange(width=1)).main if source else None
     if main is None or not len(main.x):
         return math.nan, math.nan
     return main.low.min(), main.high.max()

@@ -117,7 +117,7 @@ def _replay(log: "Log", at_row: int | None, into_log: "Log | None") -> None:
     def add(writer: Writer, table: Table) -> None:
         writer.add(table.to_batch(old.names), table.dense(ARRIVED))
 
-    for start, stop in pairwise([*old.block_starts(), old.rows]):
+    for start, stop in pairwise([*old.block_starts, old.rows]):
         table = old.table(start, stop)
         chunks.delete_block(old.head, start)
         if start < cut:

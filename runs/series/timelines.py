@@ -69,7 +69,7 @@ def lines(timeline: Timeline, wanted: Sequence[str], window: ChartRange) -> list
         column = reader and reader.names.column(name)
         # All of a name's points may have expired.
         if reader and column and (len(reader.hot(column).x) or reader.chunks("first_row", column)):
-            line = query.by_step(Source(reader, column), window)
+            line = query.line(Source(reader, column), window)
             if line.size:
                 drawn.append({"metric": name} | downsample.banded(line, window))
     return drawn

@@ -139,13 +139,15 @@ def smoothed(
     metric: Query[list[str]],
     view: Query[View],
     weight: float = 0.6,
+    exact: bool = False,
 ) -> HttpResponse:
-    """A debiased exponential moving average of each `metric`, from all its points.
+    """A debiased exponential moving average of each `metric`.
 
-    `weight` goes from 0 to 0.999.
+    `weight` goes from 0 to 0.999. For a log of more than 100,000 rows, the result may be each
+    bucket's mean, worked out from summaries. With `exact`, it always comes from all the points.
     """
-    run = get_run(name)
-    return json_response(charts.smoothed(run, _within_limit(metric), weight=weight, **view.dict()))
+    run, metrics = get_run(name), _within_limit(metric)
+    return json_response(charts.smoothed(run, metrics, weight=weight, exact=exact, **view.dict()))
 
 
 @router.get("/runs/{name}/metrics", response=Metrics)

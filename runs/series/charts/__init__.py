@@ -10,19 +10,17 @@ import numpy as np
 from runs.errors import TailboardError
 from runs.models import Run
 from runs.series import catalog
-from runs.series.catalog import Source
 from runs.series.charts import axes, bands, downsample, query
-from runs.series.charts.axes import STEP, Scale
+from runs.series.charts.axes import STEP
 from runs.series.charts.bands import Curve
 from runs.series.charts.query import ChartRange, Line
-from runs.series.charts.smoothing import MAX_WEIGHT, smooth
+from runs.series.charts.smoothing import MAX_WEIGHT
 from runs.series.rows import Position, whole
-from runs.series.storage.columns import Points, X
+from runs.series.storage.columns import X
 from runs.series.storage.reader import SeriesReader, consistent, leading, readers
-from runs.series.storage.step_axis import goes_back, superseded
 
 MAX_WIDTH = 1_000_000
-_NO_POINTS = Points.joined([])
+MAX_ROWS_SMOOTHED_EXACTLY = 100_000
 
 
 @consistent
@@ -40,8 +38,9 @@ def series(
     if not found:
         return {"x": [], "y": []}
     source = catalog.require(found, metric)
-    scale = None if axis == STEP else axes.scale(axis, source.reader, found)
-    return downsample.plain(_line(source, scale, window)[0], window)
+    scale = axes.scale(axis, source.reader, found)
+    # A summary knows the step of each extreme, but not its exact place on another axis.
+    return downsample.plain(query.line(source, window, scale, exact=scale is not None), window)
 
 
 @consistent
@@ -56,12 +55,12 @@ def charts(
 ) -> list[dict[str, Any]]:
     """All that a chart draws, for each metric. One that the run lacks is `missing`, and empty."""
     window, found = _window(width, start, end), readers(run)
-    scale_of = cache(lambda reader: None if axis == STEP else axes.scale(axis, reader, found))
+    scale_of = cache(lambda reader: axes.scale(axis, reader, found))
     drawn = []
     for metric in metrics:
         source = catalog.find(found, metric)
-        line, unplaced = _line(source, scale_of(source.reader) if source else None, window)
-        about = {"metric": metric, "missing": source is None, "unplaced": unplaced}
+        line = query.line(source, window, scale_of(source.reader)) if source else Line.empty()
+        about = {"metric": metric, "missing": source is None, "unplaced": line.unplaced}
         drawn.append(about | downsample.banded(line, window))
     return drawn
 
@@ -76,18 +75,24 @@ def smoothed(
     width: int = 1000,
     start: float | None = None,
     end: float | None = None,
+    exact: bool = False,
 ) -> list[dict[str, Any]]:
-    """Each main line, smoothed from its first point on whatever the range."""
+    """Each main line, smoothed from its first point on whatever the range.
+
+    Unless `exact`, that of a long log is worked out from summaries, as each bucket's mean.
+    """
     _check_weight(weight)
     window, found = _window(width, start, end), readers(run)
     scale_of = cache(lambda reader: axes.scale(axis, reader, found))
     drawn = []
     for metric in metrics:
-        points = _NO_POINTS
+        line = Line.empty()
         if source := catalog.find(found, metric):
-            points = _smoothed_points(source, scale_of(source.reader), weight)
-            points = points.take(np.isfinite(points.values))
-        drawn.append({"metric": metric} | downsample.thinned(points, window))
+            is_exact = exact or source.reader.rows <= MAX_ROWS_SMOOTHED_EXACTLY
+            line = query.line(
+                source, window, scale_of(source.reader), weight=weight, exact=is_exact
+            )
+        drawn.append({"metric": metric} | downsample.thinned(line, window))
     return drawn
 
 
@@ -141,7 +146,8 @@ def _locate_rows(
 ) -> list[float | None]:
     at = np.clip(rows, 0, reader.rows - 1)
     known = reader.points_near(X, at)
-    places = axes.scale(axis, reader, found)(known.take(known.rows.searchsorted(at)))
+    points, scale = known.take(known.rows.searchsorted(at)), axes.scale(axis, reader, found)
+    places = scale.place(points) if scale else points.x
     return [whole(x) if math.isfinite(x) else None for x in places.tolist()]
 
 
@@ -151,13 +157,9 @@ def _curve(run: Run, metric: str, axis: str, weight: float, window: ChartRange) 
     if (source := catalog.find(found, metric)) is None:
         return None
     scale = axes.scale(axis, source.reader, found)
-    if weight:
-        points = _smoothed_points(source, scale, weight)
-        y = np.where(np.isfinite(points.values), points.values, np.nan)
-        return Curve(points.x, y, np.ones(len(y))).take(~np.isnan(points.x))
 
     def read(within: ChartRange) -> Curve:
-        return Curve.of_line(_line(source, None if axis == STEP else scale, within)[0])
+        return Curve.of_line(query.line(source, within, scale, weight=weight))
 
     whole_range = ChartRange(window.width)
     # A run goes on beyond the edges of a zoom, and must not seem to end at its last point inside.
@@ -165,35 +167,9 @@ def _curve(run: Run, metric: str, axis: str, weight: float, window: ChartRange) 
     return curve if window == whole_range else read(window).joined(curve.around(window))
 
 
-def _smoothed_points(source: Source, scale: Scale, weight: float) -> Points:
-    """The main line in the order of x. Its non-finite values stay, and are not smoothed over."""
-    points = source.reader.points(source.column)
-    points = points.take(~superseded(points.x))
-    finite, values, x = np.isfinite(points.values), points.values.copy(), scale(points)
-    values[finite] = smooth(values[finite], weight)
-    return Points(points.rows, x, values).take(np.argsort(x, kind="stable"))
-
-
 def _check_weight(weight: float) -> None:
     if not 0 <= weight <= MAX_WEIGHT:
         raise TailboardError(f"The smoothing weight must be from 0 to {MAX_WEIGHT}, not {weight}.")
-
-
-def _line(source: Source | None, scale: Scale | None, window: ChartRange) -> tuple[Line, int]:
-    """The line, and how many of the metric's points have no place on its axis."""
-    if source is None:
-        return Line.of_points(_NO_POINTS, superseded(_NO_POINTS.x), _NO_POINTS, window), 0
-    if scale is None:
-        return query.by_step(source, window), 0
-    by_step = source.reader.points(source.column)
-    points = by_step._replace(x=scale(by_step))
-    dead = superseded(by_step.x)
-    # A clock can go back, so the main line is sorted. The superseded points keep their order.
-    order = np.argsort(np.where(dead, -np.inf, points.x), kind="stable")
-    line = Line.of_points(
-        points.take(order), dead[order], points.take(goes_back(by_step.x)), window
-    )
-    return line, int(np.isnan(points.x).sum())
 
 
 def _window(width: int, start: float | None, end: float | None) -> ChartRange:

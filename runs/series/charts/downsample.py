@@ -47,13 +47,20 @@ def banded(line: Line, window: ChartRange) -> dict[str, Any]:
     }
 
 
-def thinned(points: Points, window: ChartRange) -> dict[str, Any]:
-    """Every 2nd, 4th, 8th... point and the last, so that points stay put while a run grows."""
-    shown = window.holds(points.x).nonzero()[0]
+def thinned(line: Line, window: ChartRange) -> dict[str, Any]:
+    """Every 2nd, 4th, 8th... point and the last, so that points stay put while a run grows.
+
+    Of a line that was read through summaries, it is each bucket's mean.
+    """
+    main = line.main
+    if main.size.max(initial=1) > 1:
+        bucketed = _bucketed(main, window)
+        return {"x": steps(_middles(bucketed, main)), "y": bucketed.mean}
+    shown = np.arange(len(main.x))
     if len(shown) > window.most_points:
         stride = 2 ** int(np.ceil(np.log2(len(shown) / (2 * window.width))))
-        shown = shown[(shown % stride == 0) | (shown == shown[0]) | (shown == shown[-1])]
-    return {"x": steps(points.x[shown]), "y": points.values[shown]}
+        shown = np.append(shown[:-1:stride], shown[-1])
+    return {"x": steps(main.x[shown]), "y": main.mean[shown]}
 
 
 def steps(x: Floats) -> Integers | list[float]:

@@ -53,12 +53,35 @@ class Buckets(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Buckets"]) -> "Buckets":
-        """All the buckets, in the order of their rows."""
+        """All the buckets in the order of their rows, which each part must be in."""
+        if len(filled := [part for part in parts if len(part.row)]) == 1:
+            return filled[0]
         whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
         return whole.take(np.argsort(whole.row, kind="stable"))
 
     def take(self, which: NDArray[np.int64 | np.bool_]) -> "Buckets":
+        if which.dtype == np.bool_ and which.all():
+            return self
         return Buckets(*(field[which] for field in self))
+
+    def placed(self, last_rows: Floats, axis: "Buckets") -> "Buckets":
+        """These buckets on another axis, which `axis` summarises for stretches of rows.
+
+        All of a bucket's points then lie from `low_x` to `high_x`, which are NaN if unknown.
+        """
+        if not len(axis.row):
+            unknown = np.full(len(self.row), np.nan)
+            return self._replace(x=unknown, low_x=unknown, high_x=unknown)
+        first, last = (axis.row.searchsorted(rows, "right") - 1 for rows in (self.row, last_rows))
+        stops = axis.row + axis.size
+        is_known = (first >= 0) & (self.row < stops[first]) & (last_rows < stops[last])
+        edges = np.column_stack([first.clip(0), last + 1]).ravel()
+        low, high = (
+            np.where(is_known, extreme.reduceat(np.append(values, 0), edges)[::2], np.nan)
+            for extreme, values in ((np.minimum, axis.low), (np.maximum, axis.high))
+        )
+        x = np.interp((self.row + last_rows) / 2, (axis.row + stops - 1) / 2, axis.mean)
+        return self._replace(x=x.clip(low, high), low_x=low, high_x=high)
 
     def combined(self, keys: NDArray[np.generic]) -> "Buckets":
         """One bucket for each run of equal keys."""

@@ -92,7 +92,7 @@ class SeriesReader:
 
     def points_near(self, column: int, rows: Integers) -> Points:
         """A column's points in the blocks that hold these rows."""
-        starts = np.array(self.block_starts())
+        starts = np.array(self.block_starts)
         blocks = np.unique(starts[starts.searchsorted(rows, "right") - 1])
         compacted = self.chunks("points", column, blocks[blocks < self.compacted_rows].tolist())
         hot = [self.hot(column)] if blocks[-1] == self.compacted_rows else []
@@ -111,6 +111,7 @@ class SeriesReader:
         condition = '"column" = %s AND first_row = ANY(%s::bigint[])'
         return self._select("chunk", fields, condition, [column, blocks])
 
+    @cached_property
     def block_starts(self) -> list[int]:
         """Cuts the log into pieces that are each cheap to read whole."""
         starts = [first_row for (first_row,) in self.chunks("first_row", X)]
