@@ -9,6 +9,8 @@
 """
 
 import logging
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -18,7 +20,12 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from configsync import alert_rules, run_rules
-from configsync.drift.evaluate import compare_config, summarize_run, update_step_budget
+from configsync.drift.evaluate import (
+    compare_config,
+    drift_result,
+    summarize_run,
+    update_step_budget,
+)
 from configsync.due_reviews import due_among, reviewable_runs
 from configsync.evidence import incidents
 from configsync.evidence.models import Review
@@ -108,18 +115,28 @@ def repo_changed(watch: Watch, configs: list[ConfigFile]) -> None:
     watch.save()
 
 
-def run_added(watch: Watch, configs: list[ConfigFile]) -> None:
-    """Save a new run's watch. Its host has not been read, so there is nothing to report yet."""
-    rules = run_rules.stated_rules(watch)
-    for config in configs:
-        store.record_repo_side(watch, config, repo := read_repo(watch, config, rules), rules)
-        compare_config(config, repo, read_live(config, rules), rules)
-    update_step_budget(watch, [])
-    summarize_run(watch, configs)
-    watch.due_at = None
-    watch.save()
-    if rules.gates:
-        gates.rules_changed(watch)
+def runs_added(added: Sequence[tuple[Watch, ConfigFile | None]]) -> None:
+    """Save new runs' watches and configs. No host has been read, so there is nothing to report."""
+    logs = defaultdict(list)
+    for log in Log.objects.filter(run__in=[watch.run for watch, _ in added]).only(
+        "run", "step_key"
+    ):
+        logs[log.run_id].append(log)
+    snapshots = []
+    for watch, config in added:
+        rules, own_logs = run_rules.stated_rules(watch), logs[watch.run.pk]
+        if config:
+            repo, window = read_repo(watch, config, rules), timing.first_window(watch.run, own_logs)
+            snapshots.append(store.first_repo_snapshot(config, repo, rules, window))
+            config.verdict = drift_result(config, repo, read_live(config, rules), rules)
+            config.state = config.verdict["state"]
+        summarize_run(watch, [config] if config else [])
+        watch.step_key, watch.due_at = own_logs[0].step_key if own_logs else "", None
+    ConfigFile.objects.bulk_create(config for _, config in added if config)
+    Snapshot.objects.bulk_create(filter(None, snapshots))
+    for watch in Watch.objects.bulk_create(watch for watch, _ in added):
+        if run_rules.stated_rules(watch).gates:
+            gates.rules_changed(watch)
 
 
 def settings_changed(watch: Watch) -> None:
@@ -214,7 +231,9 @@ def _act_on_evidence(run: Run, review: Review) -> None:
     explained = confirmation.update_pushes(run, effects, versions, rules)
     if versions.has_live and _flag_values(effects) != _flag_values(review.effects):
         update_step_budget(run.watch, versions.sides)
-    incidents.update_incidents(run, evidence.findings, effects, review.effects, explained)
+    incidents.update_incidents(
+        run, evidence.trainer, evidence.findings, effects, review.effects, explained
+    )
     alert_rules.update_incidents(run, streaks)
     save_review(review, evidence, streaks)
     drift_incidents.update_recoveries(run)

@@ -2,31 +2,34 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from functools import cache
 from importlib import import_module
-from typing import Protocol
+from typing import Any, Protocol
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from runs import project_names
 from runs.accounts.models import User
-from runs.audit.events import record
+from runs.audit.events import new_event
+from runs.audit.models import AuditEvent
 from runs.discovery import folders, patterns
 from runs.errors import Conflict, TailboardError
 from runs.hosts import follower, grants
 from runs.hosts.connections import connect
 from runs.hosts.models import Host
-from runs.hosts.restrictions import Granted, restrict
+from runs.hosts.restrictions import Granted, with_grants
 from runs.logs import readability
 from runs.logs.reader import Reader
 from runs.models import Group, Project, Run
 from runs.remote.files import FileError, FileMissing, Files, HostError
 from runs.spec import Option, OptionError, WatchSpec
-from runs.tailing.manage_logs import add_log
+from runs.tailing.manage_logs import add_log, new_log
+from runs.tailing.models import Log
 from runs.text import did_you_mean, sanitize
 
 MAX_NAME_CHARACTERS = 120
@@ -34,11 +37,19 @@ MAX_NAME_CHARACTERS = 120
 _OTHER_CHARACTERS = re.compile(r"[^\w.@+=,-]+")
 
 
+class NewConfig(Protocol):
+    """A new run's repo and config, read and checked."""
+
+    @property
+    def repo_location(self) -> str: ...
+
+
 class ConfigSetup(Protocol):
     """The module `settings.CONFIG_SETUP`, which gives runs their repo and config."""
 
     def check(self, spec: WatchSpec, actor: User | None) -> WatchSpec: ...
-    def prepare(self, run: Run, spec: WatchSpec, actor: User | None) -> Callable[[], None]: ...
+    def prepare(self, run: Run, spec: WatchSpec, actor: User | None) -> NewConfig | None: ...
+    def store_new(self, prepared: Sequence[Any]) -> None: ...
     def shared_reads(self) -> AbstractContextManager[None]: ...
     def add_found_config(self, run: Run, path: str, *, is_dump: bool) -> None: ...
     def move_config(self, run: Run, old: str, new: str, same_file: bool) -> bool: ...
@@ -60,7 +71,8 @@ def check_spec(spec: WatchSpec) -> None:
             "With a folder, no path can be a pattern with * or ?. Give the folder that holds all "
             "the runs, and Tailboard finds them."
         )
-    for name, value in asdict(spec).items():
+    for field in fields(spec):
+        name, value = field.name, getattr(spec, field.name)
         texts = value if isinstance(value, list) else [value]
         if any(isinstance(text, str) and re.search(r"[\0\ud800-\udfff]", text) for text in texts):
             raise TailboardError(
@@ -171,18 +183,27 @@ def create_run(
     # A taken name is refused now, so that the user does not wait for a git fetch first.
     if Run.objects.filter(name=check_name(name)).exists():
         raise _name_taken(name)
-    create = prepare(host, spec, actor=actor, granted=granted or {})
+    new = prepare(host, spec, actor=actor, granted=granted or {})
     with transaction.atomic():
-        run = create(name)
+        [run] = store({name: new})
         if on_created:
             on_created(run)
     return run
 
 
+@dataclass(frozen=True, slots=True)
+class NewRun:
+    """A run that is checked, and has no name or row yet."""
+
+    run: Run
+    spec: WatchSpec
+    config: NewConfig | None
+
+
 def prepare(
     host: Host, spec: WatchSpec, *, actor: User | None, granted: Granted, group: Group | None = None
-) -> Callable[[str], Run]:
-    """Read the repo, outside any transaction. Returns a function that makes the run, by name."""
+) -> NewRun:
+    """This reads the repo, so call it outside any transaction."""
     check_spec(spec)
     run = Run(
         host=host,
@@ -191,29 +212,44 @@ def prepare(
         output_path=spec.output,
         heartbeat_path=spec.heartbeat,
         slurm_job=spec.slurm_job,
+        granted_folders=with_grants({}, granted),
         tags=tidy_tags(spec.tags),
     )
-    save_config = config_setup().prepare(run, spec, actor)
+    return NewRun(run, spec, config_setup().prepare(run, spec, actor))
 
-    @transaction.atomic
-    def create(name: str) -> Run:
+
+@transaction.atomic
+def store(by_name: dict[str, NewRun]) -> list[Run]:
+    """Save all the runs or none, with one statement for each table, and start polling them."""
+    project_for, logs, events = cache(_project), [], []
+    for name, new in by_name.items():
+        run, spec = new.run, new.spec
         run.name = check_name(name)
-        if spec.project:
-            run.project = Project.objects.named(spec.project)
-        try:
-            run.save()
-        except IntegrityError:
-            raise _name_taken(name) from None
-        restrict(run, granted)
-        for path in dict.fromkeys(spec.logs):
-            add_spec_log(run, path, spec)
-        save_config()
-        watched = spec.folder or ", ".join(spec.logs)
-        record("run.added", actor=actor, run=name, detail=f"{watched} on {host.name}")
-        follower.refresh(host.pk, run.pk)
-        return run
+        run.project = project_for(spec.project, new.config.repo_location if new.config else "")
+        paths = list(dict.fromkeys(spec.logs))
+        options = (spec.log_format, spec.line_pattern, spec.step_key)
+        logs += [new_log(run, path, paths[:at], *options) for at, path in enumerate(paths)]
+        detail = f"{spec.folder or ', '.join(spec.logs)} on {run.host.name}"
+        events.append(new_event("run.added", actor=run.owner, run=name, detail=detail))
+    try:
+        with transaction.atomic():
+            runs = Run.objects.bulk_create(new.run for new in by_name.values())
+    except IntegrityError:
+        if taken := Run.objects.filter(name__in=by_name).first():
+            raise _name_taken(taken.name) from None
+        raise
+    Log.objects.bulk_create(logs)
+    config_setup().store_new([new.config for new in by_name.values() if new.config])
+    AuditEvent.objects.bulk_create(events)
+    for run in runs:
+        follower.refresh(run.host_id, run.pk)
+    return runs
 
-    return create
+
+def _project(name: str, repo_location: str) -> Project:
+    if name:
+        return Project.objects.named(name)
+    return Project.objects.of_repo(project_names.of_repo(repo_location) if repo_location else "")
 
 
 def _name_taken(name: str) -> Conflict:

@@ -75,18 +75,18 @@ def prepare(
     granted: Granted,
     group: Group | None = None,
 ) -> Callable[[str], Run]:
-    """As `creating.prepare`. What the spec names wins over what the layout does."""
+    """Returns a function that makes the run, by name. The spec wins over the layout."""
     filled = replace(spec, output=spec.output or layout.output)
     if layout.config and not spec.config:
         filled = replace(filled, config=layout.config, config_is_dump=layout.config_is_dump)
     # The layout's logs come first, since a run's first log gives its step.
-    create = creating.prepare(
+    new = creating.prepare(
         host, replace(filled, logs=[]), actor=actor, granted=granted, group=group
     )
 
     @transaction.atomic
     def create_with_folder(name: str) -> Run:
-        run = create(name)
+        [run] = creating.store({name: new})
         reading = {key: getattr(spec, key) for key in ("log_format", "line_pattern", "step_key")}
         folder = RunFolder(run=run, path=spec.folder, log_options=reading, parts=layout.parts)
         folder.layout = replace(layout, output="") if spec.output else layout

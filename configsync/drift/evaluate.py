@@ -35,13 +35,24 @@ def summarize_run(watch: Watch, configs: list[ConfigFile]) -> None:
 
 def compare_config(config: ConfigFile, repo: Reading, live: Reading, rules: Rules) -> None:
     """Store the config's drift status, and update its drift intervals and overrides."""
+    result = drift_result(config, repo, live, rules)
+    if repo.side and live.side:
+        keys = [change["key"] for change in result["changes"]]
+        intervals.update(config, keys, repo.side, live.side, rules)
+        _update_overrides(config, repo.side, live.side)
+    if result != config.verdict:
+        config.state, config.verdict = result["state"], result
+        config.save(update_fields=["state", "verdict"])
+
+
+def drift_result(config: ConfigFile, repo: Reading, live: Reading, rules: Rules) -> DriftResult:
     outcomes = validate(live.side, rules) if live.side else []
     checks = [
         CheckResult(name=each.name, state=each.state, detail=each.detail) for each in outcomes
     ]
     if repo.side and live.side:
         comparison = compare(repo.side, live.side, rules)
-        result = DriftResult(
+        return DriftResult(
             state=comparison.state,
             notes=comparison.notes,
             changes=[change.to_json() for change in comparison.changes],
@@ -50,17 +61,8 @@ def compare_config(config: ConfigFile, repo: Reading, live: Reading, rules: Rule
             checks=checks,
             aliases=comparison.suggested_aliases,
         )
-        keys = [change.key for change in comparison.changes]
-        intervals.update(config, keys, repo.side, live.side, rules)
-        _update_overrides(config, repo.side, live.side)
-    else:
-        state, notes = _why_not_compared(config, repo, live)
-        result = DriftResult(
-            state=state, notes=notes, changes=[], compared=0, skipped=0, checks=checks
-        )
-    if result != config.verdict:
-        config.state, config.verdict = result["state"], result
-        config.save(update_fields=["state", "verdict"])
+    state, notes = _why_not_compared(config, repo, live)
+    return DriftResult(state=state, notes=notes, changes=[], compared=0, skipped=0, checks=checks)
 
 
 def _why_not_compared(config: ConfigFile, repo: Reading, live: Reading) -> tuple[str, list[str]]:

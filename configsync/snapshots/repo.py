@@ -145,7 +145,7 @@ def describe_ref(watch: Watch) -> str:
 def apply_repo_snapshot(watch: Watch, configs: list[ConfigFile], seen: RepoSnapshot) -> bool:
     """Copy what was read to the watch and its configs, and return whether a repo side changed.
 
-    The caller holds the watch's lock, and saves the watch.
+    The caller holds the watch's lock, and saves the watch and any config that is new.
     """
     error_before = watch.repo_error
     watch.stamp, watch.paths = seen.stamp, seen.paths
@@ -162,7 +162,8 @@ def apply_repo_snapshot(watch: Watch, configs: list[ConfigFile], seen: RepoSnaps
         if copy is not None and copy != RepoCopy.unseal(config.sealed_repo):
             config.sealed_repo = copy.seal()
             follow_comments(config, copy.files)
-            config.save(update_fields=["sealed_repo", "allows_comments"])
+            if config.pk:
+                config.save(update_fields=["sealed_repo", "allows_comments"])
             changed = True
     return changed
 
@@ -173,7 +174,7 @@ def follow_comments(config: ConfigFile, files: Tree) -> None:
         return
     with suppress(InvalidConfig, KeyError):
         allowed = json_comments.allowed_by([parsed(files[path], path) for path in config.layers])
-        if allowed != config.allows_comments:
-            config.allows_comments = allowed
+        has_changed, config.allows_comments = allowed != config.allows_comments, allowed
+        if has_changed and config.run_id:
             # The poller does not parse a file again while its bytes stay the same.
             follower.refresh(config.run.host_id, config.run_id)

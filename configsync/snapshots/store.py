@@ -37,13 +37,29 @@ def record_repo_side(watch: Watch, config: ConfigFile, reading: Reading, rules: 
     last = latest(config, SideName.REPO)
     if not _has_changed(reading, last, rules):
         return
+    snapshot = _repo_snapshot(config, reading, last, rules)
+    # A branch that is reset to an old commit says nothing of when that happened.
+    is_new = last and snapshot.committed_at and snapshot.committed_at > last.taken_at
+    _dated(snapshot, repo_window(watch, snapshot.committed_at if is_new else None)).save()
+
+
+def first_repo_snapshot(
+    config: ConfigFile, reading: Reading, rules: Rules, window: ChangeWindow
+) -> Snapshot | None:
+    """For a new config. The caller saves it."""
+    if not _has_changed(reading, None, rules):
+        return None
+    return _dated(_repo_snapshot(config, reading, None, rules), window)
+
+
+def _repo_snapshot(
+    config: ConfigFile, reading: Reading, last: Snapshot | None, rules: Rules
+) -> Snapshot:
     snapshot = _snapshot(config, SideName.REPO, reading, last, rules)
     if commit := RepoCopy.unseal(config.sealed_repo).commit:
         snapshot.commit, snapshot.committed_at = commit.id, commit.at
         snapshot.author, snapshot.subject = commit.author, commit.subject
-    # A branch that is reset to an old commit says nothing of when that happened.
-    is_new = last and snapshot.committed_at and snapshot.committed_at > last.taken_at
-    _save(snapshot, repo_window(watch, snapshot.committed_at if is_new else None))
+    return snapshot
 
 
 def record_live_side(
@@ -54,7 +70,7 @@ def record_live_side(
     if _has_changed(reading, last, rules):
         earliest = LogPoint(last.taken_at, Position.from_json(last.position)) if last else None
         snapshot = _snapshot(config, SideName.LIVE, reading, last, rules)
-        _save(snapshot, window or live_window(config.run, earliest))
+        _dated(snapshot, window or live_window(config.run, earliest)).save()
 
 
 def _has_changed(reading: Reading, last: Snapshot | None, rules: Rules) -> bool:
@@ -87,14 +103,14 @@ def _changed_keys(last: Snapshot | None, side: Side, rules: Rules) -> list[str]:
     return [change.key for change in differences(before, side, rules)] if before else []
 
 
-def _save(snapshot: Snapshot, window: ChangeWindow) -> None:
+def _dated(snapshot: Snapshot, window: ChangeWindow) -> Snapshot:
     snapshot.taken_at, snapshot.placed = window.latest.at, window.placed
     snapshot.position, snapshot.step = window.latest.position.to_json(), window.latest.position.step
     if window.earliest and not snapshot.first:
         snapshot.earliest_at = window.earliest.at
         snapshot.earliest_position = window.earliest.position.to_json()
         snapshot.earliest_step = window.earliest.position.step
-    snapshot.save()
+    return snapshot
 
 
 def save_live_file(watch: Watch, stored: ConfigFile, live: LiveFile) -> None:

@@ -1,5 +1,6 @@
 """Dates a config change, as closely as is known, by the clock and by the run's steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -10,6 +11,7 @@ from configsync.models import Snapshot, Watch
 from runs.hosts.models import Connection
 from runs.models import Run
 from runs.series.rows import Position, position
+from runs.tailing.models import Log
 from runs.text import figure
 
 # Longer than the slowest poll of a repo.
@@ -50,6 +52,12 @@ def repo_window(watch: Watch, committed_at: datetime | None) -> ChangeWindow:
             earliest = _gap_start(watch)
     run = watch.run
     return _window(run, earliest, placed=run.host.is_current and _logs_are_read(run))
+
+
+def first_window(run: Run, logs: Sequence[Log]) -> ChangeWindow:
+    """The window of what a new run starts with. None of its logs has been read."""
+    now = LogPoint(timezone.now(), Position({log.pk: 0 for log in logs}, None))
+    return ChangeWindow(now, placed=run.host.is_current and not logs)
 
 
 def previous_poll_point(run: Run, polled_at: datetime | None) -> LogPoint:

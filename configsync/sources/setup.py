@@ -3,11 +3,12 @@
 Git runs before the transaction that stores the result, so that a slow remote holds no row.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import TypeVar, cast
 
 from django.db import transaction
@@ -17,7 +18,7 @@ from configsync import run_rules
 from configsync.comparison import hydra
 from configsync.formats import check_filename
 from configsync.models import Condition, ConfigFile, Repo, Watch, lock_watch
-from configsync.pipeline import run_added, settings_changed
+from configsync.pipeline import runs_added, settings_changed
 from configsync.pushes.models import Push
 from configsync.repos.cache import reading
 from configsync.repos.copies import RepoCopy
@@ -28,13 +29,13 @@ from configsync.repos.reader import RepoReader
 from configsync.snapshots import repo
 from configsync.snapshots.load import repo_reading
 from configsync.snapshots.repo import apply_repo_snapshot
-from runs import crypto, projects
+from runs import crypto
 from runs.accounts.models import User
 from runs.alerts import incidents
 from runs.alerts.models import Kind
 from runs.errors import Forbidden, TailboardError
 from runs.hosts import follower
-from runs.models import Run
+from runs.models import Group, Run
 from runs.spec import Option, OptionError, WatchSpec
 
 # One fetch serves a group's check and its first runs.
@@ -49,17 +50,25 @@ class _Uncommitted(OptionError, RepoError):
     pass
 
 
-def attach(run: Run, spec: WatchSpec, actor: User | None) -> None:
-    """Give a saved run the repo, rules and config that the spec names."""
-    prepare(run, spec, actor)()
+@dataclass(frozen=True, slots=True)
+class NewConfig:
+    """A run's repo, rules and config, read and checked. Nothing of it is saved yet."""
+
+    watch: Watch
+    config: ConfigFile | None
+    seen: repo.RepoSnapshot | None
+    actor: User | None
+
+    @property
+    def repo_location(self) -> str:
+        return (self.watch.repo.folder or self.watch.repo.location) if self.watch.repo else ""
 
 
-def prepare(run: Run, spec: WatchSpec, actor: User | None) -> Callable[[], None]:
-    """Read and check the repo. Returns a function that stores it, once the run is saved."""
+def prepare(run: Run, spec: WatchSpec, actor: User | None) -> NewConfig | None:
+    """Read and check the repo, outside any transaction."""
     _check_options(spec)
     if not (spec.repo or spec.host_repo or spec.config):
-        return lambda: None
-    is_new = run.pk is None
+        return None
     watch, config = _plan(run, spec, actor)
     # A working tree has no commit to stay at.
     pin = watch.ref if spec.pin and not spec.worktree else ""
@@ -71,17 +80,21 @@ def prepare(run: Run, spec: WatchSpec, actor: User | None) -> Callable[[], None]
     # A group's runs have one ref and one rules file. A Hydra run needs more of the repo's files.
     wanted = (watch.repo and watch.repo.location, *config.layers, hydra.is_dump(config.path))
     seen, watch.pinned = _shared(("files", *wanted), read)
+    return NewConfig(watch, config if config.path or config.layers else None, seen, actor)
 
-    @transaction.atomic(savepoint=False)
-    def save() -> None:
-        # The group's rules may have been edited while git ran.
-        _inherit_rules(watch, actor)
-        added = config if config.path or config.layers else None
-        store(watch, seen, added=added, is_new_run=is_new)
-        if watch.repo and not spec.project:
-            projects.follow_repo(run, watch.repo.folder or watch.repo.location)
 
-    return save
+def store_new(prepared: Sequence[NewConfig]) -> None:
+    """Inside the transaction that has saved the runs and their logs."""
+    # The group's rules may have been edited while git ran, so they are read once more.
+    with shared_reads():
+        for new in prepared:
+            watch, configs = new.watch, [new.config] if new.config else []
+            _inherit_rules(watch, new.actor)
+            if watch.repo is not None:
+                watch.repo = _shared(("repo", watch.repo.location), partial(_save_repo, watch.repo))
+            if new.seen is not None:
+                apply_repo_snapshot(watch, configs, new.seen)
+    runs_added([(new.watch, new.config) for new in prepared])
 
 
 def check(spec: WatchSpec, actor: User | None) -> WatchSpec:
@@ -197,30 +210,20 @@ def read_source(
         return _read_and_check(watch, configs, reader, actor)
 
 
-def store(
-    watch: Watch,
-    seen: repo.RepoSnapshot | None,
-    *,
-    added: ConfigFile | None = None,
-    is_new_run: bool = False,
-) -> None:
+def store(watch: Watch, seen: repo.RepoSnapshot | None, *, added: ConfigFile | None = None) -> None:
     """Save the watch, a new config and what `read_source` returned. The caller holds the lock."""
     if watch.repo is not None:
         watch.repo = _save_repo(watch.repo)
-    if not is_new_run:
-        watch.save()
+    watch.save()
     if added is not None:
         added.save()
-    configs = list(filter(None, [added]) if is_new_run else watch.run.configs.all())
+    configs = list(watch.run.configs.all())
     if seen is not None:
         # The new config had no id when its files were read.
         new_id = added.pk if added else 0
         copies = {config_id or new_id: copy for config_id, copy in seen.copies.items()}
         apply_repo_snapshot(watch, configs, replace(seen, copies=copies))
-    if is_new_run:
-        run_added(watch, configs)
-    else:
-        settings_changed(watch)
+    settings_changed(watch)
     follower.refresh(watch.run.host_id, watch.run.pk)
 
 
@@ -308,7 +311,7 @@ def _plan(run: Run, spec: WatchSpec, actor: User | None) -> tuple[Watch, ConfigF
 
 def _inherit_rules(watch: Watch, actor: User | None) -> None:
     group = watch.run.group
-    if sibling := group and Watch.objects.filter(run__group=group).first():
+    if sibling := group and _shared(("sibling", group.pk), partial(_first_watch, group)):
         watch.sealed_browser_rules = sibling.sealed_browser_rules
         watch.operator_alerts = sibling.operator_alerts
         watch.use_repo_rules, watch.kept_secrets = sibling.use_repo_rules, sibling.kept_secrets
@@ -316,7 +319,12 @@ def _inherit_rules(watch: Watch, actor: User | None) -> None:
         # Otherwise, watching the same files at a ref without the rules would show their secrets.
         others = Watch.objects.filter(repo__location=watch.repo.location)
         kept = others.values_list("kept_secrets", flat=True).distinct()
-        watch.kept_secrets = sorted(set(watch.kept_secrets).union(*kept))
+        known = _shared(("secrets", watch.repo.location), lambda: list(kept))
+        watch.kept_secrets = sorted(set(watch.kept_secrets).union(*known))
+
+
+def _first_watch(group: Group) -> Watch | None:
+    return Watch.objects.filter(run__group=group).first()
 
 
 def _read_and_check(

@@ -20,9 +20,18 @@ def record(
 
     Call it in the transaction that makes the change. No actor means Tailboard itself.
     """
+    event = new_event(action, actor=actor, run=run, subject=subject, detail=detail)
+    event.save()
+    return event
+
+
+def new_event(
+    action: str, *, actor: Actor | None, run: str = "", subject: str = "", detail: str = ""
+) -> AuditEvent:
+    """As `record`, but the event is not saved yet."""
     if token := getattr(actor, "request_only_token", ""):
         detail = f"{detail}\nMade with the request-only token “{token}”.".lstrip()
-    return AuditEvent.objects.create(
+    return AuditEvent(
         action=action,
         actor=actor.name if actor else "",
         run=run,

@@ -7,24 +7,24 @@ share the follower's connection, while the second stays out of the follower's pr
 import posixpath
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from itertools import chain, count
+from itertools import count, islice
 from typing import Any
 
 from runs import creating, records
 from runs.accounts.models import User
-from runs.creating import add_spec_log, host_paths, prepare
+from runs.creating import NewRun, add_spec_log, host_paths, prepare
 from runs.discovery import patterns
 from runs.errors import Forbidden
 from runs.groups import relative_paths
-from runs.groups.adding import Save, add_in_batches
+from runs.groups.adding import add_in_batches
 from runs.groups.relative_paths import Correction
-from runs.hosts import follower, grants, restrictions
+from runs.hosts import grants, restrictions
 from runs.hosts.restrictions import Granted
 from runs.layouts.reading import RunLayout
-from runs.models import Group, Run
+from runs.models import Group, Match, Run
 from runs.remote.files import FileError, Files
 from runs.spec import WatchSpec
 from runs.tailing.manage_logs import MAX_LOGS
@@ -112,41 +112,53 @@ def add(group: Group, found: Found, seconds: float) -> str:
     template = records.load(WatchSpec, group.spec)
     known = set(group.matches.values_list("path", flat=True))
 
-    def prepare_match(match: str) -> Save:
+    def prepare_match(match: str) -> NewRun:
         spec, granted = relative_paths.spec_for(template, match), found.new[match]
-        create = prepare(group.host, spec, actor=group.owner, group=group, granted=granted)
-        return partial(_add_match, group, spec, granted, create)
+        return prepare(group.host, spec, actor=group.owner, group=group, granted=granted)
 
-    new = [match for match in found.new if match not in known]
-    return add_in_batches(group, new, prepare_match, seconds) or found.error
-
-
-def _add_match(
-    group: Group, spec: WatchSpec, granted: Granted, create: Callable[[str], Run]
-) -> None:
-    match, pattern = spec.logs[0], group.spec["logs"][0]
-    folder, label = _run_key(pattern, match)
-    near = dict(group.matches.filter(path__startswith=folder).values_list("path", "run"))
-    if match in near:
-        return
-    siblings = [
-        run_id
-        for other, run_id in near.items()
-        if posixpath.dirname(other) == folder and patterns.label(pattern, other) == label
-    ]
-    if siblings:
-        run_id = siblings[0]
-        for run in Run.objects.filter(pk=run_id).exclude(logs__path=match):
-            restrictions.restrict(run, granted)
-            add_spec_log(run, match, spec)
-            follower.refresh(run.host_id, run.pk)
-    else:
-        run_id = create(free_name(group, label)).pk
-    group.matches.create(path=match, run_id=run_id)
+    new, save = [match for match in found.new if match not in known], partial(_save, group, found)
+    return add_in_batches(group, new, prepare_match, save, seconds) or found.error
 
 
-def free_name(group: Group, label: str) -> str:
-    longer = creating.name_from(f"{group.name}-{label}")
-    numbered = (f"{longer[: creating.MAX_NAME_CHARACTERS - 6]}-{number}" for number in count(2))
-    choices = chain([creating.name_from(label), longer], numbered)
-    return next(name for name in choices if not Run.objects.filter(name=name).exists())
+def _save(group: Group, found: Found, batch: list[NewRun]) -> None:
+    """The first match of each run makes the run. The others become further logs of it."""
+    key_of = partial(_run_key, group.spec["logs"][0])
+    known = dict(group.matches.values_list("path", "run"))
+    by_match = {new.spec.logs[0]: new for new in batch if new.spec.logs[0] not in known}
+    folders = set(map(posixpath.dirname, by_match))
+    run_ids = {key_of(path): known[path] for path in known if posixpath.dirname(path) in folders}
+    first: dict[tuple[str, str], NewRun] = {}
+    for match, new in by_match.items():
+        if (key := key_of(match)) not in run_ids:
+            first.setdefault(key, new)
+    names = free_names(group, [label for _, label in first])
+    creating.store(dict(zip(names, first.values(), strict=True)))
+    run_ids |= {key: new.run.pk for key, new in first.items()}
+    matches = [Match(group=group, path=match, run_id=run_ids[key_of(match)]) for match in by_match]
+    for match, new in zip(matches, by_match.values(), strict=True):
+        if new.run.pk is None:
+            for run in Run.objects.filter(pk=match.run_id or 0).exclude(logs__path=match.path):
+                restrictions.restrict(run, found.new[match.path])
+                add_spec_log(run, match.path, new.spec)
+    Match.objects.bulk_create(matches)
+
+
+def free_names(group: Group, labels: list[str]) -> list[str]:
+    """For each label, a name that no run has."""
+    likely = {name for label in labels for name in islice(_names_for(group, label), 2)}
+    taken = set(Run.objects.filter(name__in=likely).values_list("name", flat=True))
+
+    def is_free(name: str) -> bool:
+        return name not in taken and (name in likely or not Run.objects.filter(name=name).exists())
+
+    names = []
+    for label in labels:
+        names.append(next(filter(is_free, _names_for(group, label))))
+        taken.add(names[-1])
+    return names
+
+
+def _names_for(group: Group, label: str) -> Iterator[str]:
+    yield creating.name_from(label)
+    yield (longer := creating.name_from(f"{group.name}-{label}"))
+    yield from (f"{longer[: creating.MAX_NAME_CHARACTERS - 6]}-{number}" for number in count(2))

@@ -18,7 +18,7 @@ from runs.creating import host_paths
 from runs.discovery.patterns import MAX_MATCHES
 from runs.errors import Forbidden
 from runs.groups import matching
-from runs.groups.adding import Save, add_in_batches
+from runs.groups.adding import add_in_batches
 from runs.groups.matching import Found, FoundRun
 from runs.hosts import grants
 from runs.layouts import naming, reading
@@ -96,7 +96,7 @@ def add(group: Group, found: Found, seconds: float) -> str:
     _rename_runs(group, found.labels)
     known = set(group.matches.values_list("path", flat=True))
 
-    def prepare_run(each: FoundRun) -> Save:
+    def prepare_run(each: FoundRun) -> Callable[[], None]:
         spec = run_folders.own_paths(template, each.layout.folder)
         spec = replace(spec, pin=bool(template.repo) and not template.worktree)
         create = run_folders.prepare(
@@ -104,8 +104,12 @@ def add(group: Group, found: Found, seconds: float) -> str:
         )
         return partial(_add_run, group, each, found.labels, create)
 
+    def save(batch: list[Callable[[], None]]) -> None:
+        for add_run in batch:
+            add_run()
+
     new = [each for each in found.runs if not known.issuperset(each.layout.parts)]
-    return add_in_batches(group, new, prepare_run, seconds) or found.error
+    return add_in_batches(group, new, prepare_run, save, seconds) or found.error
 
 
 def _add_run(
@@ -115,7 +119,7 @@ def _add_run(
     known = dict(group.matches.filter(path__in=layout.parts).values_list("path", "run"))
     if not known:
         label = labels[layout.folder]
-        run = create(matching.free_name(group, label))
+        run = create(*matching.free_names(group, [label]))
         RunFolder.objects.filter(run=run).update(label=label, given_name=run.name)
         run_id: int | None = run.pk
     elif run_id := next(filter(None, known.values()), None):
@@ -136,7 +140,7 @@ def _rename_runs(group: Group, labels: dict[str, str]) -> None:
             continue
         name = run.name
         if creating.name_from(label) != name:
-            name = matching.free_name(group, label)
+            [name] = matching.free_names(group, [label])
             Run.objects.filter(pk=run.pk).update(name=name)
             record("run.edited", actor=None, run=run.name, detail=f"name: {readable(name)}")
         RunFolder.objects.filter(run=run).update(label=label, given_name=name)

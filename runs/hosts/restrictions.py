@@ -17,10 +17,16 @@ def restrict(run: Run, granted: Granted) -> None:
         return
     runs = Run.objects.filter(pk=run.pk)
     known = runs.select_for_update(no_key=True).values_list("granted_folders", flat=True).get()
+    run.granted_folders = with_grants(known, granted)
+    runs.update(granted_folders=run.granted_folders)
+
+
+def with_grants(folders: dict[str, list[str]], granted: Granted) -> dict[str, list[str]]:
+    """A run's `granted_folders`, with these grants added."""
+    folders = dict(folders)
     for path, folder in granted.items():
-        known[_parent(path)] = sorted({*known.get(_parent(path), ()), folder})
-    runs.update(granted_folders=known)
-    run.granted_folders = known
+        folders[_parent(path)] = sorted({*folders.get(_parent(path), ()), folder})
+    return folders
 
 
 def folders_for(run: Run, path: str) -> list[str]:

@@ -1,5 +1,7 @@
 """Adds a log to a run, and stops following one."""
 
+from collections.abc import Collection
+
 from django.db import transaction
 
 from runs.accounts.models import User
@@ -26,19 +28,28 @@ def add_log(
     run: Run, path: str, *, log_format: str = "", line_pattern: str = "", step_key: str = ""
 ) -> Log:
     """The caller has checked that its user may read `path`, which need not exist yet."""
+    # The lock makes two requests for the same path take turns.
+    Run.objects.select_for_update(no_key=True).get(pk=run.pk)
+    paths = list(run.logs.filter(closed=False).values_list("path", flat=True))
+    log = new_log(run, path, paths, log_format, line_pattern, step_key)
+    refresh(run.host_id, run.pk)
+    log.save()
+    return log
+
+
+def new_log(
+    run: Run, path: str, paths: Collection[str], log_format: str, line_pattern: str, step_key: str
+) -> Log:
+    """A log that is checked and not saved yet. `paths` are those that the run follows so far."""
     _check_path(path)
     if not (step_key.isprintable() and len(step_key) <= limits.NAME_CHARACTERS):
         raise TailboardError(f"{step_key[:200]!r} is not the name of a column.")
     reader = Reader(path, format=log_format, line_pattern=line_pattern)
-    # The lock makes two requests for the same path take turns.
-    Run.objects.select_for_update(no_key=True).get(pk=run.pk)
-    paths = list(run.logs.filter(closed=False).values_list("path", flat=True))
     if path in paths:
         raise Conflict(f"{run.name} already follows {path}.")
     if len(paths) >= MAX_LOGS:
         raise TailboardError(f"A run can have at most {MAX_LOGS} logs. Stop following one first.")
-    refresh(run.host_id, run.pk)
-    return Log.objects.create(
+    return Log(
         run=run,
         path=path,
         format=reader.format,

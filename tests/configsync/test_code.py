@@ -12,7 +12,6 @@ from configsync import repo_sync
 from configsync.code import diffs, texts
 from configsync.code.models import Code
 from configsync.comparison.rules import parse_rules
-from configsync.sources.setup import attach
 from dashboard.cli.client import status
 from runs.accounts import tokens
 from runs.alerts.models import Incident
@@ -20,6 +19,7 @@ from runs.hosts.models import Host
 from runs.remote.local import LocalFiles
 from runs.spec import WatchSpec
 from runs.trainers.models import Trainer, seal
+from tests.support.entry_points import attach
 from tests.support.factories import make_run
 from tests.support.polling import Poller
 from tests.support.pushing import ssh_host, user

@@ -20,7 +20,7 @@ from runs.attaching import attach
 from runs.creating import create_run
 from runs.discovery import patterns
 from runs.errors import TailboardError
-from runs.groups import service
+from runs.groups import matching, service
 from runs.hosts import follower as hosts_follower
 from runs.hosts import grants, leases, registry
 from runs.hosts.connections import open_files
@@ -249,6 +249,31 @@ def test_a_request_that_does_not_wait_leaves_the_rest_to_a_worker(sweep, monkeyp
     assert due_run_ids() == [Run.objects.get(name="a").pk]
     assert "still to come" not in client.get("/?group=sweep").text
     assert sweep.states() == {"a": "in_sync", "b": "drifted", "c": "in_sync"}
+
+
+def test_more_matches_take_no_more_queries(sweep):
+    def queries_to_add(*names):
+        sweep.start(*names)
+        with CaptureQueriesContext(db.connection) as queries:
+            service.scan(group.pk)
+        return len(queries)
+
+    group = sweep.watch(sweep.start("a").spec(".")).group
+
+    assert queries_to_add("b") == queries_to_add("c", "d", "e")
+    assert [sweep.folders_used(name) for name in "abcde"] == [{name} for name in "abcde"]
+
+
+def test_a_name_that_is_taken_meanwhile_leaves_its_batch_to_the_next_scan(sweep, monkeypatch):
+    create_run("b", Host.objects.local(), WatchSpec(["/b.jsonl"]), actor=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(matching, "free_names", lambda group, labels: labels)
+        group = sweep.watch(sweep.start("a", "b").spec(".")).group
+    assert "already a run named 'b'" in group.error and not group.runs.exists()
+
+    service.scan(group.pk)
+
+    assert sorted(group.runs.values_list("name", flat=True)) == ["a", "sweep-b"]
 
 
 def test_the_status_of_all_runs_is_each_runs_own_and_takes_no_more_queries(sweep, client):

@@ -9,11 +9,11 @@ from configsync.models import Repo
 from configsync.pushes import approvals
 from configsync.pushes.proposals import Intent
 from configsync.reporting import drift_status
-from configsync.sources.setup import attach
 from runs.errors import Forbidden, TailboardError
 from runs.hosts import grants
 from runs.models import Run
 from runs.spec import WatchSpec
+from tests.support.entry_points import attach
 from tests.support.factories import make_run
 from tests.support.polling import Poller
 from tests.support.pushing import ssh_host, user, written

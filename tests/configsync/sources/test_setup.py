@@ -115,7 +115,8 @@ def test_a_groups_runs_keep_their_own_commits_and_share_rules(scene):
     rule_editing.label_key(scene.run, "ignore", "seed", actor=scene.admin)
     scene.commit("70", "30")
     spec = WatchSpec([str(scene.log)], pin=True, **scene.files)
-    later = creating.prepare(group.host, spec, actor=scene.admin, granted={}, group=group)("later")
+    new = creating.prepare(group.host, spec, actor=scene.admin, granted={}, group=group)
+    [later] = creating.store({"later": new})
     scene.commit('["width"]', '["lr"]', name="tailboard.toml")
     scene.settle()
 
