@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.db import connection
 from django.db.models import (
     BigIntegerField,
@@ -10,22 +11,24 @@ from django.db.models import (
     Count,
     Exists,
     F,
+    Func,
     OuterRef,
     Q,
     QuerySet,
     Subquery,
     Sum,
-    Value,
 )
-from django.db.models.functions import Coalesce, Concat, Now
+from django.db.models.functions import Coalesce, Now
 
 from configsync.evidence.models import Start
-from configsync.models import Snapshot
+from configsync.models import ConfigFile, Snapshot
 from configsync.pushes.models import Push
 from configsync.pushes.states import PushState
-from runs.models import OutputLine, Run
-from runs.tailing.models import Log
+from runs.models import Activity, OutputLine, Run
+from runs.tailing.models import Log, Segment
 from runs.trainers.models import Trainer
+
+_RULES = ("sealed_repo_rules", "sealed_browser_rules", "use_repo_rules", "kept_secrets")
 
 
 def due_run_ids() -> list[int]:
@@ -52,7 +55,7 @@ def _due_query(*, is_requested: bool) -> tuple[str, tuple[Any, ...]]:
     is_new = Q(review=None)
     if not is_requested:
         new_rows &= Q(review__on_request=False)
-        # Each batch of a group that is being added would make all its earlier runs due again.
+        # A group that is being added has the worker to itself.
         is_new &= Q(group=None) | Q(group__waiting=0)
     changed = reviewable_runs().filter(is_new | new_basis | new_rows)
     in_turn = changed.order_by(F("review__reviewed_at").asc(nulls_first=True))
@@ -60,7 +63,15 @@ def _due_query(*, is_requested: bool) -> tuple[str, tuple[Any, ...]]:
 
 
 def reviewable_runs() -> QuerySet[Run]:
-    """Runs with a config or rules, whose logs are fully read, so that the review is current."""
+    """Runs with a config or rules, whose logs are fully read, so that the review is current.
+
+    Each has its `rows`, and a `basis` that changes with all else that a review goes by.
+    """
+    return _reviewable_runs().all()
+
+
+@cache
+def _reviewable_runs() -> QuerySet[Run]:
     logs = Log.objects.filter(run=OuterRef("pk"))
     snapshots = Snapshot.objects.filter(config__run=OuterRef("pk"))
     behind = logs.filter(closed=False, caught_up=False, error="", read_bytes__lt=F("size_bytes"))
@@ -72,24 +83,31 @@ def reviewable_runs() -> QuerySet[Run]:
         _newest(snapshots),
         _newest(OutputLine.objects.filter(run=OuterRef("pk"))),
         _newest(Start.objects.filter(run=OuterRef("pk"))),
-        _newest(Trainer.objects.filter(run=OuterRef("pk"))),
-        _count(Trainer.objects.filter(run=OuterRef("pk"), ended_at__isnull=False)),
-        # A change of the rules raises the host's revision.
-        F("host__revision"),
-        F("activity"),
-        F("archived"),
+        _each(Trainer.objects.filter(run=OuterRef("pk")), "pk", "ended_at", "superseded_at"),
+        _newest(Segment.objects.filter(log__run=OuterRef("pk"))),
+        # A new metric may be named like a key.
+        _each(logs, "pk", "format", "step_key", "closed", "head__names__len"),
+        _each(ConfigFile.objects.filter(run=OuterRef("pk")), "pk", "path"),
+        *(F(f"watch__{name}") for name in _RULES),
+        *map(F, ("name", "output_path", "archived")),
+        Q(activity=Activity.FINISHED),
     ]
-    joined = Concat(
-        *(piece for part in parts for piece in (part, Value("/"))), output_field=CharField()
-    )
     rows = Subquery(logs.values("run").annotate(total=Sum("rows")).values("total"))
     return (
         Run.objects.filter(watch__isnull=False)
         .exclude(Exists(behind))
         .exclude(Exists(writing))
         .exclude(Exists(snapshots.filter(placed=False)))
-        .annotate(basis=joined, rows=Coalesce(rows, 0, output_field=BigIntegerField()))
+        .annotate(basis=digest(*parts), rows=Coalesce(rows, 0, output_field=BigIntegerField()))
     )
+
+
+def digest(*parts: Any) -> Func:
+    return Func(*parts, template="md5(ROW(%(expressions)s)::text)", output_field=CharField())
+
+
+def _each(rows: QuerySet[Any], *fields: str) -> ArraySubquery:
+    return ArraySubquery(rows.order_by("pk").values(digest=digest(*fields)))
 
 
 def _count(rows: QuerySet[Any]) -> Subquery:

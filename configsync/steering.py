@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.db import transaction
-from django.db.models import CharField, F, Value
-from django.db.models.functions import MD5, Concat
 
-from configsync.due_reviews import reviewable_runs
+from configsync.due_reviews import digest, reviewable_runs
 from configsync.evidence.in_effect import RunFacts
 from configsync.gates import service as gates
 from configsync.gates.models import SETTLED, GateState
@@ -54,9 +52,13 @@ def _check(run_id: int, check: Callable[[RunFacts, str], None]) -> None:
 
 def _bases(run_ids: list[int]) -> dict[int, str]:
     """By run id, a digest of all that a check goes by. It lacks runs whose logs are behind."""
-    parts = [F("basis"), F("rows"), F("activity_reason"), F("review__reviewed_at")]
-    joined = Concat(
-        *(each for part in parts for each in (part, Value("/"))), output_field=CharField()
-    )
-    runs: Any = reviewable_runs().filter(pk__in=run_ids).annotate(digest=MD5(joined))
+    parts = [
+        "basis",
+        "rows",
+        "activity",
+        "activity_reason",
+        "host__revision",
+        "review__reviewed_at",
+    ]
+    runs: Any = reviewable_runs().filter(pk__in=run_ids).annotate(digest=digest(*parts))
     return dict(runs.values_list("pk", "digest"))

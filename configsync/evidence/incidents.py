@@ -10,7 +10,7 @@ from runs.alerts.incidents import Ending, Problem
 from runs.alerts.models import Incident, Kind
 from runs.models import Run
 from runs.text import one_line
-from runs.trainers import queries as trainers
+from runs.trainers.models import Trainer
 
 # After an edit by hand, a fast trainer's rows are read a poll or two before the edit counts.
 _DELAY_SECONDS = 8
@@ -22,6 +22,7 @@ MOOT = Ending(
 
 def update_incidents(
     run: Run,
+    trainer: Trainer | None,
     findings: Sequence[Finding],
     effects: Mapping[str, Effect],
     previous: Mapping[str, Effect],
@@ -38,7 +39,7 @@ def update_incidents(
         return Ending() if fixed else MOOT
 
     # With no rule that says otherwise, the next trainer is expected to read the file.
-    is_gone = (trainer := trainers.latest(run)) and trainer.ended_at and not trainer.superseded_at
+    is_gone = trainer and trainer.ended_at and not trainer.superseded_at
     standing = [each for each in findings if not (is_gone and each.is_automatic)]
     problems = list(_contradictions(run, standing, effects, explained))
     incidents.sync(Kind.EVIDENCE, run, problems, ending)

@@ -13,9 +13,7 @@ from configsync.evidence.results import Effect, Finding, Streak
 from configsync.snapshots.flags import flags_of
 from runs.models import Run
 from runs.trainers import queries as trainers
-
-# Until the log has this many rows, a metric that is named like a key may well be yet to come.
-_FIRST_ROWS = 100
+from runs.trainers.models import Trainer
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +28,7 @@ class Evidence:
     effects: dict[str, Effect]
     has_reports: bool
     matched: dict[str, MatchedMetric]
+    trainer: Trainer | None
 
 
 def gather_evidence(run: Run, review: Review) -> Evidence:
@@ -38,8 +37,8 @@ def gather_evidence(run: Run, review: Review) -> Evidence:
     reported = reload_reports.gather(run, review, rules, versions)
     rules = rules.with_hot(sorted(key for key, report in reported.items() if report.reloaded))
     evaluated = [findings.evaluate(check, versions, reader) for check in rules.evidence]
-    start = processes.latest_start(run)
     trainer = trainers.latest(run)
+    start = processes.latest_start(run)
     matcher = MetricMatcher(versions, reader, start, review.findings, review.effects, trainer)
     # A rule says better than a name what a key does.
     matched = matcher.match({key for rule in evaluated for key in rule.finding.keys})
@@ -62,7 +61,7 @@ def gather_evidence(run: Run, review: Review) -> Evidence:
         for key, each in matched.items()
         if each.finding and not effects[key].overridden_by_flag
     ]
-    return Evidence(rules, versions, reader, found, effects, bool(reported), matched)
+    return Evidence(rules, versions, reader, found, effects, bool(reported), matched, trainer)
 
 
 def save_review(review: Review, evidence: Evidence, streaks: list[Streak]) -> None:
@@ -70,8 +69,7 @@ def save_review(review: Review, evidence: Evidence, streaks: list[Streak]) -> No
     awaited = not all(effect.decided for effect in evidence.effects.values())
     awaited = awaited or any(each.is_open for each in evidence.matched.values())
     review.on_request = not (rules.evidence or rules.alerts or evidence.has_reports or awaited)
-    may_match = evidence.matched or (review.rows or 0) < _FIRST_ROWS
-    if review.on_request and not (may_match and evidence.versions.has_live):
+    if review.on_request and not evidence.matched:
         review.rows = None
     review.position = evidence.reader.position.to_json() if rules.alerts else None
     review.findings, review.streaks, review.effects = evidence.findings, streaks, evidence.effects

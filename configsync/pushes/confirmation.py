@@ -27,6 +27,9 @@ def update_pushes(
     run: Run, effects: Mapping[str, Effect], versions: ConfigHistory, rules: Rules
 ) -> set[str]:
     """Update the run's open pushes and their incidents. Return the keys that those are about."""
+    # Most runs have never had a push, and this query is far cheaper than those below.
+    if not run.pushes.exists():
+        return set()
     problems = []
     covered: set[str] = set()
     landed = queries.detailed().filter(run=run, state__in=LANDED, closed=False).defer("lines")

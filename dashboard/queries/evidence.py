@@ -1,12 +1,13 @@
 """The evidence for scripts to act on. A review that is due is made first."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from configsync import pipeline, run_rules
-from configsync.due_reviews import due_among
+from configsync.due_reviews import due_among, due_run_ids
 from configsync.evidence.models import Review
 from configsync.evidence.queries import reviews_by_run
 from configsync.evidence.results import EvidenceStatus, Verdict
@@ -16,10 +17,13 @@ from runs.trainers import problems as trainer_problems
 from runs.trainers import queries as trainers
 from runs.trainers.models import Trainer
 
+# After this long, a request leaves out the reviews that can find no problem.
+_REVIEW_SECONDS = 0.3
+
 
 @dataclass(frozen=True, slots=True)
 class RunEvidence:
-    """It covers every row that has been stored."""
+    """Its problems cover every row that has been stored."""
 
     run: Run
     review: Review
@@ -104,8 +108,7 @@ def of_run(run: Run) -> RunEvidence:
 
 
 def of_runs(runs: Sequence[Run]) -> dict[int, RunEvidence]:
-    for run_id in due_among([run.pk for run in runs]):
-        pipeline.try_review(run_id)
+    _review_due(runs)
     reviews, latest = reviews_by_run(runs), trainers.latest_by_run(runs)
     watches = {watch.run_id: watch for watch in Watch.objects.filter(run__in=runs)}
     sentences = trainer_problems.sentences_by_run(runs)
@@ -119,3 +122,12 @@ def of_runs(runs: Sequence[Run]) -> dict[int, RunEvidence]:
         )
         for run in runs
     }
+
+
+def _review_due(runs: Sequence[Run]) -> None:
+    due = due_among([run.pk for run in runs])
+    deadline = time.monotonic() + _REVIEW_SECONDS
+    while due and time.monotonic() < deadline:
+        pipeline.try_review(due.pop(0))
+    for run_id in sorted(set(due).intersection(due_run_ids())) if due else ():
+        pipeline.try_review(run_id)

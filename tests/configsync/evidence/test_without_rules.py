@@ -12,13 +12,13 @@ from configsync.evidence import processes
 from configsync.pushes import approvals
 from configsync.pushes.proposals import Intent, propose
 from configsync.reporting import run_differences
-from configsync.sources.setup import attach
 from dashboard.cli.client import status as status_command
 from dashboard.queries import evidence
 from runs.accounts import tokens
 from runs.series.rows import position
 from runs.spec import WatchSpec
 from runs.trainers import models
+from tests.support.entry_points import attach, watch
 from tests.support.factories import make_run
 from tests.support.pushing import Trainer, again, user, written
 
@@ -177,6 +177,26 @@ def test_a_commit_that_never_reached_the_host_is_ruled_out_as_part_of_the_drift(
 
     assert (trainer.verdicts(), trainer.incidents()) == ([("fails", "holds")], [])
     assert trainer.effect("lr").text == "Metrics fit 0.001"
+
+
+def test_rows_make_a_run_due_only_once_they_bring_a_new_metric(tmp_path):
+    trainer = start(tmp_path, [{"loss": 2}] * 3)
+    trainer.run.logs.update(rows=4)
+    assert due_reviews.due_among([trainer.run.pk]) == []
+    trainer.run.logs.update(rows=3)
+
+    trainer.train(120, loss=2)
+    trainer.write_rows(lr(0.001, 12))
+
+    assert trainer.verdicts() == [("holds", "holds")]
+
+
+def test_another_run_on_the_host_makes_no_run_due(tmp_path):
+    trainer = start(tmp_path, lr(0.001, 12))
+
+    watch("other", trainer.log)
+
+    assert due_reviews.due_among([trainer.run.pk]) == []
 
 
 def test_a_schedule_that_begins_raises_nothing_and_costs_no_periodic_review(tmp_path):

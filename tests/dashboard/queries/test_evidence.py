@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import pytest
 from click.testing import CliRunner
+from django.db.models import F
 
 from configsync import pipeline
 from configsync.evidence import queries
@@ -133,3 +134,20 @@ def test_a_config_that_breaks_a_validate_rule_is_a_problem_even_while_it_is_in_s
     scene.commit("70", "30")
     scene.edit("70", "30")
     assert evidence.of_run(scene.run).problems() == []
+
+
+def test_with_no_time_left_only_a_review_that_can_find_a_problem_is_made(tmp_path, monkeypatch):
+    def is_reviewed_on_request():
+        trainer.run.logs.update(rows=F("rows") + 1)
+        return evidence.of_run(trainer.run).review.rows == trainer.run.logs.get().rows
+
+    trainer = Trainer(
+        tmp_path, live="lr: 0.5\n", repo="lr: 0.5\n", rules="", rows=[{"lr": 0.5}] * 12
+    )
+    assert is_reviewed_on_request()
+
+    monkeypatch.setattr(evidence, "_REVIEW_SECONDS", -1)
+    assert not is_reviewed_on_request()
+
+    trainer.edit("lr: 0.25\n")
+    assert is_reviewed_on_request()
