@@ -20,6 +20,9 @@ def test_commands_print_their_link_or_token_alone(instance):
         assert me.json()["role"] == "viewer"
         browser.get(added.stdout.strip())
         assert browser.get("/account/").status_code == 200
+    with httpx.Client(base_url=instance.url, trust_env=False) as browser:
+        browser.get(instance.cli("user", "link", "scripted").stdout.strip())
+        assert browser.get("/account/").status_code == 200
     assert not [email for email in instance.smtp.messages if "s@example.test" in email.recipients]
 
 

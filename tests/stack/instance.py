@@ -31,7 +31,7 @@ class Instance:
         self._children = children
         self._log = folder / "output.log"
         self._up = None
-        self._links = {}
+        self._users = set()
         self._tokens = {}
 
     def start(self, command="up", cwd="/"):
@@ -101,18 +101,17 @@ class Instance:
     def sign_in_link(self, role):
         """An unused one-time link of the user who is named after `role`."""
         self._ensure_user(role)
-        return self._links[role].pop() if self._links[role] else self._new_link(role)
+        return self.api.post(f"/users/{role}/link").raise_for_status().json()["link"]
 
     def _is_open(self):
         return "running at" in self.output and self.is_healthy()
 
     def _ensure_user(self, role):
-        if role not in self._links:
-            added = self.cli("user", "add", role, "--role", role, "--email", f"{role}@example.test")
-            self._links[role] = [added.stdout.strip()]
-
-    def _new_link(self, role):
-        return self.cli("user", "link", role).stdout.strip()
+        # The API is used, since a command on the server takes seconds to load.
+        if role not in self._users:
+            user = {"name": role, "role": role, "email": f"{role}@example.test"}
+            self.api.post("/users", json=user).raise_for_status()
+            self._users.add(role)
 
     def _client(self, token):
         return httpx.Client(
