@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 from zlib import crc32
 
 import numpy as np
@@ -33,7 +34,8 @@ _REMARK = re.compile(
     r"|path|file|checkpoint|sample|example|image|text|prompt|completion|response)(s|name|stamp)?"
     r"|id|uuid|ts|ip|asctime|datetime"
 )
-_LABEL = re.compile(r"(?=.{1,64}\Z)\S+( \S+){0,3}")
+_FEW_WORDS = re.compile(r"(?=.{1,64}\Z)\S+( \S+){0,3}")
+_MOST_CHARACTERS = 200
 _MOST_COLUMNS = 16
 _MOST_SERIES = 100
 # An epoch outweighs any step within it.
@@ -75,11 +77,12 @@ def is_column(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def label_in(column: str, cell: str) -> str:
     """It is empty for a sentence, and for a word that `phases` gives its own series."""
-    label = cell.strip()
+    label = " ".join(cell[:_MOST_CHARACTERS].split())
     is_phase = phases.is_column(column) and (
         phases.label_in(column, label) or label.lower() in phases.NOT_LABELS
     )
-    return label if _LABEL.fullmatch(label) and not is_phase and not is_blank(label) else ""
+    is_label = (is_subject(column) or _FEW_WORDS.fullmatch(label)) and not is_blank(label)
+    return label if is_label and not is_phase else ""
 
 
 def separated(
@@ -148,7 +151,8 @@ def _cells(
 
 @lru_cache(maxsize=4096)
 def _code(label: str | int) -> int:
-    return crc32(str(label).encode(errors="replace"))
+    """`WikiText` and `wikitext` are one label."""
+    return crc32(normalize("NFKC", str(label)).casefold().rstrip(".").encode(errors="replace"))
 
 
 def _codes_at(codes: Mapping[str, NDArray[np.int64]], row: int) -> Codes:
@@ -217,11 +221,12 @@ def _suffixes(
             part = f"no {name}" if label == "" else label if is_clear else f"{name} {label}"
             parts.setdefault(row, []).append(part)
     places = np.full(len(cells[name]), -1)
+    known = {_code(suffix): place for place, suffix in enumerate(suffixes)}
     for row in sorted(parts):
         suffix = ", ".join(parts[row])
-        if suffix not in suffixes and len(suffixes) >= _MOST_SERIES:
+        if _code(suffix) not in known and len(suffixes) >= _MOST_SERIES:
             suffix = "all others"
-        if suffix not in suffixes:
+        places[row] = known.setdefault(_code(suffix), len(suffixes))
+        if places[row] == len(suffixes):
             suffixes.append(suffix)
-        places[row] = suffixes.index(suffix)
     return places

@@ -78,6 +78,20 @@ def test_text_that_changes_along_one_curve_does_not_split_it(read, table):
     assert {name for row in found.rows for name in row} - {"step", "epoch"} == {"loss"}
 
 
+def test_a_label_is_the_same_in_another_letter_case_and_may_be_long(read):
+    path = "/models/" + "large " * 12 + "v2"
+    labels = [(1, "Small"), (1, "Base"), (1, path), (2, "small"), (2, "BASE ")]
+    rows = [{"step": step, "model": label, "loss": 1} for step, label in labels]
+
+    found = series(read(as_csv(rows)))
+
+    assert {name: len(points) for name, points in found.items()} == {
+        "loss": 2,
+        "loss (Base)": 2,
+        f"loss ({path})": 1,
+    }
+
+
 def test_past_a_hundred_labels_the_others_share_a_series_that_says_so(read):
     found = series(read(as_csv([{"step": 1, "class": n, "acc": n} for n in range(103)])))
 
