@@ -59,9 +59,10 @@ class MergedTail:
             yield rewind
         for each, result in zip(self._due, results, strict=True):
             self._note_size(each, result)
+        merger.skip_earlier_experiments(files)
         for each, result in zip(self._due, results, strict=True):
             if each.tail.cursor is not merger.cursor_of(each.file):
-                # It is to be read from its start, and this poll's bytes are from further on.
+                # It is to be read from another place than this poll's bytes are from.
                 each.tail, each.quiet_polls = self._tail_of(each.file), 0
                 continue
             offset = each.tail.cursor.offset
@@ -110,6 +111,7 @@ def read_history(
     for file, result in zip(merger.files, results, strict=True):
         if isinstance(result, Contents):
             merger.seen[file.key] = result.size, result.mtime
+    merger.skip_earlier_experiments(files)
     unstored_bytes = 0
     for file in merger.files:
         cursor = merger.cursor_of(file)

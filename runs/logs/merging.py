@@ -5,13 +5,14 @@ Each file has a cursor of its own. They are stored with the rows, as one log's c
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import orjson
 
-from runs.logs import repeats
+from runs.logs import experiments, repeats
 from runs.logs.batch import Batch, Column
 from runs.logs.collector import Problem
 from runs.logs.cursor import Cursor
@@ -24,6 +25,7 @@ from runs.logs.overlaps import CONSOLE, SAVED, ConsoleCheck, Floats, Overlaps
 from runs.logs.reader import Advance, Reader, Rewind
 from runs.logs.repeats import Stored
 from runs.logs.window import Window
+from runs.remote.files import FileError, Files
 
 
 @dataclass(slots=True)
@@ -66,13 +68,14 @@ class Merger:
         *,
         step_key: str | None = None,
         other_metrics: Callable[[], Sequence[Stored]] = list,
+        is_training: Callable[[], bool] = bool,
     ) -> None:
         """`reader` has the run's names and a user's choices, and `step_key` is one of those."""
         self.files, self.state = files, state
         # The size and the time of each file that was seen, by its key.
         self.seen: dict[str, tuple[int, float]] = {}
         self._reader, self._step_key = reader, step_key
-        self._other_metrics = other_metrics
+        self._other_metrics, self._is_training = other_metrics, is_training
         self._others: Sequence[Stored] | None = None
         self._has_saved_file = any(not file.is_console for file in files)
         self._pending: list[tuple[Batch, list[Problem]]] = []
@@ -90,6 +93,16 @@ class Merger:
             keys = Keys().with_step(mlflow.STEP_KEY if file.format == MLFLOW else None)
             self.state.cursors[file.key] = Cursor(keys=keys)
         return self.state.cursors[file.key]
+
+    def skip_earlier_experiments(self, files: Files) -> None:
+        """With no saved history to compare, an output is read from its latest experiment on."""
+        file = self.files[0]
+        if self._has_saved_file or self.cursor_of(file).offset or file.key not in self.seen:
+            return
+        size, is_training = self.seen[file.key][0], self._is_training()
+        with suppress(FileError):
+            if start := experiments.latest_start(files, file.path, size, is_training=is_training):
+                self.state.cursors[file.key] = start
 
     @property
     def size_bytes(self) -> int:
@@ -123,12 +136,11 @@ class Merger:
         return advance
 
     def rewind(self) -> Advance | None:
-        """Printed rows without a step cannot be joined to a saved history, which replaces them."""
+        """The first saved history replaces printed rows that have no step, or that start again."""
         state = self.state
         has_printed = state.rows and state.console.saved_step is None
-        if not (has_printed and any(file.alias for file in self.files)) or _counts_steps(
-            state.keys
-        ):
+        can_stay = _counts_steps(state.keys) and not state.console.went_back
+        if can_stay or not (has_printed and any(file.alias for file in self.files)):
             return None
         self.state = MergeState()
         return replace(self._advance(Batch(0, {}), [], ""), rewind=Rewind(state.rows, 0, 0))

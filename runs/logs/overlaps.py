@@ -76,6 +76,7 @@ class ConsoleCheck:
     saved_values: dict[str, float] = field(default_factory=dict)
     printed_step: float | None = None
     continues: bool = True
+    went_back: bool = False
 
     def note_saved(self, steps: Floats, metrics: Mapping[str, Column]) -> None:
         if steps[-1] != self.saved_step:
@@ -91,6 +92,7 @@ class ConsoleCheck:
         for row in np.unique(np.concatenate([column.rows for column in metrics.values()])).tolist():
             step = float(steps[row])
             if self.printed_step is None or step < self.printed_step:
+                self.went_back |= self.printed_step is not None
                 self.continues = self.saved_step is None or step > self.saved_step
             self.printed_step, found[row] = step, self.continues
             if not self.continues and step == self.saved_step:

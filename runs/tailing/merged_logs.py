@@ -19,6 +19,7 @@ def merger_of(log: Log, names: Names) -> Merger:
         state,
         step_key=log.step_key if log.step_chosen else None,
         other_metrics=lambda: _other_metrics(log),
+        is_training=lambda: log.run.trainers.living().exists(),
     )
 
 

@@ -5,6 +5,7 @@ import shutil
 import time
 
 import pytest
+from django.utils import timezone
 
 from dashboard.access import get_run
 from runs import editing
@@ -14,6 +15,7 @@ from runs.hosts.models import Host
 from runs.models import Group, Run
 from runs.series.summary import summaries
 from runs.tailing import manage_logs, step_keys
+from runs.trainers.models import Trainer
 from tests.support.factories import make_user
 from tests.support.folders import Watching, hf_loss, print_hf, write, write_checkpoint, write_events
 from tests.support.repos import GitRepo
@@ -152,6 +154,45 @@ def test_what_other_jobs_printed_to_the_same_file_is_not_this_runs(folder, watch
 
     assert saved == [(10, hf_loss(10)), (20, hf_loss(20))]
     assert printed == (30, pytest.approx(hf_loss(30), rel=1e-3))
+
+
+def test_before_the_first_checkpoint_earlier_experiments_rows_are_left_out(folder, watch):
+    print_hf(folder / "nohup.out", range(10, 110, 10), scale=5)
+    print_hf(folder / "nohup.out", [10, 20, 30], scale=7)
+    print_hf(folder / "nohup.out", [10, 20])
+    watching = watch()
+    print_hf(folder / "nohup.out", [30])
+
+    assert (watching.settle().steps(), watching.resumes()) == ([10, 20, 30], 0)
+    assert watching.points()[0][1] == pytest.approx(hf_loss(10), rel=1e-3)
+
+
+def test_a_printed_resume_is_no_new_experiment(folder, watch):
+    print_hf(folder / "nohup.out", [10, 20, 30, 40, 30, 40])
+
+    assert watch().steps() == [10, 20, 30, 40, 30, 40]
+
+
+def test_a_live_trainer_that_has_printed_no_row_does_not_get_those_of_one_that_ended(folder, admin):
+    print_hf(folder / "nohup.out", [10, 20], scale=5)
+    write(folder / "nohup.out", "\n{'train_runtime': 2.5, 'epoch': 0.2}\n", append=True)
+    watching = Watching(folder, admin)
+    Trainer.objects.create(run=watching.run, pid=1, started_at=timezone.now())
+    watching.settle()
+    print_hf(folder / "nohup.out", [10])
+
+    assert watching.settle().points() == [(10, pytest.approx(hf_loss(10), rel=1e-3))]
+
+
+def test_the_first_checkpoint_removes_the_rows_that_an_earlier_experiment_printed(folder, watch):
+    print_hf(folder / "nohup.out", [10, 20, 30], scale=5)
+    watching = watch()
+    print_hf(folder / "nohup.out", [10, 20])
+    watching.settle()
+
+    write_checkpoint(folder / "out", 20)
+
+    assert watching.settle(3).points() == [(10, hf_loss(10)), (20, hf_loss(20))]
 
 
 def test_a_resume_from_the_last_checkpoint_shows_on_the_console(folder, watch):
