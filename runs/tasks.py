@@ -134,7 +134,7 @@ def detect_and_enqueue() -> None:
     """Check the runs and hosts for problems, then put the messages that are due in the outbox."""
     setup = downtime.record_awake()
     with log_and_continue("Could not decide how the trainers ended"):
-        trainer_endings.conclude_gone()
+        trainer_endings.conclude_gone(activity.reopen_if_finished)
     check_runs()
     with log_and_continue("Could not check the hosts for outages"):
         outages.check_hosts(not_before=downtime.network_due_at(setup))

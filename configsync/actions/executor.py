@@ -382,7 +382,7 @@ def _mark_process_started(action: Action, pid: int, ticks: int) -> None:
 @transaction.atomic
 def _mark_started(action: Action, note: str, **fields: Any) -> None:
     if transition(action, ActionState.STARTED, note, **fields):
-        activity.reopen_for_restart(action.run)
+        activity.reopen_if_finished(action.run)
         # A stop just before this must no longer finish the run.
         stopped = Trainer.objects.filter(pk=_trainer(action).pk, stop_purpose=StopPurpose.STOP)
         stopped.update(stop_purpose=StopPurpose.RESTART)

@@ -18,7 +18,7 @@ from runs.alerts.models import pulse_of
 from runs.hosts.models import DOWN
 from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
-from runs.status.liveness import LEAST_SILENCE
+from runs.status.liveness import LEAST_SILENCE, MAY_HAVE_STOPPED
 from runs.tailing.models import Log
 from runs.trainers import queries as trainers
 from runs.trainers.models import State, Trainer
@@ -90,6 +90,10 @@ class RunStatus:
         )
 
     @property
+    def may_have_stopped(self) -> bool:
+        return self.run.activity_reason == MAY_HAVE_STOPPED
+
+    @property
     def last_row_at(self) -> datetime | None:
         return max(filter(None, (log.last_row_at for log in self.run.logs.all())), default=None)
 
@@ -101,7 +105,7 @@ class RunStatus:
     def activity(self) -> str:
         if self.run.archived:
             return "archived"
-        if self.run.activity == Activity.ACTIVE and self.is_unread:
+        if self.run.activity == Activity.ACTIVE and (self.is_unread or self.may_have_stopped):
             return "unknown"
         return self.run.activity if self.run.frozen or self.run.host.is_current else "unknown"
 

@@ -10,6 +10,8 @@ from runs.layouts.tree import Folder
 
 # It is in the folder above a sweep's jobs, from before the first of them starts.
 SWEEP_FILE = "multirun.yaml"
+# It is written as each job begins.
+OVERRIDES_FILE = ".hydra/overrides.yaml"
 
 _SEVERAL_VALUES = re.compile(r"""[^\[{'"].*,.*|(range|choice|interval|glob|sort|shuffle)\(.*""")
 
@@ -27,7 +29,7 @@ class Hydra(FolderLayout):
 
     def settings(self) -> Settings:
         # An override such as `model=resnet` says more briefly what many keys of the config say.
-        overrides = read_document(self.files, self.folder.path_of(".hydra/overrides.yaml"))
+        overrides = read_document(self.files, self.folder.path_of(OVERRIDES_FILE))
         return _assignments(overrides)
 
     def swept_keys(self) -> list[str]:

@@ -49,8 +49,8 @@ def reopen(run: Run, actor: User) -> None:
 
 
 @transaction.atomic
-def reopen_for_restart(run: Run) -> None:
-    """Nobody looks for the new trainer of a finished run."""
+def reopen_if_finished(run: Run) -> None:
+    """Nobody looks for the new trainer of a finished run, and it can have no incident."""
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
     if run.activity == Activity.FINISHED:
         _reopen(run, None)

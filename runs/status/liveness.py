@@ -10,8 +10,11 @@ from runs.trainers.models import State, StopPurpose
 
 LEAST_SILENCE = timedelta(minutes=5)
 SILENCE_AT_UNKNOWN_PACE = timedelta(minutes=30)
+# The reason of an active run whose activity is shown as unknown.
+MAY_HAVE_STOPPED = "It has written nothing lately and no trainer is known, so it may have stopped."
 
 _LEAST_BUFFERED_SILENCE = timedelta(hours=6)
+_LEAST_DOUBTFUL_SILENCE = timedelta(minutes=1)
 _OLD_LOG = timedelta(days=1)
 _SLURM_LAG = timedelta(seconds=90)
 _LEAST_SILENCE_AT_BUDGET = timedelta(seconds=10)
@@ -116,7 +119,23 @@ def decide_activity(inputs: LivenessInputs, now: datetime) -> ActivityState | No
         sign = "row or heartbeat" if inputs.has_heartbeat else "row"
         length = duration(inputs.pace.patience.total_seconds())
         return ActivityState(Activity.STALLED, f"It has written no {sign} for over {length}.")
-    return ActivityState(Activity.ACTIVE)
+    return ActivityState(Activity.ACTIVE, MAY_HAVE_STOPPED if _is_in_doubt(inputs, now) else "")
+
+
+def _is_in_doubt(inputs: LivenessInputs, now: datetime) -> bool:
+    """Whether nothing shows that it is alive, though it is too early to say that it has stalled."""
+    pace = inputs.pace
+    has_known_pace = pace.pauses >= 2 and not pace.is_buffered
+    if has_known_pace or _is_seen_running(inputs) or not inputs.watched_since:
+        return False
+    # Rows that were there before the run was watched have arrived now, but may be old.
+    arrived_at = inputs.alive_at if pace.pauses or inputs.has_heartbeat else None
+    written_at = max(filter(None, [inputs.logs_modified_at, arrived_at]), default=now)
+    return now - written_at > max(_LEAST_DOUBTFUL_SILENCE, pace.quiet)
+
+
+def _is_seen_running(inputs: LivenessInputs) -> bool:
+    return inputs.trainer_state == State.RUNNING or inputs.slurm_state in slurm.RUNNING
 
 
 def _activity_after_ending(inputs: LivenessInputs) -> Activity:
@@ -146,8 +165,7 @@ def _has_just_started(inputs: LivenessInputs, now: datetime) -> bool:
 
 
 def _was_old_at_attach(inputs: LivenessInputs, now: datetime) -> bool:
-    is_seen = inputs.trainer_state == State.RUNNING or inputs.slurm_state in slurm.RUNNING
-    may_be_running = is_seen or inputs.has_heartbeat or inputs.slurm_state == ""
+    may_be_running = _is_seen_running(inputs) or inputs.has_heartbeat or inputs.slurm_state == ""
     if may_be_running or inputs.reopened_at or inputs.logs_modified_at is None:
         return False
     if has_old_files(inputs):

@@ -1,7 +1,7 @@
 """Decides how each trainer ended, and opens and resolves the incident of a crash or an ending."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 
@@ -43,8 +43,11 @@ _SHORT_RUN = timedelta(seconds=30)
 _LOOP_WINDOW = timedelta(hours=1)
 
 
-def conclude_gone() -> None:
-    """Give a state to each trainer that has been found gone."""
+def conclude_gone(reopen: Callable[[Run], None]) -> None:
+    """Give a state to each trainer that has been found gone.
+
+    `reopen` is for a finished run that turns out to have crashed, so that it can have an incident.
+    """
     gone = Trainer.objects.filter(state=State.RUNNING, ended_at__lte=timezone.now() - _GRACE)
     for trainer in gone.select_related("run__host").order_by("ended_at"):
         run, evidence = trainer.run, HostEvidence(**trainer.host_evidence)
@@ -69,7 +72,10 @@ def conclude_gone() -> None:
             elif trainer.ended_at and timezone.now() < trainer.ended_at + _DOUBT:
                 continue
         if outcome.state == State.CRASHED or run.frozen or _has_read_logs(trainer, evidence):
-            _conclude(trainer, outcome, lines, steps)
+            with transaction.atomic():
+                if outcome.state == State.CRASHED and evidence.is_failed_job:
+                    reopen(run)
+                _conclude(trainer, outcome, lines, steps)
 
 
 def conclude_unseen(run: Run, summary: Summary, *, has_reached_budget: bool) -> Trainer | None:

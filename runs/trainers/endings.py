@@ -38,6 +38,10 @@ class HostEvidence:
     slurm_state: str = ""
     # The process is still there, and has gone on to this other run of its group.
     next_run: str = ""
+    # The process was a Hydra multirun, and its ending is that of the job in this folder.
+    other_job: str = ""
+    # Hydra named this run's job in its error, which may be long after the job was over.
+    is_failed_job: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,10 +75,12 @@ def decide(host: HostEvidence, output: LastLines, steps: Steps, finished_by: str
     `finished_by` names the library, if any, whose files record a good end of the run.
     """
     completed = _completion(output, steps, finished_by)
-    if host.next_run:
-        # What it prints now belongs to the other run.
-        gone_on = Outcome(State.UNKNOWN, f"Its process has gone on to the run {host.next_run}.")
-        return _completion(LastLines(), steps, finished_by) or gone_on
+    if host.next_run or host.other_job:
+        # What it printed last belongs to the other run.
+        cause = f"Its process has gone on to the run {host.next_run}."
+        if host.other_job:
+            cause = f"Its process is gone. How it ended belongs to the job in {host.other_job}."
+        return _completion(LastLines(), steps, finished_by) or Outcome(State.UNKNOWN, cause)
     if summary := _SLURM_SUMMARIES.get(host.slurm_state):
         return Outcome(State.CRASHED, _slurm_sentence(host.slurm_state), summary)
     failure = output.failure

@@ -1,13 +1,13 @@
 """Looks for the runs' trainers among a host's processes, and notices when one is gone."""
 
-import posixpath
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from runs.discovery import cgroups, families, procfs, programs
+from runs.discovery import cgroups, families, procfs
 from runs.discovery.cgroups import Cgroup
 from runs.discovery.families import Family
 from runs.discovery.procfs import Process, ProcessTable
@@ -17,9 +17,10 @@ from runs.hosts.leases import renewer
 from runs.hosts.models import Host
 from runs.hosts.watchers import Fence
 from runs.locks import Slots
-from runs.models import Run
+from runs.models import Group, Run
 from runs.remote.files import Files, HostError
 from runs.tailing.models import Log
+from runs.text import sanitize
 from runs.trainers.endings import HostEvidence
 from runs.trainers.linking import Candidate
 from runs.trainers.models import Link, Trainer, seal
@@ -37,6 +38,8 @@ _SLOWEST_SEARCH_SECONDS = 60
 _HURRIED_SHARE = 0.2
 _OOM_COUNT_SECONDS = 6
 _NEXT_RUN_AFTER = timedelta(seconds=10)
+# Longer than the time between two scans of a group's folder.
+_NEW_RUN_SECONDS = 90
 
 # When a worker starts, all its hosts are due, and their searches together would make polls late.
 _searching = Slots(2)
@@ -54,6 +57,8 @@ class ProcessWatcher:
         # By trainer: its cgroup, and the out-of-memory kills there at the last two counts.
         self._cgroups: dict[int, Cgroup] = {}
         self._oom_kills: dict[Cgroup, list[int | None]] = {}
+        # By trainer whose ending waits for a run: when it was found gone, and what showed then.
+        self._waiting: dict[int, tuple[float, HostEvidence]] = {}
 
     def load(self, host: Host) -> None:
         self._tracker.load(host)
@@ -104,30 +109,39 @@ class ProcessWatcher:
         self._checked_at = now
 
     def _end(self, files: Files, trainers: Sequence[Trainer]) -> None:
-        boot = read_boot(files)
-        for trainer in self._with_last_jobs(files, trainers):
+        boot, ended = read_boot(files), {(each.run_id, each.pid) for each in trainers}
+        for trainer in trainers:
             has_restarted = bool(boot and trainer.boot and boot != trainer.boot)
             was_oom_kill = not has_restarted and self._has_new_oom_kill(files, trainer)
             evidence = HostEvidence(has_restarted=has_restarted, was_oom_kill=was_oom_kill)
+            gone_at, evidence = self._waiting.pop(trainer.pk, (time.monotonic(), evidence))
+            if job := self._tracker.other_job_that_ended(files, trainer):
+                run = self._run_in(job.folder)
+                if run is None and self._may_become_a_run(trainer, gone_at):
+                    self._waiting[trainer.pk] = gone_at, evidence
+                    continue
+                if run and (run.pk, trainer.pid) not in ended:
+                    ended.add((run.pk, trainer.pid))
+                    evidence = replace(evidence, is_failed_job=job.has_failed)
+                    self._hand_over(files, trainer, run, evidence)
+                evidence = HostEvidence(other_job=sanitize(job.folder))
             self._tracker.end(files, trainer, evidence, self._checked_at)
             self._living.remove(trainer)
         self._hurry()
 
-    def _with_last_jobs(self, files: Files, gone: Sequence[Trainer]) -> list[Trainer]:
-        """The ending of a Hydra multirun is its last job's, which a search may not have reached."""
-        last = {(each.run_id, each.pid): each for each in gone}
-        for trainer in gone:
-            later = _last_job_after(self._tracker.runs[trainer.run_id], trainer)
-            if later is None or later.pk not in self._tracker.runs:
-                continue
-            if (later.pk, trainer.pid) not in last:
-                if (added := self._tracker.add_again(later, trainer)) is None:
-                    continue
-                last[later.pk, trainer.pid] = added
-                self._living.append(added)
-            self._tracker.end(files, trainer, HostEvidence(next_run=later.name))
-            self._living.remove(last.pop((trainer.run_id, trainer.pid)))
-        return list(last.values())
+    def _run_in(self, folder: str) -> Run | None:
+        runs = self._tracker.runs.values()
+        return next((r for r in runs if hasattr(r, "folder") and r.folder.path == folder), None)
+
+    def _may_become_a_run(self, trainer: Trainer, gone_at: float) -> bool:
+        """A job that crashes at once is over before its group's next scan finds its folder."""
+        followed = Group.objects.filter(runs=trainer.run_id, scan_after__isnull=False)
+        return time.monotonic() < gone_at + _NEW_RUN_SECONDS and followed.exists()
+
+    def _hand_over(self, files: Files, trainer: Trainer, run: Run, evidence: HostEvidence) -> None:
+        is_news = evidence.is_failed_job or not run.trainers.exists()
+        if is_news and (added := self._tracker.add_again(run, trainer)):
+            self._tracker.end(files, added, evidence, self._checked_at)
 
     def _search(self, files: Files, runs: Sequence[Run]) -> None:
         self._boot = read_boot(files)
@@ -240,19 +254,6 @@ class ProcessWatcher:
             return False
         before, now = self._oom_kills[cgroup][0], cgroups.read(files, cgroup).oom_kills
         return before is not None and now is not None and now > before
-
-
-def _last_job_after(run: Run, trainer: Trainer) -> Run | None:
-    """Of the jobs of a multirun that began after this one's last row, the one written last."""
-    is_multirun = {"-m", "--multirun"} & {*programs.invocation(trainer.script_arguments)[1:]}
-    if not (is_multirun and run.group_id and hasattr(run, "folder")):
-        return None
-    if (written := _written_at(run)) is None:
-        return None
-    sweep = f"{posixpath.dirname(run.folder.path)}/"
-    later = Run.objects.filter(group=run.group_id, folder__path__startswith=sweep)
-    later = later.filter(created_at__gt=written, logs__modified_at__gt=written)
-    return later.order_by("-logs__modified_at").first()
 
 
 def _written_at(run: Run) -> datetime | None:

@@ -28,7 +28,7 @@ from runs.series.rows import latest_rows, position
 from runs.tailing import shared_output, terminal
 from runs.tailing.commit import file_time
 from runs.text import sanitize
-from runs.trainers import config_arguments, linking, queries, stored_output
+from runs.trainers import config_arguments, linking, multirun, queries, stored_output
 from runs.trainers.endings import HostEvidence
 from runs.trainers.linking import Candidate, Choice, Fit, RunFiles, Situation
 from runs.trainers.models import Link, Search, State, Trainer, seal
@@ -167,9 +167,7 @@ class Tracker:
             )
 
     def add_again(self, run: Run, trainer: Trainer) -> Trainer | None:
-        """Link another run's trainer to this one, unless this one has had its own."""
-        if run.trainers.exists():
-            return None
+        """Link another run's trainer to this one."""
         candidate = replace(
             _as_candidate(trainer),
             arguments=tuple(trainer.arguments),
@@ -213,8 +211,8 @@ class Tracker:
         """Record that it is gone. Its output is read at once, since a restart may overwrite it."""
         run = self.runs[trainer.run_id]
         log_time = max((mtime for _, mtime in _log_stamps(files, run)), default=None)
-        outputs = [] if evidence.next_run else _read_outputs(files, run, trainer)
-        lines = [line for each in outputs for line in _lines(each)[-_KEPT_LINES // len(outputs) :]]
+        is_own = not (evidence.next_run or evidence.other_job)
+        outputs = _read_outputs(files, run, trainer) if is_own else []
         evidence = replace(
             evidence,
             log_time=log_time,
@@ -227,8 +225,15 @@ class Tracker:
             seen_at=seen_at or trainer.seen_at,
             last_step=position(run).step,
             host_evidence=asdict(evidence),
-            sealed_last_lines=seal(lines),
+            sealed_last_lines=seal(_last_lines(outputs)),
         )
+
+    def other_job_that_ended(self, files: Files, trainer: Trainer) -> multirun.Job | None:
+        run = self.runs[trainer.run_id]
+        if not multirun.is_multirun(run, trainer):
+            return None
+        lines = _last_lines(_read_outputs(files, run, trainer))
+        return multirun.other_job_that_ended(files, run, lines)
 
     def record_search(self, run: Run, **fields: object) -> None:
         before = self._searches.get(run.pk)
@@ -383,6 +388,10 @@ def _read_outputs(files: Files, run: Run, trainer: Trainer) -> list[Contents]:
         if found := [each for each in read_within(files, reads) if isinstance(each, Contents)]:
             return found
     return []
+
+
+def _last_lines(outputs: Sequence[Contents]) -> list[str]:
+    return [line for each in outputs for line in _lines(each)[-_KEPT_LINES // len(outputs) :]]
 
 
 def _lines(contents: Contents) -> list[str]:

@@ -38,8 +38,8 @@ def exit_status(run: dict[str, Any]) -> int:
 
 
 def _has_unread_evidence(run: dict[str, Any]) -> bool:
-    """A run's activity is unknown while its log cannot be read. Its evidence is then stale."""
-    is_stale = run.get("activity") == "unknown" and bool(run["evidence"])
+    """A run's evidence is stale while its log cannot be read."""
+    is_stale = run.get("activity") == "unknown" and bool(run["evidence"] and run["log_errors"])
     return is_stale and run["drift"]["state"] == "in_sync"
 
 

@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runs.status.liveness import LivenessInputs, Pace, decide_activity
+from runs.status.liveness import MAY_HAVE_STOPPED, LivenessInputs, Pace, decide_activity
+from runs.trainers.models import State
 
 NOW = datetime(2026, 1, 10, tzinfo=UTC)
 
@@ -35,6 +36,27 @@ def test_a_slow_run_is_judged_by_its_own_pace():
 def test_a_run_whose_pace_is_unknown_gets_half_an_hour():
     assert activity(alive_at=ago(minutes=29), pace=Pace(1, 2)) == "active"
     assert activity(alive_at=ago(minutes=31), pace=Pace(1, 2)) == "stalled"
+
+
+@pytest.mark.parametrize(
+    ("signs", "is_doubted"),
+    [
+        ({}, True),
+        ({"pace": Pace(1, 2), "alive_at": ago(minutes=2)}, True),
+        ({"logs_modified_at": ago(seconds=30)}, False),
+        ({"trainer_state": State.RUNNING}, False),
+        ({"slurm_state": "RUNNING"}, False),
+        ({"has_heartbeat": True}, False),
+        ({"pace": Pace(1, 2)}, False),
+        ({"pace": Pace(5, 2), "alive_at": ago(minutes=2)}, False),
+    ],
+)
+def test_a_quiet_run_with_no_trainer_and_no_known_pace_may_have_stopped(signs, is_doubted):
+    added = {"pace": Pace(), "alive_at": ago(seconds=5), "logs_modified_at": ago(minutes=2)}
+
+    state = decide_activity(replace(QUICK, **added | signs), NOW)
+
+    assert (state.activity, state.reason == MAY_HAVE_STOPPED) == ("active", is_doubted)
 
 
 def test_a_regular_long_evaluation_is_remembered_between_its_turns():

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.utils import timezone
 
 from configsync.scanning import watching
 from configsync.scanning.scan import scan
@@ -26,7 +27,7 @@ from runs.vitals.gpu_watcher import GpuWatcher
 from tests.stack.wait import until
 from tests.support.alerting import subjects, text_of
 from tests.support.entry_points import user
-from tests.support.folders import print_hf, write_checkpoint
+from tests.support.folders import print_hf, write, write_checkpoint
 from tests.support.gpus import IDLE_H100, nvidia_smi  # noqa: F401
 from tests.support.polling import OpenFence, exported, json_rows
 from tests.support.pushing import ssh_host
@@ -437,6 +438,20 @@ def test_a_run_at_its_budget_has_completed_even_if_the_first_search_is_late(
     assert tracking.state() == ("completed", "finished")
 
 
+def test_a_run_that_died_unseen_is_not_shown_as_active(tracking, launch, steer):
+    stop(launch("python train.py"))
+    log = launch.folder / "metrics.jsonl"
+    os.utime(log, (0, log.stat().st_mtime - 120))
+    tracking.watch()
+
+    assert tracking.mail() == []
+    assert status_of(tracking.run()).shown_activity == "unknown"
+
+    write(log, '{"step": 6, "loss": 0.1}\n', append=True)
+    tracking.look()
+    assert status_of(tracking.run()).shown_activity == "active"
+
+
 def test_a_run_that_is_added_after_its_crash_says_so(tracking, launch, steer):
     steer(launch("python train.py > out.txt 2>&1"), OOM)
     tracking.watch(output="out.txt")
@@ -464,28 +479,70 @@ def test_one_process_that_trains_a_sweeps_runs_in_turn_leaves_none_stalled(track
     ]
 
 
-def test_the_crash_of_a_multirun_is_its_last_jobs_although_no_search_saw_that(
-    tracking, launch, steer
-):
-    group = Group.objects.create(name="sweep", host=tracking.host, spec={})
+class Multirun:
+    """One process that runs Hydra's jobs in turn. Its first job is watched and linked."""
 
-    def watch_job(name):
-        run = tracking.watch(name, f"sweep/{name}/m.jsonl", group=group)
-        path = f"{launch.folder}/sweep/{name}"
+    def __init__(self, tracking, launch, steer):
+        self.tracking, self.folder = tracking, launch.folder / "sweep"
+        self.group = Group.objects.create(
+            name="sweep", host=tracking.host, spec={}, scan_after=timezone.now() + timedelta(days=1)
+        )
+        self.begin("0")
+        self.pid = launch("LOG=sweep/0/m.jsonl python train.py -m lr=0,1,2 > out.txt 2>&1")
+        steer(self.pid, "held = open(os.environ['LOG'], 'a')", exits=False)
+        self.watch("0")
+        tracking.until_linked("0")
+
+    def begin(self, job):
+        write(self.folder / job / ".hydra/overrides.yaml", f"- lr={job}\n- +note='a b'\n")
+
+    def watch(self, job):
+        run = self.tracking.watch(job, f"sweep/{job}/m.jsonl", group=self.group)
+        path = str(self.folder / job)
         RunFolder.objects.create(run=run, path=path, layout=RunLayout(path))
 
-    pid = launch("LOG=sweep/a/m.jsonl python train.py -m lr=1,2 > out.txt 2>&1")
-    steer(pid, "held = open(os.environ['LOG'], 'a')", exits=False)
-    watch_job("a")
-    tracking.until_linked("a")
-    steer(pid, "os.utime(os.environ['LOG'], (0, os.stat('next').st_mtime - 60))", exits=False)
-    steer(pid, f"rows([1, 2, 3], 'sweep/b/m.jsonl'); {OOM}")
-    watch_job("b")
-    written = tracking.run("b").created_at
-    tracking.run("a").logs.update(modified_at=written - timedelta(seconds=60))
-    tracking.run("b").logs.update(modified_at=written)
+    def crashed(self):
+        self.tracking.mail()
+        return [(each.run.name, each.title) for each in self.tracking.incidents()]
 
-    tracking.mail()
-    [incident] = tracking.incidents()
-    assert (incident.run.name, tracking.state("b")) == ("b", ("crashed", "stalled"))
-    assert tracking.state("a") == ("unknown", "finished")
+
+@pytest.fixture
+def multirun(tracking, launch, steer):
+    return Multirun(tracking, launch, steer)
+
+
+def test_a_multiruns_crash_waits_for_its_last_job_to_become_a_run(tracking, steer, multirun):
+    multirun.begin("1")
+    steer(multirun.pid, OOM)
+    assert multirun.crashed() == []
+
+    multirun.watch("1")
+
+    assert multirun.crashed() == [("1", "The trainer crashed: out of GPU memory")]
+    assert [tracking.state(job) for job in "01"] == [
+        ("unknown", "finished"),
+        ("crashed", "stalled"),
+    ]
+
+
+def test_the_crash_of_a_job_that_nobody_watches_is_not_the_watched_jobs(tracking, steer, multirun):
+    Group.objects.update(scan_after=None)
+    multirun.begin("1")
+    steer(multirun.pid, OOM)
+
+    assert multirun.crashed() == []
+    assert tracking.trainer("0").cause.endswith(f"in {multirun.folder}/1.")
+
+
+def test_the_error_that_hydra_reports_after_its_last_job_goes_to_the_job_that_it_names(
+    tracking, steer, multirun
+):
+    for job in "12":
+        multirun.begin(job)
+        multirun.watch(job)
+    activity.finish(tracking.run("1"), tracking.admin)
+    named = "Error executing job with overrides: " + repr(["lr=1", "+note='a b'"])
+
+    steer(multirun.pid, f"print({named!r}, flush=True); {OOM}")
+
+    assert multirun.crashed() == [("1", "The trainer crashed: out of GPU memory")]
