@@ -59,7 +59,8 @@ class Comparison:
 
 
 def compare(repo: Side, live: Side, rules: Rules) -> Comparison:
-    keys = [key for key in {**repo.settings, **live.settings} if not rules.ignores(key)]
+    every_key = {**repo.settings, **live.settings}
+    keys = [key for key in every_key if not rules.ignores(key)]
     differing, moves = _differing(repo, live, keys)
     computed = skipped.computed_keys(repo, live, differing)
     unlisted = set(computed)
@@ -75,11 +76,10 @@ def compare(repo: Side, live: Side, rules: Rules) -> Comparison:
         unlisted.update(defaults)
     changes = _changes(repo, live, rules, [key for key in differing if key not in unlisted], moves)
     aliases = suggest_aliases(moves)
-    total = len(repo.settings.keys() | live.settings.keys())
     compared = len(keys) - len(unlisted)
     found = notes.on_skipped(computed, defaults if rules.live_only != "ignore" else [])
     found += notes.collect(repo, live, keys, aliases)
-    return Comparison(changes, found, compared, total - compared, aliases)
+    return Comparison(changes, found, compared, len(every_key) - compared, aliases)
 
 
 def differences(old: Side, new: Side, rules: Rules) -> list[Change]:
@@ -108,9 +108,12 @@ def describe(
     is_copy: Callable[[Value], bool] = lambda value: False,
     moved: str | None = None,
 ) -> Change:
-    present = [setting for setting in (repo, live) if setting]
-    secret = any(setting.secret or is_copy(setting.value) for setting in present)
-    repo_text, live_text = ((MASK if secret else s.value.text) if s else None for s in (repo, live))
+    secret = bool(
+        (repo and (repo.secret or is_copy(repo.value)))
+        or (live and (live.secret or is_copy(live.value)))
+    )
+    repo_text = (MASK if secret else repo.value.text) if repo else None
+    live_text = (MASK if secret else live.value.text) if live else None
     encoding_only = bool(repo and live and notes.only_the_encoding_differs(repo.value, live.value))
     kind, reload = _kind(repo, live), rules.reload_of(key)
     return Change(key, kind, repo_text, live_text, reload, secret, moved, encoding_only)

@@ -97,6 +97,8 @@ class Rules:
         return any(n in self.once_secret or matches(self.secret, n) for n in self.names_of(key))
 
     def reload_of(self, key: str) -> Reload:
+        if not (self.hot or self.restart or self.seen_hot):
+            return "unknown"
         names = self.names_of(key)
         if not self.seen_hot.isdisjoint(names):
             return "hot"

@@ -145,11 +145,12 @@ def _read(document: Document, subtree: str, rules: Rules) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
     for place, name, path in named(document, document.leaves.values(), subtree):
         key, value = rules.current_name(name), document.values[place.key]
-        twins = settings[key].places if key in settings else ()
-        if twins and not settings[key].value.same_as(value):
-            problem = f"{twins[0].key} and {place.key} are one key, but have different values"
+        twin = settings.get(key)
+        if twin and not twin.value.same_as(value):
+            problem = f"{twin.places[0].key} and {place.key} are one key, but have different values"
             raise document.invalid(problem, place.member.start)
-        settings[key] = Setting(key, path, value, "file", document, (*twins, place))
+        places = (*twin.places, place) if twin else (place,)
+        settings[key] = Setting(key, path, value, "file", document, places)
     return settings
 
 
@@ -251,7 +252,7 @@ def _imply(settings: dict[str, Setting], rules: Rules) -> None:
     """An absent key takes its fallback's value, or else its default."""
     fallbacks = {rules.current_name(k): rules.current_name(v) for k, v in rules.fallbacks.items()}
     defaults = {rules.current_name(key): value for key, value in rules.defaults.items()}
-    written = dict(settings)
+    written = dict(settings) if fallbacks or defaults else {}
     for key in fallbacks | defaults:
         chain = [key]
         # The limit also ends a circle of fallbacks.
@@ -269,12 +270,16 @@ def _finish(
     settings: dict[str, Setting], layers: tuple[Document, ...], subtree: str, rules: Rules
 ) -> Side:
     _imply(settings, rules)
-    parts = {key: secret_parts(key, s.path, s.value, rules) for key, s in settings.items()}
-    texts = frozenset(text for found in parts.values() for text in found or () if text)
+    parts = {
+        key: found
+        for key, s in settings.items()
+        if (found := secret_parts(key, s.path, s.value, rules)) is not None
+    }
+    texts = frozenset(text for found in parts.values() for text in found if text)
     # A YAML alias or a fallback has the very object that its source has, however short.
-    hidden = {id(settings[key].value) for key, found in parts.items() if found is not None}
+    hidden = {id(settings[key].value) for key in parts}
     is_copy = copies_of(texts)
-    for key, setting in settings.items():
+    for key, setting in settings.items() if hidden or rules.ignore else ():
         secret = bool(hidden) and (id(setting.value) in hidden or is_copy(setting.value))
         ignored = rules.ignores(key)
         if secret or ignored:

@@ -34,7 +34,8 @@ def declare_reverted(config: ConfigFile, keys: Iterable[str], data: bytes, now: 
 
 def in_force(config: ConfigFile, keys: Iterable[str], live: Side | None) -> list[KeptOverride]:
     """The overrides of these keys that the live file has, in the form that `reinstate` takes."""
-    stored: Any = config.overrides.filter(key__in=list(keys)).order_by("id").values(*_KEPT_FIELDS)
+    wanted, every = set(keys), config.overrides.order_by("id").values(*_KEPT_FIELDS)
+    stored: Any = [each for each in every if each["key"] in wanted]
     return [each for each in stored if live and each["value"] == meaning(live, each["key"])]
 
 

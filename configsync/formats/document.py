@@ -104,32 +104,44 @@ class Document:
             raise Malformed("it holds a list or one value, not keys with values", 0)
         leaves: list[Place] = []
         self._walk(self.root, leaves)
-        counts = Counter(place.key for place in leaves)
-        for place in leaves:
-            if counts[place.key] > 1:
-                place.key = place.quoted_key()
-            if place.key in self.leaves:
-                raise Malformed("two different keys have one dotted path", place.member.start)
-            self.leaves[place.key] = place
-            node = place.member.node
-            self.values[place.key] = node.scalar or value_at(node, self.text, self.format)
+        self.leaves = {place.key: place for place in leaves}
+        if len(self.leaves) < len(leaves):
+            self.leaves = _with_distinct_keys(leaves)
+        self.values = {
+            key: place.member.node.scalar or value_at(place.node, self.text, self.format)
+            for key, place in self.leaves.items()
+        }
 
     def _walk(self, branch: Place, leaves: list[Place]) -> None:
         self.branches.setdefault(branch.key, branch)
         if not branch.borrowed:
-            for member in branch.node.members:
-                last = branch.node.by_name.get(member.name, member)
+            node = branch.node
+            for member in node.members:
+                last = node.by_name.get(member.name, member)
                 if last is not member:
                     self.duplicates.append((branch.child(member), last))
         is_ini = self.format is Format.INI
         for place in children(branch):
-            if is_ini and place.node.kind is Kind.TABLE:
+            if place.member.node.scalar:
+                leaves.append(place)
+            elif is_ini and place.node.kind is Kind.TABLE:
                 # A section nests by its dots, and is no value even when empty.
                 self._walk(branch.child(place.member, *place.member.name.split(".")), leaves)
             elif place.is_leaf:
                 leaves.append(place)
             else:
                 self._walk(place, leaves)
+
+
+def _with_distinct_keys(leaves: list[Place]) -> dict[str, Place]:
+    counts, by_key = Counter(place.key for place in leaves), {}
+    for place in leaves:
+        if counts[place.key] > 1:
+            place.key = place.quoted_key()
+        if place.key in by_key:
+            raise Malformed("two different keys have one dotted path", place.member.start)
+        by_key[place.key] = place
+    return by_key
 
 
 def parse(data: bytes, filename: str, *, allow_comments: bool = False) -> Document:

@@ -110,8 +110,20 @@ class Place:
 def children(place: Place) -> Iterator[Place]:
     node = place.node.resolved
     if node.kind is Kind.TABLE:
-        return (place.child(member) for member in node.by_name.values())
+        return _in_table(place, node)
     return map(place.child, node.members, map(Item, _labels(node)))
+
+
+def _in_table(table: Place, node: Node) -> Iterator[Place]:
+    """As `Place.child` for each member, in half the time where its name is an ordinary one."""
+    prefix, path = f"{table.key}." if table.key else "", table.path
+    longest = MAX_KEY_LENGTH - len(prefix) if len(path) < MAX_DEPTH else 0
+    borrowed = table.borrowed or table.node.alias_of is not None
+    for member in node.by_name.values():
+        if 0 < len(name := member.name) <= longest and name.isprintable():
+            yield Place(prefix + name, (*path, name), member, table, borrowed or member.merged)
+        else:
+            yield table.child(member)
 
 
 def _extend(key: str, part: str | Item) -> str:

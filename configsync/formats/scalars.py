@@ -9,6 +9,9 @@ from configsync.formats.values import Format, Value, scalar, unsettled
 # Far beyond any real setting, and below the length at which Python refuses to convert.
 _MAX_NUMBER_LENGTH = 1000
 
+# Looking up an enum's member is slow, and a large file has many scalars.
+_YAML = Format.YAML
+
 # Most numbers are written so, and every loader agrees on them.
 _ORDINARY = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]*")
@@ -66,7 +69,7 @@ def number(text: str, format: Format | None) -> Value | None:
 
 def yaml_plain(text: str) -> Value:
     if found := _ORDINARY.fullmatch(text):
-        return scalar(text, float(text) if found[1] else int(text), Format.YAML)
+        return scalar(text, float(text) if found[1] else int(text), _YAML)
     if text in _YAML_WORDS:
         return scalar(text, _YAML_WORDS[text], Format.YAML)
     word = text.lower()
@@ -75,7 +78,7 @@ def yaml_plain(text: str) -> Value:
         return scalar(text, _SWITCHES[word], Format.YAML, caveat=caveat)
     if text[0] in "+-.0123456789" and (value := _yaml_number(text) or _yaml_date(text)):
         return value
-    return scalar(text, text, Format.YAML)
+    return scalar(text, text, _YAML)
 
 
 def untyped(text: str, format: Format | None) -> Value:

@@ -14,10 +14,14 @@ from configsync.formats.tree import TAG_KEY, Kind, Member, Node, Style, value_at
 from configsync.formats.values import Format, Value, list_of, value_of
 from configsync.formats.yaml_reading import read_yaml
 
+# Wherever such text stands, it is one plain scalar.
+_ONE_WORD = re.compile(r"-?\w[\w.+-]*", re.ASCII)
 _PLAIN_NAME = re.compile(r"[\w/$][\w./$@+-]*")
 
 
 def _read_between(before: str, after: str, text: str) -> Value:
+    if _ONE_WORD.fullmatch(text):
+        return yaml_plain(text)
     source = before + text + after
     members = read_yaml(source).members
     if len(members) != 1 or members[0].node.anchor or members[0].node.end != len(before + text):

@@ -164,18 +164,22 @@ class _Reader:
 
     def mapping(self, node: Node, tag: str, depth: int) -> Node:
         merged: dict[str, Member] = {}
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            if (name := self.bare_text(event, depth + 1)) is None:
-                key = self.node(event, depth + 1)
+        text, events, inner = self.text, self.events, depth + 1
+        while type(event := next(events)) is not yaml.MappingEndEvent:
+            if (name := self.bare_text(event, inner)) is None:
+                key = self.node(event, inner)
                 name, start, end = self.name(key), key.start, key.end
             else:
                 start, end = event.start_mark.index, event.end_mark.index
-            value = self.node(next(self.events), depth + 1)
-            colon = _COLON.match(self.text, end)
-            member = node.add(name, start, value, colon.end() if colon else end)
-            node.end = max(end, value.end)
-            if name == "<<" == self.text[start:end]:
-                del node.by_name[member.name]
+            value = self.node(next(events), inner)
+            if text.startswith(":", end):
+                node.add(name, start, value, end + 1)
+            else:
+                colon = _COLON.match(text, end)
+                node.add(name, start, value, colon.end() if colon else end)
+            node.end = value.end if value.end > end else end
+            if name == "<<" == text[start:end]:
+                del node.by_name[name]
                 merged |= _merged(value)
         if merged:
             node.by_name = merged | node.by_name

@@ -101,11 +101,10 @@ class Proposal:
         old = self.sides.live.layers[-1] if self.sides.live else None
         new = self.plan.result.layers[0]
         changed = line_diff(old, new, self.sides.rules, context=2)
-        lines = [cast(PushLine, asdict(line)) for line in changed]
-        if len(lines) <= _MAX_LINES:
-            return lines
-        rest = f"{len(lines) - _MAX_LINES:,} more lines"
-        return [*lines[:_MAX_LINES], {"kind": "gap", "text": rest}]
+        lines = [cast(PushLine, asdict(line)) for line in changed[:_MAX_LINES]]
+        if more := len(changed) - len(lines):
+            lines.append({"kind": "gap", "text": f"{more:,} more lines"})
+        return lines
 
     @property
     def secret_keys(self) -> list[str]:
@@ -137,11 +136,11 @@ class Proposal:
 
     def warnings_for(self, *, with_restart: bool) -> list[str]:
         trial = self.intent.trial
-        changes = self.changes if self.sides.live else []
-        added = [change["key"] for change in changes if change["old"] is None]
-        removed = [change["key"] for change in changes if change["new"] is None]
-        restart = [change["key"] for change in changes if change["reload"] == "restart"]
-        unlabelled = [change["key"] for change in changes if change["reload"] == "unknown"]
+        changes = self.plan.changes if self.sides.live else ()
+        added = [change.key for change in changes if change.live is None]
+        removed = [change.key for change in changes if change.repo is None]
+        restart = [change.key for change in changes if change.reload == "restart"]
+        unlabelled = [change.key for change in changes if change.reload == "unknown"]
         unknown = self._unknown_keys(added)
         cautions = [
             (unknown, "This adds {}, which is in no config of this run. Check the spelling."),

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ninja import Field, Schema
-from pydantic import ConfigDict, model_serializer
+from pydantic import BaseModel, ConfigDict, model_serializer
 
 from configsync.pushes import queries, trial_plans
 from configsync.pushes.models import Push, PushKind
@@ -74,7 +74,8 @@ class AllRequest(Strict):
     reason: str = ""
 
 
-class Change(Schema):
+# A `Schema` wraps each item to look for resolvers, which is slow for thousands of keys.
+class Change(BaseModel):
     key: str
     kind: str
     old: str | None
