@@ -31,6 +31,8 @@ from runs.text import nearest
 from runs.trainers.models import Trainer
 
 _RECENT_SNAPSHOTS = 200
+# Enough where only the present values count, which may lie behind a few broken saves.
+NEWEST_SNAPSHOTS = 20
 _RECENT_CHANGES = 4
 
 # Where no rule sets a number, evidence of a change must appear within this many rows.
@@ -56,11 +58,12 @@ class _File:
 
 
 class ConfigHistory:
-    def __init__(self, run: Run, rules: Rules) -> None:
+    def __init__(self, run: Run, rules: Rules, snapshots: int = _RECENT_SNAPSHOTS) -> None:
+        """`snapshots` is how many of each side are read, starting with the newest."""
         self._rules = rules
         self._sides: dict[int, Side | None] = {}
         # Where two files have a key of one name, the file that changed last counts.
-        files = [_load(config) for config in run.configs.only("path", "run_id")]
+        files = [_load(config, snapshots) for config in run.configs.only("path", "run_id")]
         self._files = sorted(files, key=lambda file: file.read[0].pk if file.read else 0)
         self.has_live = any(file.has_live for file in files)
         self.live_is_broken = any(file.live_is_broken for file in files)
@@ -224,10 +227,10 @@ class RowReader:
         return "In the latest rows, the rule's metrics are absent, NaN, ∞ or -∞."
 
 
-def _load(config: ConfigFile) -> _File:
+def _load(config: ConfigFile, count: int) -> _File:
     recent = config.snapshots.defer("sealed").order_by("-id")
-    repo = list(recent.filter(side=SideName.REPO)[:_RECENT_SNAPSHOTS])
-    live = list(recent.filter(side=SideName.LIVE)[:_RECENT_SNAPSHOTS]) if config.path else []
+    repo = list(recent.filter(side=SideName.REPO)[:count])
+    live = list(recent.filter(side=SideName.LIVE)[:count]) if config.path else []
     return _File(
         repo=[snapshot for snapshot in repo if snapshot.condition == Condition.VALID],
         live=[snapshot for snapshot in live if snapshot.condition == Condition.VALID],

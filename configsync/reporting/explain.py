@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from configsync import run_rules
@@ -314,11 +314,15 @@ def _steps_since(run: Run, start: Snapshot, now: float | None) -> float | None:
 def _pushes_by_key(run: Run, config: ConfigFile) -> dict[str, Push]:
     """For each drifted key whose live value a push wrote, through any run: that push."""
     live = {change["key"]: change["live"] for change in config.verdict.get("changes", ())}
-    latest: dict[str, tuple[Push, str | None]] = {}
-    for push in _recent_pushes(run, config) if live else ():
-        for change in push.changes:
-            latest.setdefault(change["key"], (push, change["new"]))
-    if live.keys().isdisjoint(latest):
+    newest: dict[str, tuple[int, str | None]] = {}
+    for push_id, changes in _recent_pushes(run, config).values_list("pk", "changes"):
+        for change in changes:
+            if change["key"] in live:
+                newest.setdefault(change["key"], (push_id, change["new"]))
+    pushes = Push.objects.select_related("run", "requested_by").defer("lines", "reload_output")
+    by_id = pushes.in_bulk({push_id for push_id, _ in newest.values()})
+    latest = {key: (by_id[pk], value) for key, (pk, value) in newest.items() if pk in by_id}
+    if not latest:
         return {}
     times = {key: push.written_at or push.approved_at for key, (push, _) in latest.items()}
     earliest = min(filter(None, map(times.get, live)), default=timezone.now())
@@ -338,11 +342,10 @@ def _pushes_by_key(run: Run, config: ConfigFile) -> dict[str, Push]:
     return found
 
 
-def _recent_pushes(run: Run, config: ConfigFile) -> list[Push]:
+def _recent_pushes(run: Run, config: ConfigFile) -> QuerySet[Push]:
     """Newest first. A restore changes no value, so it is left out."""
     own_targets = Push.objects.filter(config=config).exclude(target="").values("target")
     same_file = Q(path=config.path) | Q(target=config.path) | Q(target__in=own_targets)
     may_have_written = Q(state__in=LANDED) | (Q(state=PushState.WRITING) & ~Q(outcome=""))
     pushes = Push.objects.filter(same_file, may_have_written, host=run.host_id)
-    pushes = pushes.exclude(kind=PushKind.RESTORE).select_related("run", "requested_by")
-    return list(pushes.defer("lines", "reload_output").order_by("-written_at")[:_RECENT_PUSHES])
+    return pushes.exclude(kind=PushKind.RESTORE).order_by("-written_at")[:_RECENT_PUSHES]

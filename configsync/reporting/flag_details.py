@@ -7,7 +7,7 @@ from configsync.comparison.launch_flags import LaunchFlag
 from configsync.comparison.secrets import MASK
 from configsync.comparison.sides import Setting
 from configsync.evidence import queries as evidence
-from configsync.evidence.inputs import ConfigHistory
+from configsync.evidence.inputs import NEWEST_SNAPSHOTS, ConfigHistory
 from configsync.snapshots.flags import flags_of
 from configsync.snapshots.load import hydra_defaults
 from configsync.snapshots.sides import rules_of
@@ -34,7 +34,7 @@ def flag_details(run: Run, trainer: Trainer | None) -> list[FlagDetail]:
     if trainer is None or not trainer.script_arguments:
         return []
     rules = rules_of(run)
-    versions = ConfigHistory(run, rules)
+    versions = ConfigHistory(run, rules, NEWEST_SNAPSHOTS)
     flags = flags_of(trainer, versions.sides)
     # Hydra's record of a config holds the flags' values, as does the repo's side that it is
     # compared with.

@@ -10,7 +10,7 @@ import tomlkit
 from configsync import run_rules
 from configsync.comparison import editing
 from configsync.comparison.rules import Rules
-from configsync.evidence.inputs import ConfigHistory
+from configsync.evidence.inputs import NEWEST_SNAPSHOTS, ConfigHistory
 from configsync.evidence.reload_lines import key_named, last_part
 from configsync.models import ConfigFile, SideName, Watch
 from configsync.snapshots.sides import rules_of
@@ -81,7 +81,7 @@ def _hot(rules: Rules, reloaded_keys: Sequence[str]) -> Iterator[Suggestion]:
 
 def _logged_keys(run: Run, rules: Rules) -> Iterator[Suggestion]:
     """Suggest evidence from a metric that is named like a key, and has its value or is constant."""
-    versions = ConfigHistory(run, rules)
+    versions = ConfigHistory(run, rules, NEWEST_SNAPSHOTS)
     numbers = {key for key, value in versions.config.items() if isinstance(value, int | float)}
     endings = {last_part(key) for key in numbers}
     covered = {name for check in rules.evidence for name in check.expression.metrics}
