@@ -87,7 +87,7 @@ def cleaned(lines: list[bytes], data: bytes, out: Collector) -> list[bytes]:
 
     A removed line becomes empty, so that the others keep their numbers.
     """
-    long = len(data) > limits.LINE_BYTES
+    long = len(data) > limits.LINE_BYTES and max(map(len, lines), default=0) > limits.LINE_BYTES
     marked = not data.isascii() and codecs.BOM_UTF8 in data
     # Searching the bytes is the faster way where lines are short.
     acknowledged = (len(data) > 100 * len(lines) or b"tailboard" in data) and any(
