@@ -11,19 +11,21 @@ from pathlib import Path
 import click
 
 from benchmarks.fleet.stack import Fleet
-from benchmarks.fleet.trainers import make_repo, make_trainer
+from benchmarks.fleet.trainers import Trainer, make_repo, make_trainer, training
 from benchmarks.speed.workload import wait_for
 from benchmarks.workspace import workspace
 from tests.stack.smtp import Smtp
 
 _DRIFTED_EVERY = 10
+_LIVE_SECONDS = 10
 
 
-def _write_sweep(folder: Path, runs: int) -> None:
+def _write_sweep(folder: Path, runs: int) -> list[Trainer]:
     folder.mkdir()
-    for number in range(runs):
-        trainer = make_trainer(f"run-{number:04}", "local", folder)
-        trainer.write_config(drifted=number % _DRIFTED_EVERY == 0)
+    trainers = [make_trainer(f"run-{number:04}", "local", folder) for number in range(runs)]
+    for trainer in trainers[::_DRIFTED_EVERY]:
+        trainer.write_config(drifted=True)
+    return trainers
 
 
 def _report(fleet: Fleet, measure: str, work: Callable[[], object]) -> None:
@@ -34,10 +36,18 @@ def _report(fleet: Fleet, measure: str, work: Callable[[], object]) -> None:
     click.echo(f"{measure}: {seconds:.1f} s, with {usage.all_cores * seconds:.1f} s of server CPU")
 
 
-def _is_quiet(fleet: Fleet) -> bool:
-    unreviewed = """SELECT FROM configsync_watch LEFT JOIN evidence_review USING (run_id)
-                    WHERE reviewed_at IS NULL OR reviewed_at > now() - interval '5 s'"""
-    return not (fleet.runs_in_state("unknown") or fleet.database.execute(unreviewed).rowcount)
+def _wait_for_reads(fleet: Fleet, trainers: list[Trainer]) -> None:
+    written = {trainer.name: len(trainer.written_at) for trainer in trainers}
+    wait_for(lambda: fleet.rows() == written and not fleet.runs_in_state("unknown"), "reads", 1)
+
+
+def _train(fleet: Fleet, trainers: list[Trainer]) -> None:
+    worker = fleet.instance.child("default")
+    with training(trainers):
+        before = sum(worker.cpu_times()[:4])
+        time.sleep(_LIVE_SECONDS)
+        cores = (sum(worker.cpu_times()[:4]) - before) / _LIVE_SECONDS
+    click.echo(f"The default worker, while each run gains a row a second: {cores:.2f} cores")
 
 
 @click.command()
@@ -46,7 +56,7 @@ def _is_quiet(fleet: Fleet) -> bool:
 def main(runs: int, configs: bool) -> None:
     with workspace() as (children, root):
         fleet = Fleet(children, root, Smtp())
-        _write_sweep(root / "sweep", runs)
+        trainers = _write_sweep(root / "sweep", runs)
         options = ["--host", "local", "--log", str(root / "sweep/*/metrics.jsonl")]
         if configs:
             repo = str(make_repo(root / "repo", evidence=False))
@@ -55,10 +65,13 @@ def main(runs: int, configs: bool) -> None:
         _report(fleet, f"Making {runs:,} runs", watch)
         if len(fleet.rows()) != runs:
             raise click.ClickException(f"Only {len(fleet.rows()):,} runs were made.")
-        wait_for(lambda: all(fleet.rows().values()) and _is_quiet(fleet), "the first reads", 1)
+        status = partial(fleet.instance.cli, "status", check=False)
+        _report(fleet, "Reading them all", partial(_wait_for_reads, fleet, trainers))
+        _report(fleet, "The first status, which makes the reviews that are still due", status)
+        _train(fleet, trainers)
+        _wait_for_reads(fleet, trainers)
         for flags in ([], ["--json"], ["--strict"]):
-            status = partial(fleet.instance.cli, "status", *flags, check=False)
-            _report(fleet, " ".join(["tailboard status", *flags]), status)
+            _report(fleet, " ".join(["tailboard status", *flags]), partial(status, *flags))
 
 
 if __name__ == "__main__":
