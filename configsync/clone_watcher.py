@@ -17,6 +17,7 @@ from configsync.models import Repo, Watch
 from configsync.repos.cache import open_repo
 from configsync.repos.git import RepoError
 from configsync.repos.host_clones import reader_for
+from runs.hosts.connections import release_database
 from runs.hosts.models import Host
 from runs.hosts.restrictions import all_folders
 from runs.hosts.watchers import Fence
@@ -118,6 +119,7 @@ class CloneWatcher:
             if not watch.repo or (code.behind and code.behind.repo_commit == watch.commit):
                 continue
             with suppress(RepoError):
+                release_database()
                 reader = open_repo(watch.repo, max_age_seconds=repo_sync.REMOTE_POLL.seconds)
                 behind = recording.compare_with_repo(code, reader, watch.commit)
                 with transaction.atomic():

@@ -43,11 +43,11 @@ class ConfigWatcher:
         self._files = [_PolledConfig(each, run, fence, waiting.get(each.pk)) for each in polled]
         self._polled_at = run.host.polled_at
         self._before: LogPoint | None = None
-        self._is_new = True
+        self._slow_at = 0.0
 
     def plan_reads(self) -> Sequence[Read]:
         # A new watcher is made after every gap. This poll's rows have not been stored yet.
-        if self._files and (self._is_new or self._run.host.interval_seconds >= _SLOW_POLL_SECONDS):
+        if self._files and time.monotonic() >= self._slow_at:
             self._before = previous_poll_point(self._run, self._polled_at)
         return [read for file in self._files for read in file.reads]
 
@@ -55,7 +55,9 @@ class ConfigWatcher:
         remaining = iter(results)
         for file in self._files:
             file.handle_read(_live_file(*islice(remaining, len(file.reads))), self._before)
-        self._polled_at, self._before, self._is_new = timezone.now(), None, False
+        self._polled_at, self._before = timezone.now(), None
+        is_slow_host = self._run.host.interval_seconds >= _SLOW_POLL_SECONDS
+        self._slow_at = 0 if is_slow_host else time.monotonic() + _SLOW_POLL_SECONDS
 
 
 class _PolledConfig:

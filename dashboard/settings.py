@@ -102,6 +102,7 @@ _POOL = {"min_size": 1, "timeout": 5, "reconnect_timeout": 2, "max_idle": 60}
 DATABASES = {
     "default": {
         **_DATABASE,
+        "ENGINE": "runs.database",
         "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {
             "connect_timeout": 5,

@@ -50,7 +50,7 @@ def main(
         if "idle" in wanted:
             time.sleep(_SETTLE_SECONDS)
             _print("No runs", scenarios.idle(fleet, seconds))
-        fleet.populate(hosts, runs, evidence=evidence)
+        fleet.populate(hosts, runs, evidence=evidence, separate=True)
         with training(fleet.trainers):
             time.sleep(_SETTLE_SECONDS)
             _measure_training(fleet, wanted, seconds, backfill_lines)

@@ -11,6 +11,7 @@ import orjson
 import psutil
 import psycopg
 
+from benchmarks.fleet.hosts import SeparateHost
 from benchmarks.fleet.trainers import Trainer, make_repo, make_trainer
 from benchmarks.speed.workload import wait_for
 from dashboard.data_folder import DataFolder, ensure_secret
@@ -44,16 +45,22 @@ class Fleet:
         self.servers: dict[str, Sshd] = {}
         self.trainers: list[Trainer] = []
 
-    def populate(self, hosts: int, runs: int, *, evidence: bool) -> None:
+    def populate(self, hosts: int, runs: int, *, evidence: bool, separate: bool = False) -> None:
+        """With `separate`, each host shows only its own processes, among them its trainers."""
         names = [f"host-{index:02}" for index in range(hosts)]
-        self.servers = {name: Sshd(self.children, self.folder / name) for name in names}
+        self.trainers = [
+            make_trainer(f"run-{index:03}", names[index % hosts], self.folder)
+            for index in range(runs)
+        ]
+        for index, name in enumerate(names):
+            place = self.children, self.folder / name
+            own = self.trainers[index::hosts]
+            self.servers[name] = SeparateHost(*place, own) if separate else Sshd(*place)
         self.connect([server.port for server in self.servers.values()])
         clone = make_repo(self.folder / "repo", evidence=evidence)
         repo = {"repo": str(clone), "repo_configs": ["config.yaml"]}
-        for index in range(runs):
-            trainer = make_trainer(f"run-{index:03}", names[index % hosts], self.folder)
+        for trainer in sorted(self.trainers, key=lambda each: each.host):
             self.watch(trainer.name, trainer.host, trainer.log, config=str(trainer.config), **repo)
-            self.trainers.append(trainer)
         wait_for(lambda: len(self.runs_in_state("in_sync")) == runs, "the first verdicts", 0.5)
 
     def connect(self, ports: Sequence[int]) -> None:

@@ -181,7 +181,8 @@ def _run_worker(queue: str) -> None:
     )
     if queue == "backfill":
         _lower_priority()
-        # A parsed slice is many short-lived objects, and none is part of a cycle.
+    if queue != "default":
+        # Parsing makes many short-lived objects, and none is part of a cycle.
         gc.set_threshold(50_000)
     with forking.loading_code():
         if queue != "backfill":

@@ -19,15 +19,9 @@ def least_interval_seconds(quiet_seconds: float, *, finished: bool) -> float:
     return _IDLE_INTERVAL_SECONDS if quiet_seconds > IDLE_AFTER_SECONDS else 0
 
 
-def rest_seconds(interval_seconds: float, busy_seconds: float, *, scatter: bool) -> float:
-    """The wait until the next poll. It is never zero, so that other hosts' threads can run.
-
-    A worker's followers all wake together at its start, after a stall, and when their leases
-    change. Without jitter (`scatter`), they would keep polling at the same moment, and contention
-    for the GIL would double the cost of every poll.
-    """
-    shift_seconds = random.uniform(-0.5, 0.5) if scatter else 0
-    return max(interval_seconds - busy_seconds + shift_seconds, 0.1)
+def rest_seconds(interval_seconds: float, busy_seconds: float) -> float:
+    """The wait until the next poll. It is never zero, so that the host's watchers get a turn."""
+    return max(interval_seconds - busy_seconds, 0.1)
 
 
 def affordable_seconds(cpu_seconds: float, hosts: int) -> float:

@@ -19,7 +19,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from runs.errors import TailboardError
-from runs.hosts import backoff, connection_state, leases, restrictions
+from runs.hosts import backoff, connection_state, leases, pacing, restrictions
 from runs.hosts.connections import open_files, release_database
 from runs.hosts.leases import Lease, LeaseLost, renewer
 from runs.hosts.models import Connection, Host
@@ -98,12 +98,13 @@ def follow(host_id: int, exclude_worker: str = "", retries: int = 0) -> None:
         start(host_id, exclude_worker, retries - 1)
         return
     lease = Lease(host_id)
-    if renewer.stopping or not lease.claim():
-        return
-    follower = Follower(Host.objects.get(pk=host_id), lease)
-    host_watchers = running(follower.host_checks)
-    with renewer.renewing(lease), closing(follower), host_watchers, suppress(LeaseLost):
-        follower.run()
+    with pacing.within(pacing.POLL_CONNECTIONS):
+        if renewer.stopping or not lease.claim():
+            return
+        follower = Follower(Host.objects.get(pk=host_id), lease)
+        host_watchers = running(follower.host_checks)
+        with renewer.renewing(lease), closing(follower), host_watchers, suppress(LeaseLost):
+            follower.run()
     if lease.is_surplus:
         start(host_id, leases.this_worker(), _HANDOVER_RETRIES)
 
@@ -118,33 +119,32 @@ class Follower:
         self._asked_at = 0.0
         self._failures = 0
         self._pause_seconds = host.interval_seconds
+        self._turns = pacing.Turns()
         self.shared = SharedConnection(self._connected_files)
         self.host_checks = [HostChecks(name, lease, self.shared) for name in settings.HOST_WATCHERS]
 
     def run(self) -> None:
-        needs_jitter = True
         while not (renewer.stopping or self._lease.is_surplus):
-            started = time.monotonic()
-            self._lease.changed.clear()
-            try:
-                with self.shared.for_poll():
-                    self.step()
-            except (db.OperationalError, db.InterfaceError) as error:
-                if self._revision is not None:
-                    logger.warning(
-                        "Polling of the host %s waits for Postgres: %s", self._host.name, error
-                    )
-                # A commit's outcome may be unknown, so all is read from the database again.
-                self._revision = None
-            release_database()
+            with self._turns.next():
+                started = time.monotonic()
+                self._lease.changed.clear()
+                self._guarded_step()
             busy_seconds = 0 if self._failures else time.monotonic() - started
             self._lease.expected_at = time.monotonic() + self._pause_seconds
-            rest_seconds = backoff.rest_seconds(
-                self._pause_seconds, busy_seconds, scatter=needs_jitter and not self._failures
-            )
-            needs_jitter = (
-                self._lease.changed.wait(rest_seconds) or busy_seconds > self._pause_seconds
-            )
+            self._lease.changed.wait(backoff.rest_seconds(self._pause_seconds, busy_seconds))
+
+    def _guarded_step(self) -> None:
+        try:
+            with self.shared.for_poll():
+                self.step()
+        except (db.OperationalError, db.InterfaceError) as error:
+            if self._revision is not None:
+                logger.warning(
+                    "Polling of the host %s waits for Postgres: %s", self._host.name, error
+                )
+            # A commit's outcome may be unknown, so all is read from the database again.
+            self._revision = None
+        release_database()
 
     def close(self) -> None:
         self._disconnect()
@@ -238,8 +238,10 @@ class Follower:
         self._pause_seconds = backoff.backoff_seconds(self._failures, cause)
 
     def _record_attempt(self, state: str, error: str) -> bool:
+        # A busy worker's polls are late, but that is no gap: loading all again would add to it.
+        waited_seconds = self._pause_seconds + self._turns.take_waited_seconds()
         return connection_state.record_attempt(
-            self._host, self._lease, state, error, waited_seconds=self._pause_seconds
+            self._host, self._lease, state, error, waited_seconds=waited_seconds
         )
 
     def _record_errors(self) -> None:

@@ -18,7 +18,7 @@ from django import db
 from django.conf import settings
 from django.utils.module_loading import import_string
 
-from runs.hosts import backoff
+from runs.hosts import backoff, pacing
 from runs.hosts.connections import release_database
 from runs.hosts.leases import Lease, LeaseLost, renewer
 from runs.hosts.models import Host
@@ -221,7 +221,7 @@ class HostChecks:
         self._stopped = threading.Event()
 
     def run(self) -> None:
-        with suppress(LeaseLost):
+        with pacing.within(pacing.CHECK_CONNECTIONS), suppress(LeaseLost):
             self._stopped.wait(_LEAST_REST_SECONDS)
             while not self._stopped.is_set():
                 revision, cpu_before = self._lease.revision, time.thread_time()

@@ -200,8 +200,8 @@ class Cursor:
         )
 
 
-# A file's head is the same at every row.
-@lru_cache(maxsize=1024)
+# A file's head is the same at every row. Each log has two entries at a time.
+@lru_cache(maxsize=4096)
 def _block_checksums(data: bytes) -> tuple[str, ...]:
     starts = range(0, len(data), _BLOCK_BYTES)
     sums = [crc_hqx(data[start : start + _BLOCK_BYTES], 0) for start in starts]

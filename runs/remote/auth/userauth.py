@@ -115,6 +115,8 @@ class Transport(paramiko.Transport):
     host_proof: tuple[bytes, bytes] | None = None
     # Whether the server ended the connection on purpose.
     was_dismissed = False
+    # How often its idle thread wakes. paramiko's tenth of a second adds up over many hosts.
+    _active_check_timeout = 2
 
     @property
     def preferred_keys(self) -> tuple[str, ...]:

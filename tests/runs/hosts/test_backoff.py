@@ -1,5 +1,4 @@
 import random
-from statistics import mean
 
 import pytest
 
@@ -13,19 +12,11 @@ def seeded(monkeypatch):
 
 
 def test_a_poll_starts_one_interval_after_the_last_began():
-    assert backoff.rest_seconds(1, 0.25, scatter=False) == 0.75
+    assert backoff.rest_seconds(1, 0.25) == 0.75
 
 
 def test_a_poll_that_overruns_still_rests():
-    assert backoff.rest_seconds(1, 7, scatter=False) > 0
-    assert min(backoff.rest_seconds(1, 7, scatter=True) for _ in range(100)) > 0
-
-
-def test_scattered_followers_spread_over_a_second_and_are_no_slower():
-    rests = [backoff.rest_seconds(1, 0, scatter=True) for _ in range(1000)]
-
-    assert len({int(rest % 1 * 10) for rest in rests}) == 10
-    assert mean(rests) == pytest.approx(1, abs=0.05)
+    assert backoff.rest_seconds(1, 7) > 0
 
 
 def test_a_refused_key_is_tried_again_more_slowly_than_a_lost_connection():
