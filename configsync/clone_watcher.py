@@ -36,6 +36,8 @@ _UNREADABLE = (CloneError, RepoError, FileError)
 
 
 class CloneWatcher:
+    can_wait = True
+
     def __init__(self, fence: Fence) -> None:
         self._fence = fence
         self._trees: dict[str, WorkingTree] = defaultdict(WorkingTree)

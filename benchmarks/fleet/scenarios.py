@@ -15,7 +15,7 @@ from benchmarks.speed import workload
 from benchmarks.speed.workload import wait_for
 from tests.stack.workers import start_worker
 
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS = 0.1
 _EDIT_SECONDS = 1
 _MEMORY_SECONDS = 5
 _HANDOVER_SECONDS = 10

@@ -32,6 +32,7 @@ RETRY_SECONDS = 5
 _LEAST_REST_SECONDS = 1
 # A trainer's ending must still be noticed soon on a worker with many hosts.
 _LONGEST_FORCED_REST_SECONDS = 8
+_LONGEST_UNHURRIED_REST_SECONDS = 60
 
 _DISK_FULL = (
     "The disk that holds Tailboard's data is full, so nothing new of this run can be stored. "
@@ -84,7 +85,8 @@ class Watcher(Protocol):
 class HostWatcher(Protocol):
     """Reads what belongs to a whole host, such as its processes, in a thread of its own.
 
-    It lives as long as the follower, unless it raises something other than `HostError`.
+    It lives as long as the follower, unless it raises something other than `HostError`. If its class
+    sets `can_wait`, a busy worker may put off its checks for longer.
     """
 
     def __init__(self, fence: Fence) -> None: ...
@@ -236,7 +238,9 @@ class HostChecks:
     def _rest(self, asked_seconds: float, cpu_seconds: float, revision: int) -> None:
         """A change to the host or its runs ends the rest early, but not the part that is forced."""
         affordable = backoff.affordable_seconds(cpu_seconds, renewer.hosts)
-        forced_seconds = min(max(affordable, _LEAST_REST_SECONDS), _LONGEST_FORCED_REST_SECONDS)
+        can_wait = getattr(self._watcher, "can_wait", False)
+        longest = _LONGEST_UNHURRIED_REST_SECONDS if can_wait else _LONGEST_FORCED_REST_SECONDS
+        forced_seconds = min(max(affordable, _LEAST_REST_SECONDS), longest)
         self._stopped.wait(forced_seconds)
         with self._lease.revised:
             self._lease.revised.wait_for(

@@ -29,6 +29,8 @@ _MAX_BYTES = 2**62
 
 
 class DiskWatcher:
+    can_wait = True
+
     def __init__(self, fence: Fence) -> None:
         self._fence = fence
         # By folder: the name of a run that writes there.

@@ -28,6 +28,8 @@ _STILL_HUNG = (
 
 
 class GpuWatcher:
+    can_wait = True
+
     def __init__(self, fence: Fence) -> None:
         self._fence = fence
         self._idle = IdleDetector()

@@ -46,6 +46,8 @@ class _Sample:
 
 
 class UsageWatcher:
+    can_wait = True
+
     def __init__(self, fence: Fence) -> None:
         self._fence = fence
         self._due_at = 0.0
