@@ -198,12 +198,12 @@ class Follower:
         self._pause_seconds = self._host.interval_seconds
         self._host.polled_at = timezone.now()
         releasing = cast(Files, _DbReleasingFiles(files))
-        run_together(
-            [
-                poller.handle_results(results, restrictions.restricted(releasing, poller.run))
-                for poller in due
-            ]
-        )
+        handlers = [
+            poller.handle_results(results, restrictions.restricted(releasing, poller.run))
+            for poller in due
+        ]
+        with pacing.schedule.handling():
+            run_together(handlers)
         self._record_errors()
         self._lease.polled_at = timezone.now()
         if not was_current:

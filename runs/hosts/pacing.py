@@ -14,8 +14,8 @@ from runs.database.base import DatabaseWrapper
 # With one more for renewing the leases, these must fit the pool of a `follow` worker.
 POLL_CONNECTIONS = threading.Semaphore(6)
 CHECK_CONNECTIONS = threading.Semaphore(3)
-# The rest of the core is for the SSH connections' own threads, and for the hosts' watchers.
-_POLL_SHARE = 0.7
+# A poll that takes longer than this may be waiting for its host or for a lock.
+_PATIENCE_SECONDS = 0.05
 
 
 def within(connections: threading.Semaphore) -> AbstractContextManager[None]:
@@ -24,27 +24,42 @@ def within(connections: threading.Semaphore) -> AbstractContextManager[None]:
 
 
 class Schedule:
-    """Starts polls one after another, each when the one before should have done its computing.
+    """Starts polls one after another, each when those before have done their computing.
 
     Polls that ran together would cost twice as much, in contention for the GIL, and each would store
-    its rows long after it had read them. No poll waits for another to end, so a host that hangs
-    delays none.
+    its rows long after it had read them. No poll waits for another's host.
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._line = threading.Lock()
         self._free_at = 0.0
+        self._done = threading.Condition()
+        # For each poll that is handling what it has read: until when the next poll waits for it.
+        self._handling: list[float] = []
 
-    def reserve(self, cpu_seconds: float) -> float:
-        """The seconds until a poll that is expected to cost this much may start."""
-        with self._lock:
-            now = time.monotonic()
-            start = max(now, self._free_at)
-            self._free_at = start + cpu_seconds / _POLL_SHARE
-        return start - now
+    def wait(self, cpu_seconds: float) -> None:
+        """Return when a poll that is expected to cost this much may start."""
+        with self._line:
+            # Distant hosts answer late, and all polls would otherwise start before one is handled.
+            time.sleep(max(self._free_at - time.monotonic(), 0))
+            with self._done:
+                while (seconds := max(self._handling, default=0) - time.monotonic()) > 0:
+                    self._done.wait(seconds)
+            self._free_at = time.monotonic() + cpu_seconds
+
+    @contextmanager
+    def handling(self) -> Iterator[None]:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._handling.append(deadline)
+        try:
+            yield
+        finally:
+            with self._done:
+                self._handling.remove(deadline)
+                self._done.notify()
 
 
-_schedule = Schedule()
+schedule = Schedule()
 
 
 class Turns:
@@ -57,10 +72,10 @@ class Turns:
 
     @contextmanager
     def next(self) -> Iterator[None]:
+        due_at = time.monotonic()
         # The cheapest recent poll is the best guess, since a few do much more than the rest.
-        seconds = _schedule.reserve(min(self._cpu_seconds))
-        time.sleep(seconds)
-        self._delayed_seconds += seconds
+        schedule.wait(min(self._cpu_seconds))
+        self._delayed_seconds += time.monotonic() - due_at
         before = time.thread_time()
         yield
         self._cpu_seconds.append(time.thread_time() - before)
