@@ -98,7 +98,7 @@ LOGIN_URL = "sign_in"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 _DATABASE = environ.Env.db_url_config(_ENVIRONMENT.database_url)
-_POOL = {"min_size": 1, "timeout": 5, "reconnect_timeout": 2, "max_idle": 60}
+_POOL = {"min_size": 1, "timeout": 5, "reconnect_timeout": 2, "max_idle": 10}
 DATABASES = {
     "default": {
         **_DATABASE,

@@ -47,7 +47,7 @@ def web(bind: str, port: int, announce: Callable[[str], None]) -> None:
             schema.require_current()
             if first and (link := prepare_owner_access(folder)):
                 announce(f"Sign in with this one-time link: {link}")
-        services.run("web", listener.detach())
+        services.run("web", listener.detach(), web_processes=2)
 
 
 def check(name: str) -> None:

@@ -17,11 +17,11 @@ from celery.exceptions import SecurityWarning
 from celery.worker import state
 from gunicorn.app.base import BaseApplication
 from gunicorn.sock import create_sockets
-from gunicorn.workers.gthread import ThreadWorker
 
 from dashboard import environment
 from dashboard.local import forking
 from dashboard.local.bootstrap import load_django
+from dashboard.local.web_worker import WebWorker
 from dashboard.system import errors, heartbeats
 
 # Each queue's kind of pool, and how many tasks it runs at once. Polling threads mostly sleep.
@@ -44,11 +44,11 @@ _LOADED_LATE = (
 os.environ["CELERY_SKIP_CHECKS"] = "1"
 
 
-def run(name: str, listener: int | None = None) -> None:
+def run(name: str, listener: int | None = None, *, web_processes: int = 1) -> None:
     """`listener` is the descriptor of the web server's bound socket."""
     if name != "beat":
         load_django()
-    _serve(name, listener)
+    _serve(name, listener, web_processes)
 
 
 def preload() -> None:
@@ -69,13 +69,13 @@ def run_preloaded(name: str, variables: dict[str, str], listener: int | None = N
     os.environ.update(variables)
     database: Any = settings.DATABASES["default"]
     database["OPTIONS"]["pool"]["max_size"] = environment.read().pool_size
-    _serve(name, listener)
+    _serve(name, listener, web_processes=1)
 
 
-def _serve(name: str, listener: int | None) -> None:
+def _serve(name: str, listener: int | None, web_processes: int) -> None:
     errors.log_as(name)
     if name == "web":
-        _Web(f"fd://{listener}").run()
+        _Web(f"fd://{listener}", web_processes).run()
         return
     try:
         if name == "beat":
@@ -87,12 +87,12 @@ def _serve(name: str, listener: int | None) -> None:
 
 
 class _Web(BaseApplication):
-    def __init__(self, address: str) -> None:
-        self._address = address
+    def __init__(self, address: str, processes: int) -> None:
+        self._address, self._processes = address, processes
         super().__init__()
 
     def run(self) -> None:
-        if forking.IS_SUPPORTED:
+        if forking.IS_SUPPORTED and self._processes > 1:
             super().run()
             return
         log = self.cfg.logger_class(self.cfg)
@@ -103,9 +103,9 @@ class _Web(BaseApplication):
     def load_config(self) -> None:
         settings = {
             "bind": self._address,
-            "workers": 2,
+            "workers": self._processes,
             "worker_class": "dashboard.local.web_worker.WebWorker",
-            "threads": 8,
+            "threads": 12,
             # The workers then share the memory of what is loaded.
             "preload_app": True,
             "timeout": 120,
@@ -129,7 +129,7 @@ class _Web(BaseApplication):
             return WSGIHandler()
 
 
-class _UnforkedWorker(ThreadWorker):
+class _UnforkedWorker(WebWorker):
     """Gunicorn's threaded worker, run in this process. `up` or a process manager restarts it."""
 
     def is_parent_alive(self) -> bool:

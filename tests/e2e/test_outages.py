@@ -43,7 +43,6 @@ class Watched:
     def without(self, name):
         """Kill a child, and keep the supervisor from starting it again for a while."""
         child = self.instance.child(name)
-        orphans = child.children()
         self.instance.process.suspend()
         try:
             child.kill()
@@ -51,8 +50,6 @@ class Watched:
             yield
         finally:
             self.instance.process.resume()
-        # A web worker that is on its way out may take a request and drop it.
-        until(lambda: not any(map(reaper.is_alive, orphans)), 120)
         self.assert_catches_up()
         assert not reaper.is_alive(child)
 

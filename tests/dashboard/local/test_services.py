@@ -18,7 +18,7 @@ AS_ON_MACOS = "import os; os.fork = None; services.forking.IS_SUPPORTED = False"
 def web(request, children, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         code = ["from dashboard.local import services", request.param]
-        code.append(f"services.run('web', {listener.fileno()})")
+        code.append(f"services.run('web', {listener.fileno()}, web_processes=2)")
         options = {"pass_fds": [listener.fileno()], "env": dict(os.environ)}
         command = [sys.executable, "-c", "\n".join(code)]
         child = children.start(Program("web", command, tmp_path / "log", popen_options=options))
