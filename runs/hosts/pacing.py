@@ -26,8 +26,8 @@ def within(connections: threading.Semaphore) -> AbstractContextManager[None]:
 class Schedule:
     """Starts polls one after another, each when those before have done their computing.
 
-    Polls that ran together would cost twice as much, in contention for the GIL, and each would store
-    its rows long after it had read them. No poll waits for another's host.
+    Polls that ran together would cost twice as much, in contention for the GIL, and each would
+    store its rows long after it had read them. No poll waits for another's host.
     """
 
     def __init__(self) -> None:

@@ -85,8 +85,8 @@ class Watcher(Protocol):
 class HostWatcher(Protocol):
     """Reads what belongs to a whole host, such as its processes, in a thread of its own.
 
-    It lives as long as the follower, unless it raises something other than `HostError`. If its class
-    sets `can_wait`, a busy worker may put off its checks for longer.
+    It lives as long as the follower, unless it raises something other than `HostError`. If its
+    class sets `can_wait`, a busy worker may put off its checks for longer.
     """
 
     def __init__(self, fence: Fence) -> None: ...
