@@ -5,8 +5,9 @@ import { faded } from "./scales.js";
 import { escaped, number, shortened } from "./text.js";
 import { scaleOf } from "./value_scales.js";
 
-// From the lowest result to the highest. They suit both themes, and colour-blind readers.
-const RAMP = [[0, 114, 178], [175, 125, 190], [240, 160, 20]];
+// From the lowest result to the highest: violet, through teal, to lime. It grows lighter for colour-blind
+// readers, suits both themes, and its ends are none of the colours that tell runs and sets apart.
+const RAMP = [[125, 50, 215], [50, 140, 155], [150, 200, 20]];
 const SHADES = 20;
 const [ABSENT, NOT_FINITE] = [-0.13, 1.13];
 
