@@ -1,6 +1,7 @@
 """Django's and Celery's settings. Users set only the variables that `environment` reads."""
 
 import hmac
+import zlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -136,7 +137,10 @@ TEMPLATES = [
 
 FORM_RENDERER = "dashboard.pages.tags.SiteForms"
 
-STATIC_URL = "/static/"
+# The address changes whenever a static file does, so a browser may keep the files for good.
+_STATIC_FILES = sorted(path for path in (_PACKAGE / "static").rglob("*") if path.is_file())
+STATIC_URL = f"/static/{zlib.crc32(b''.join(map(Path.read_bytes, _STATIC_FILES))):08x}/"
+WHITENOISE_MAX_AGE = 365 * 86400
 WHITENOISE_USE_FINDERS = True
 
 # `runs` reaches `configsync` only through these settings.

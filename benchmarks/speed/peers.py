@@ -72,6 +72,17 @@ def tensorboard(children: Children, folder: Path, workload: Workload) -> Result:
         )
 
 
+@contextmanager
+def tensorboard_showing(children: Children, folder: Path, workload: Workload) -> Iterator[str]:
+    """The address of a TensorBoard that has loaded the workload."""
+    events = folder / "logs/run/events.out.tfevents.0.benchmark"
+    events.parent.mkdir(parents=True)
+    _convert("to_tensorboard.py", workload.path, events)
+    with _server(children, folder, ["tensorboard", f"--logdir={folder}/logs"]) as client:
+        wait_for(lambda: client.get("/data/plugin/scalars/tags").json(), "TensorBoard")
+        yield str(client.base_url)
+
+
 def mlflow(children: Children, folder: Path, workload: Workload) -> Result:
     """Its tracking server, on the same Postgres and settings as Tailboard's."""
     data = DataFolder(folder / "data")

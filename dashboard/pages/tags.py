@@ -6,8 +6,9 @@ from datetime import datetime
 
 from django import template
 from django.forms.renderers import TemplatesSetting
+from django.templatetags.static import static
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from dashboard.pages.icons import ICONS
@@ -148,6 +149,13 @@ def mebibytes(size_mib: float) -> str:
 register.filter(text.number)
 register.filter(text.byte_size)
 register.filter(text.dollars)
+
+
+@register.simple_tag
+def preload_modules(folder: str, modules: str) -> str:
+    """Lets the browser fetch these modules at once, not one import after another."""
+    urls = [(static(f"{folder}/{module}.js"),) for module in modules.split()]
+    return format_html_join("", '<link rel="modulepreload" href="{}">', urls)
 
 
 class SiteForms(TemplatesSetting):

@@ -1,6 +1,7 @@
 """The plotly package's own plotly.js, compressed once and cached for good by its version."""
 
 import gzip
+import re
 from functools import cache
 from importlib import metadata, resources
 
@@ -10,10 +11,14 @@ from django.views.decorators.cache import cache_control
 from django.views.decorators.vary import vary_on_headers
 
 VERSION = metadata.version("plotly")
+# The bundle ends by starting some 50 kinds of trace, maps and 3D among them, which takes three
+# quarters of its start. Every figure here is of lines and markers, which are built in.
+_OTHER_TRACES = re.compile(rb"\.register\(\[(?:[\w$]+\(\),){30,}[\w$]+\(\)\]\)")
 
 
 def source() -> bytes:
-    return resources.files("plotly").joinpath("package_data/plotly.min.js").read_bytes()
+    bundle = resources.files("plotly").joinpath("package_data/plotly.min.js").read_bytes()
+    return _OTHER_TRACES.sub(b".register([])", bundle, count=1)
 
 
 @cache

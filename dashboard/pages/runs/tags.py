@@ -8,9 +8,8 @@ from urllib.parse import unquote, urlencode
 
 from django import template
 from django.http import QueryDict
-from django.templatetags.static import static
 from django.urls import resolve, reverse
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 
 from configsync.code import diffs
@@ -29,10 +28,6 @@ register = template.Library()
 register.simple_tag(cost_of)
 
 _WIDTH, _HEIGHT, _MARGIN = 110, 26, 2
-_CHART_MODULES = [
-    *("board", "chart", "drawing", "figure", "grouping", "marks", "paper", "phases"),
-    *("scales", "source", "start", "text", "toolbar", "view"),
-]
 
 
 @register.simple_tag
@@ -122,10 +117,3 @@ def panel(context: template.Context, url_name: str, owner: Run | Host, **query: 
     html = view(request, *args, **kwargs).content.decode()
     url = reverse(url_name, args=[owner.name], query=query)
     return format_html('<div class="stack" data-live="{}">{}</div>', url, mark_safe(html))
-
-
-@register.simple_tag
-def chart_modules() -> str:
-    """Lets the browser fetch all the modules at once, not one import after another."""
-    urls = [(static(f"charts/{module}.js"),) for module in _CHART_MODULES]
-    return format_html_join("", '<link rel="modulepreload" href="{}">', urls)

@@ -1,5 +1,6 @@
 """A run's header, and its Charts, Drift, Pushes, Incidents and Output tabs."""
 
+import orjson
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -7,6 +8,7 @@ from dashboard.access import get_run, user_of
 from dashboard.queries import comparisons
 from dashboard.queries.run_status import status_of
 from runs.hosts import grants
+from runs.series import catalog
 from runs.series.summary import summaries
 
 
@@ -21,6 +23,8 @@ def charts(request: HttpRequest, name: str) -> HttpResponse:
     setup = {
         "runs": [{"name": run.name}],
         "version": comparisons.version([run]),
+        # With these in the page, its first request can be for the charts.
+        "metrics": orjson.loads(orjson.dumps(catalog.metrics(run))),
         "pinned": run.pinned_metrics,
         "savesPins": grants.may_manage(user_of(request), run),
     }

@@ -5,8 +5,6 @@ import { element, number } from "./text.js";
 import { update } from "./view.js";
 
 const LISTED_MOVES = 40;
-const dialog = document.getElementById("shift");
-dialog.addEventListener("close", () => update({ marker: null }));
 
 const percent = new Intl.NumberFormat("en", { style: "percent", signDisplay: "exceptZero", maximumSignificantDigits: 2 });
 const cell = (tag, text, className = "number") => element(tag, { className }, text);
@@ -25,6 +23,8 @@ function table({ moves, steps_per_second_before: before, steps_per_second_after:
 
 export async function showBeforeAndAfter(run, marker) {
   const shift = await getJSON(`${apiPath(run)}/annotations/${marker.id}`);
+  const dialog = document.getElementById("shift");
+  dialog.onclose = () => update({ marker: null });
   const close = element("button", { type: "button", onclick: () => dialog.close() }, "Close");
   const points = (side) => Math.max(0, ...shift.moves.slice(0, LISTED_MOVES).map((move) => move[side]));
   const method = `Medians of up to ${points("points_before")} points before and ${points("points_after")} after, largest changes first`;

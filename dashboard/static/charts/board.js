@@ -1,4 +1,5 @@
 // Lays the charts out in sections, and makes cards only for those that are unfolded.
+import { later, visit } from "../site/visit.js";
 import { Chart, inView } from "./chart.js";
 import { sections } from "./grouping.js";
 import { element, number } from "./text.js";
@@ -42,7 +43,8 @@ export class Board {
     this.empty = element("p", { className: "card empty muted" });
     onChange(["q", "log", "full", "pin"], () => this.layOut());
     onChange(["x", "from", "to", "smooth", "calm", "log"], () => this.refresh());
-    document.addEventListener("themechange", () => this.refresh());
+    document.addEventListener("themechange", () => this.refresh(), { signal: visit });
+    visit.addEventListener("abort", () => [...this.#charts.values(), this.#full].forEach((chart) => chart?.stop()));
   }
 
   refresh() {
@@ -59,7 +61,7 @@ export class Board {
       });
       const summary = element("summary", {}, element("h2", {}, title), section.count);
       section.box = element("details", { className: "section", open: !folded }, summary, section.grid, section.more);
-      summary.addEventListener("click", () => setTimeout(() => this.layOut()));
+      summary.addEventListener("click", () => later(() => this.layOut()));
       this.#sections.set(key, section);
     }
     return this.#sections.get(key);

@@ -1,9 +1,11 @@
 // One metric's card: it fetches and draws only while it is in view.
 import { Lost, tolerate } from "../site/server.js";
+import { later } from "../site/visit.js";
 import { queueDraw } from "./drawing.js";
 import { figure } from "./figure.js";
 import { saveFigure } from "./paper.js";
 import { unplottedX } from "./scales.js";
+import { standIn } from "./stand_in.js";
 import { element, number } from "./text.js";
 import { toggle, update, view } from "./view.js";
 
@@ -39,6 +41,7 @@ export class Chart {
   #lines = null;
   #fetched = null;
   #fetching = false;
+  #standIn = null;
 
   constructor(metric, source) {
     this.name = metric.name;
@@ -77,11 +80,15 @@ export class Chart {
     this.frame.ariaLabel = source.runs.length > 1 ? `${name} in the compared runs` : `${name}: ${figures}`;
   }
 
-  dispose() {
+  /** It stays as it is drawn, and fetches nothing more. */
+  stop() {
     visibility.unobserve(this.frame);
     sizes.unobserve(this.frame);
     inView.delete(this);
-    this.#lines = null;
+  }
+
+  dispose() {
+    this.stop();
     if (this.drawn) window.Plotly.purge(this.plot);
     this.card.remove();
   }
@@ -104,7 +111,7 @@ export class Chart {
       this.#fetched = null;
       this.#showMessage(error.message);
       // A run that gets no more rows would otherwise keep this message for good.
-      if (error instanceof Lost) setTimeout(() => this.refresh(), RETRY_SECONDS * 1000);
+      if (error instanceof Lost) later(() => this.refresh(), RETRY_SECONDS * 1000);
     });
     this.#fetching = false;
     if (wanted === this.#fetched) this.refresh();
@@ -112,7 +119,8 @@ export class Chart {
 
   async #fetch(request) {
     const smoothing = request.smoothing && this.source.smoothed(this.name, request).catch(tolerate);
-    const lines = await this.source.lines(this.name, request);
+    // The marks of config changes can move the axes, so the first drawing waits for them.
+    const [lines] = await Promise.all([this.source.lines(this.name, request), this.source.annotated]);
     // The raw line does not wait. Until the new smoothing comes, the last one stays up.
     const earlier = smoothing && this.#lines?.request.axis === request.axis ? this.#lines.lines : [];
     lines.forEach((line, index) => (line.smoothed ??= earlier[index]?.smoothed));
@@ -123,7 +131,7 @@ export class Chart {
     this.#showMessage(hasPoints ? "" : request.zoom ? "No points in this range. Reset the zoom to see them all." : absent);
     this.draw();
     const smoothed = await smoothing;
-    if (!smoothed || !this.#lines) return;
+    if (!smoothed) return;
     this.#lines = { request, lines: lines.map((line, index) => ({ ...line, smoothed: smoothed[index] })) };
   }
 
@@ -138,16 +146,32 @@ export class Chart {
     return figure(this.name, lines, notes, options);
   }
 
+  get #size() {
+    return { width: this.frame.clientWidth, height: this.frame.clientHeight };
+  }
+
+  #showStandIn(drawing) {
+    this.#standIn?.remove();
+    this.#standIn = drawing;
+    if (drawing) this.plot.before(drawing);
+  }
+
   draw() {
+    const canDraw = () => this.#lines && inView.has(this) && this.frame.clientWidth;
+    if (!canDraw()) return;
+    if (!this.drawn && this.source.runs.length === 1 && !this.#lines.lines.some((line) => line.traces)) {
+      this.#showStandIn(standIn(this.#figure(this.#size)));
+    }
     queueDraw(this, async (Plotly) => {
-      if (!this.#lines || !inView.has(this) || !this.frame.clientWidth) return;
+      if (!canDraw()) return;
       // Redrawing under a held pointer would drop the zoom box that it is dragging.
       if (this.plot._dragging) return;
-      const size = { width: this.frame.clientWidth, height: this.frame.clientHeight };
+      const size = this.#size;
       const options = [size, view.all("log").includes(this.name), view.ignoreOutliers, document.documentElement.dataset.theme];
       const state = [this.#lines, this.source.notes, JSON.stringify(options)];
       if (this.drawn?.every((part, index) => part === state[index])) return;
       await Plotly.react(this.plot, this.#figure(size));
+      this.#showStandIn(null);
       if (!this.drawn) this.#listen();
       this.drawn = state;
       this.card.dataset.drawn = "";

@@ -1,10 +1,14 @@
 // The Compare page.
 import "../results/dialogs.js";
 import { Comparison } from "./comparison.js";
+import { plotly } from "./drawing.js";
 import { showResultPlots } from "./result_plots.js";
-import { setup, start } from "./start.js";
+import { readSetup, start } from "./start.js";
 import { onChange, update, view } from "./view.js";
 
+// Nothing stands in for these charts, so Plotly starts while their lines are fetched.
+plotly();
+const setup = readSetup();
 const source = new Comparison(setup);
 const table = document.getElementById("comparison");
 const { band, singles } = document.getElementById("toolbar").elements;

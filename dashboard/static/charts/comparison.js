@@ -16,8 +16,8 @@ const narrowed = (request, lines) =>
 export class Comparison extends Source {
   #latest = Promise.resolve();
 
-  constructor({ runs, selection, by }) {
-    super({ runs });
+  constructor({ runs, version, selection, by }) {
+    super({ runs, version });
     Object.assign(this, { selection, by, pollSeconds: 0.5 + runs.length / 20 });
   }
 

@@ -1,28 +1,34 @@
-// Loads Plotly, and lets the charts draw one at a time, so that the page stays responsive.
+// Starts Plotly, and lets the charts draw one at a time, so that the page stays responsive.
 
-export const plotly = new Promise((resolve, reject) => {
-  const src = document.getElementById("plotly-script").href;
-  const script = Object.assign(document.createElement("script"), { src, onerror: reject });
-  script.onload = () => resolve(window.Plotly);
-  document.head.append(script);
-});
+let started;
+
+/** Resolves to Plotly. Starting it blocks the page, so what has been drawn so far is painted first. */
+export function plotly() {
+  return (started ??= new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), { src: document.body.dataset.plotly });
+    script.onerror = () => {
+      started = null;
+      reject(new Error("plotly.js could not be loaded."));
+    };
+    script.onload = () => resolve(window.Plotly);
+    requestAnimationFrame(() => setTimeout(() => document.head.append(script)));
+  }));
+}
 
 const waiting = new Map();
-let busy = false;
+let draining;
 
 async function drain() {
-  busy = true;
-  const Plotly = await plotly;
+  const Plotly = await plotly();
   for (const [chart, draw] of waiting) {
     waiting.delete(chart);
     await draw(Plotly).catch(reportError);
     await new Promise((resolve) => setTimeout(resolve));
   }
-  busy = false;
 }
 
 /** A chart that is already waiting keeps its turn, and draws only its latest state. */
 export function queueDraw(chart, draw) {
   waiting.set(chart, draw);
-  if (!busy) drain();
+  draining ??= drain().finally(() => (draining = null));
 }

@@ -5,6 +5,7 @@ import { NON_FINITE_AXIS, colours, faded, plottedX, yRange } from "./scales.js";
 import { escaped } from "./text.js";
 
 const RIGHT_MARGIN = 14;
+const TICK_PIXELS = 80;
 // With more lines, a hover shows only the nearest one.
 const MOST_LINES_HOVERED = 12;
 export const PLOT_CONFIG = {
@@ -128,7 +129,8 @@ export function figure(metric, lines, notes, options) {
         type: options.axis === "time" ? "date" : "linear",
         range: [ends[0] - spare, ends[1] + spare].map((x) => plottedX(x, options.axis)),
         ticklabelstandoff: phasePixels(notes),
-        showgrid: false, showline: true, linecolor: palette["line-strong"], nticks: Math.max(4, options.width / 75),
+        showgrid: false, showline: true, linecolor: palette["line-strong"],
+        nticks: Math.floor(Math.min(Math.max(frame.plotWidth / TICK_PIXELS, 4), 9)) + 1,
         exponentformat: "SI", hoverformat: options.axis === "time" ? "%Y-%m-%d %H:%M:%S" : ",.12~r",
         ticksuffix: options.axis === "elapsed" ? " s" : "",
         spikecolor: palette.muted, spikethickness: -1, spikedash: "solid",

@@ -45,5 +45,5 @@ export async function saveFigure(format, draw, labels) {
     },
   };
   const filename = labels.name.replace(/[^\p{L}\p{N}_-]+/gu, "-");
-  await (await plotly).downloadImage(picture, { ...size, format, scale: format === "png" ? 3 : 1, filename });
+  await (await plotly()).downloadImage(picture, { ...size, format, scale: format === "png" ? 3 : 1, filename });
 }

@@ -3,16 +3,11 @@ import { getJSON, poll, refreshPart, tolerate } from "../site/server.js";
 import { showFailure } from "../site/staleness.js";
 import { showBeforeAndAfter } from "./before_after.js";
 import { Source, apiPath } from "./source.js";
-import { setup, start } from "./start.js";
+import { readSetup, start } from "./start.js";
 import { element, shortened } from "./text.js";
 import { onChange, update, view } from "./view.js";
 
 const LISTED_MARKERS = 8;
-const source = new Source(setup);
-const started = start(source);
-const [run] = setup.runs;
-const strip = document.getElementById("changes");
-let listsAll = false;
 
 function markerButton(marker) {
   const changes = shortened(marker.changes.join(", "), 90);
@@ -22,14 +17,14 @@ function markerButton(marker) {
   return element("button", { type: "button", className, onclick }, text);
 }
 
-function listMarkers() {
+function listMarkers(strip, source) {
   const { markers, spans } = source.notes;
-  const listed = listsAll ? markers : markers.slice(-LISTED_MARKERS);
+  const listed = "listsAll" in strip.dataset ? markers : markers.slice(-LISTED_MARKERS);
   const parts = listed.map(markerButton);
   if (listed.length < markers.length) {
     const onclick = () => {
-      listsAll = true;
-      listMarkers();
+      strip.dataset.listsAll = "";
+      listMarkers(strip, source);
     };
     parts.unshift(element("a", { href: "#changes", onclick }, `${markers.length - listed.length} earlier`));
   }
@@ -45,17 +40,8 @@ function listMarkers() {
   strip.hidden = !parts.length;
 }
 
-async function annotate() {
-  const notes = await getJSON(`${apiPath(run)}/annotations`, { axis: view.axis });
-  if (notes.axis !== view.axis || JSON.stringify(notes) === JSON.stringify(source.notes)) return;
-  source.notes = notes;
-  listMarkers();
-  await started;
-  source.notify();
-}
-
-function openMarker() {
-  const marker = source.notes.markers?.find(({ id }) => id === view.marker);
+function openMarker({ runs: [run], notes }) {
+  const marker = notes.markers?.find(({ id }) => id === view.marker);
   if (!marker) return;
   showBeforeAndAfter(run, marker).catch((error) => {
     tolerate(error);
@@ -63,8 +49,22 @@ function openMarker() {
   });
 }
 
-onChange(["x"], () => refreshPart(strip, annotate));
-onChange(["marker"], openMarker);
-await refreshPart(strip, annotate);
-openMarker();
-poll(strip, 2, annotate);
+export async function show() {
+  const source = new Source(readSetup());
+  const strip = document.getElementById("changes");
+
+  async function annotate() {
+    const notes = await getJSON(`${apiPath(source.runs[0])}/annotations`, { axis: view.axis });
+    if (notes.axis !== view.axis || JSON.stringify(notes) === JSON.stringify(source.notes)) return;
+    source.notes = notes;
+    listMarkers(strip, source);
+    source.notify();
+  }
+
+  onChange(["x"], () => refreshPart(strip, annotate));
+  onChange(["marker"], () => openMarker(source));
+  source.annotated = refreshPart(strip, annotate);
+  await Promise.all([start(source), source.annotated]);
+  openMarker(source);
+  poll(strip, 2, annotate);
+}

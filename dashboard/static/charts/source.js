@@ -5,6 +5,9 @@ import { lineOf } from "./figure.js";
 import { number } from "./text.js";
 import { toggle, view } from "./view.js";
 
+// Charts that are wanted together share a request, until it has this many or their names are this long.
+const [BATCH_METRICS, BATCH_CHARACTERS] = [16, 400];
+
 export const apiPath = (run) => `/api/v1/runs/${encodeURIComponent(run.name)}`;
 export const windowOf = ({ axis, zoom, width }) => ({ axis, width, from: zoom?.[0], to: zoom?.[1] });
 
@@ -18,15 +21,18 @@ function withLatest(metric) {
 export class Source extends EventTarget {
   metrics = [];
   notes = {};
-  version = null;
+  /** A promise for the first `notes`, on a page that has any. */
+  annotated = null;
   pollSeconds = 0.5;
   #listedAt = -Infinity;
   #listed = null;
+  #batches = new Map();
 
-  /** Pins are saved with the run for those who may change it, and in the address for others. */
-  constructor({ runs, pinned = [], savesPins = false }) {
+  /** Pins are saved with the run for those who may change it, and in the address for others. `metrics` may be left out. */
+  constructor({ runs, version, metrics, pinned = [], savesPins = false }) {
     super();
-    Object.assign(this, { runs, savedPins: pinned, savesPins, selection: { run: runs.map(({ name }) => name) } });
+    Object.assign(this, { runs, version, savedPins: pinned, savesPins, selection: { run: runs.map(({ name }) => name) } });
+    if (metrics) this.#setMetrics(metrics, version);
   }
 
   get main() {
@@ -65,9 +71,22 @@ export class Source extends EventTarget {
     return this.#get("metrics", { limit: 100_000 });
   }
 
+  #batch(range) {
+    const key = JSON.stringify(range);
+    const open = this.#batches.get(key);
+    if (open?.metrics.length < BATCH_METRICS && open.metrics.join("").length < BATCH_CHARACTERS) return open;
+    const metrics = [];
+    const charts = Promise.resolve().then(() => {
+      this.#batches.delete(key);
+      return this.#get("charts", { metric: metrics, ...range });
+    });
+    return this.#batches.set(key, { metrics, charts }).get(key);
+  }
+
   async lines(metric, request) {
-    const [chart] = await this.#get("charts", { metric, ...windowOf(request) });
-    return [lineOf(chart, { legend: this.runs[0].name })];
+    const { metrics, charts } = this.#batch(windowOf(request));
+    const place = metrics.push(metric) - 1;
+    return [lineOf((await charts)[place], { legend: this.runs[0].name })];
   }
 
   smoothed(metric, request) {
@@ -78,9 +97,14 @@ export class Source extends EventTarget {
     return `${apiPath(this.runs[0])}/export?${new URLSearchParams({ metric })}`;
   }
 
+  #setMetrics(metrics, version) {
+    this.metrics = metrics.map(withLatest);
+    [this.#listed, this.#listedAt] = [version, performance.now()];
+  }
+
   async #list() {
-    this.metrics = (await this.catalog()).items.map(withLatest);
-    this.#listedAt = performance.now();
+    const { version } = this;
+    this.#setMetrics((await this.catalog()).items, version);
     this.notify();
   }
 
@@ -92,16 +116,13 @@ export class Source extends EventTarget {
     }
     // A long list of metrics is costly, and only gives new names and the latest values.
     const due = performance.now() - this.#listedAt > this.metrics.length * 5;
-    if (version !== this.#listed && due) {
-      await this.#list();
-      this.#listed = version;
-    }
+    if (version !== this.#listed && due) await this.#list();
   }
 
   /** `part` is the element that shows these runs. */
-  async follow(version, part) {
-    this.version = version;
-    await refreshPart(part, () => this.#list().then(() => (this.#listed = version)));
+  async follow(part) {
+    if (this.#listed) this.notify();
+    else await refreshPart(part, () => this.#list());
     poll(part, this.pollSeconds, () => this.#check());
   }
 }

@@ -7,14 +7,16 @@ export const escaped = (text) =>
 export const shortened = (text, length) =>
   text.length > length ? `${text.slice(0, length - 1)}…` : text;
 
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const FOUR_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+
 export function number(value) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size >= 1e15 || (size > 0 && size < 1e-3)) {
     return Number(value.toPrecision(4)).toExponential();
   }
-  const digits = size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
-  return value.toLocaleString("en", digits);
+  return (size >= 1000 ? WHOLE : FOUR_DIGITS).format(value);
 }
 
 /** An element with these properties. Strings among the children stay text. */

@@ -1,33 +1,36 @@
 // The chart options. They are all kept in the URL, so that a view can be shared as a link.
+import { visit } from "../site/visit.js";
 
-const query = new URLSearchParams(location.search);
-const numberAt = (name) => (query.get(name) && Number.isFinite(+query.get(name)) ? +query.get(name) : null);
+const query = () => new URLSearchParams(location.search);
+const textAt = (name) => query().get(name);
+const numberAt = (name) => (textAt(name) && Number.isFinite(+textAt(name)) ? +textAt(name) : null);
 
 export const view = {
-  get search() { return query.get("q") ?? ""; },
-  get axis() { return query.get("x") ?? "step"; },
+  get search() { return textAt("q") ?? ""; },
+  get axis() { return textAt("x") ?? "step"; },
   get smoothing() { return Math.min(Math.max(numberAt("smooth") ?? 0, 0), 0.999); },
-  get ignoreOutliers() { return query.has("calm"); },
-  get full() { return query.get("full"); },
-  get marker() { return query.get("marker"); },
+  get ignoreOutliers() { return query().has("calm"); },
+  get full() { return textAt("full"); },
+  get marker() { return textAt("marker"); },
   get zoom() {
     const ends = [numberAt("from"), numberAt("to")];
     return ends.includes(null) || ends[0] >= ends[1] ? null : ends;
   },
-  all: (name) => query.getAll(name),
+  all: (name) => query().getAll(name),
 };
 
-export const changes = new EventTarget();
+const changes = new EventTarget();
 
 /** An empty value removes its option. */
 export function update(options) {
+  const next = query();
   for (const [name, value] of Object.entries(options)) {
-    query.delete(name);
+    next.delete(name);
     for (const item of [value].flat()) {
-      if (item != null && item !== "" && item !== false) query.append(name, item === true ? 1 : item);
+      if (item != null && item !== "" && item !== false) next.append(name, item === true ? 1 : item);
     }
   }
-  history.replaceState(null, "", location.pathname + (query.size ? `?${query}` : ""));
+  history.replaceState(null, "", location.pathname + (next.size ? `?${next}` : ""));
   changes.dispatchEvent(new CustomEvent("change", { detail: Object.keys(options) }));
 }
 
@@ -37,5 +40,5 @@ export function toggle(name, item) {
 }
 
 export function onChange(names, act) {
-  changes.addEventListener("change", ({ detail }) => detail.some((name) => names.includes(name)) && act());
+  changes.addEventListener("change", ({ detail }) => detail.some((name) => names.includes(name)) && act(), { signal: visit });
 }

@@ -2,9 +2,8 @@
 import { getText, tolerate } from "../site/server.js";
 import { showFailure } from "../site/staleness.js";
 
-const picker = document.getElementById("picker");
-
 async function openPicker(url) {
+  const picker = document.getElementById("picker");
   try {
     picker.innerHTML = await getText(url);
     picker.showModal();
@@ -21,17 +20,18 @@ document.addEventListener("click", ({ target }) => {
   if (url) openPicker(url);
 });
 
-picker.addEventListener("input", ({ target }) => {
-  if (!target.matches("[data-finds]")) return;
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("#picker [data-finds]")) return;
   const wanted = target.value.trim().toLowerCase();
-  for (const choice of picker.querySelectorAll("[data-name]")) {
+  for (const choice of document.querySelectorAll("#picker [data-name]")) {
     choice.hidden = !choice.dataset.name.toLowerCase().includes(wanted);
   }
 });
 
-picker.addEventListener("submit", (event) => {
-  event.preventDefault();
+document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
+  if (!form.closest("#picker")) return;
+  event.preventDefault();
   const option = form.dataset.sets;
   const values = submitter?.hasAttribute("value") ? [submitter.value] : new FormData(form).getAll(option);
   const query = new URLSearchParams(location.search);

@@ -50,7 +50,7 @@ export function drawPreview(preview, html) {
   const wasOpen = preview.querySelector("details")?.open;
   const old = drawn;
   resized.disconnect();
-  plotly.then((Plotly) => old.forEach((frame) => Plotly.purge(frame.firstElementChild)));
+  plotly().then((Plotly) => old.forEach((frame) => Plotly.purge(frame.firstElementChild)));
   preview.innerHTML = html;
   preview.querySelector("details")?.toggleAttribute("open", Boolean(wasOpen));
   const place = preview.querySelector("#figures");

@@ -1,6 +1,5 @@
 // The runs that are ticked in the overview, by their ids, and the bar of what can be done with them.
-const list = document.getElementById("runs");
-const bar = document.getElementById("selection");
+let ticked;
 
 /** Ids are written as numbers and ranges between dots, as in "3-9.12". */
 function readIds(text) {
@@ -9,8 +8,6 @@ function readIds(text) {
     return Array.from({ length: Math.min(last - first + 1, 100_000) }, (_, offset) => first + offset);
   });
 }
-
-const ticked = new Set(readIds(document.getElementById("ticked-ids").value));
 
 export function tickedIds() {
   const ranges = [];
@@ -21,7 +18,7 @@ export function tickedIds() {
   return ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(".");
 }
 
-function showTicks() {
+function showTicks(list, bar) {
   for (const box of list.querySelectorAll("[data-ticks]")) {
     const ids = readIds(box.dataset.ticks);
     box.checked = ids.every((id) => ticked.has(id));
@@ -41,14 +38,17 @@ function showTicks() {
 }
 
 /** Calls `changed` whenever the user has ticked or unticked runs. */
-export function followTicks(changed) {
+export function followTicks(list, changed) {
+  const bar = document.getElementById("selection");
+  const show = () => showTicks(list, bar);
+  ticked = new Set(readIds(document.getElementById("ticked-ids").value));
   const change = (ids, isTicked) => {
     for (const id of ids) ticked[isTicked ? "add" : "delete"](id);
-    showTicks();
+    show();
     changed();
   };
   list.addEventListener("change", ({ target }) => target.dataset.ticks && change(readIds(target.dataset.ticks), target.checked));
   bar.querySelector("[data-unticks]").addEventListener("click", () => change([...ticked], false));
-  new MutationObserver(showTicks).observe(list, { childList: true, subtree: true, attributeFilter: ["data-ticks"] });
-  showTicks();
+  new MutationObserver(show).observe(list, { childList: true, subtree: true, attributeFilter: ["data-ticks"] });
+  show();
 }

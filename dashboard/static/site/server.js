@@ -1,5 +1,6 @@
 // Requests to Tailboard, and polling that pauses while the tab is hidden.
 import { markCurrent, markStale } from "./staleness.js";
+import { duringVisit, later, visit } from "./visit.js";
 
 class Refused extends Error {}
 export class Lost extends Error {}
@@ -23,12 +24,13 @@ function failureOf(status, text) {
   return new Refused(status === 404 ? `${detail} It may have been renamed or deleted.` : detail);
 }
 
+/** The answer to a page that the user has left is dropped. */
 async function request(url, options = {}) {
   const headers = { "X-Page-Script": "true", "X-CSRFToken": csrfToken(), ...options.headers };
   // A POST may wait for a host or for git.
   const signal = AbortSignal.timeout(options.method === "POST" ? 120_000 : 30_000);
   const sent = fetch(url, { ...options, headers, redirect: "manual", signal });
-  const [response, text] = await sent.then(async (got) => [got, await got.text()]).catch(() => []);
+  const [response, text] = await duringVisit(sent.then(async (got) => [got, await got.text()]).catch(() => []));
   if (!response) throw failureOf(0);
   // A proxy's sign-in page, for example, must not be shown as if it were the answer.
   if (response.type === "opaqueredirect") throw new Refused("The request was redirected. Reload the page.");
@@ -71,11 +73,11 @@ export async function refreshPart(part, work) {
   }
 }
 
-const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+const sleep = (seconds) => new Promise((resolve) => later(resolve, seconds * 1000));
 const shown = () =>
-  new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true, signal: visit }));
 
-/** Refresh `part` with `work` again and again, never two at once, and not while the tab is hidden. */
+/** Refresh `part` with `work` again and again, until the visit ends: never two at once, and not while the tab is hidden. */
 export async function poll(part, seconds, work, { now = false } = {}) {
   if (!now) await sleep(seconds);
   for (;;) {

@@ -1,6 +1,9 @@
 // What every page does: live panels, previews, confirmations, copy buttons and local times.
 import { morph } from "./morph.js";
+import { followLinks } from "./navigation.js";
 import { getText, poll, postForText, refreshPart } from "./server.js";
+import { markAllCurrent } from "./staleness.js";
+import { duringVisit, later } from "./visit.js";
 
 const TYPING_PAUSE_MS = 250;
 const latestReplies = new WeakMap();
@@ -12,20 +15,6 @@ async function fill(part, reply) {
   parsed.innerHTML = await reply;
   if (latestReplies.get(part) !== reply) return;
   morph(part, (part.id && parsed.content.getElementById(part.id)) || parsed.content);
-}
-
-for (const panel of document.querySelectorAll("[data-live]")) {
-  const refresh = () => fill(panel, getText(panel.dataset.live));
-  poll(panel, Number(panel.dataset.every ?? 2), refresh, { now: !panel.firstElementChild });
-  panel.addEventListener("refresh", () => refreshPart(panel, refresh));
-}
-
-// What costs a connection to a host is fetched once, when its section is open.
-for (const part of document.querySelectorAll("details [data-load]")) {
-  const section = part.closest("details");
-  const load = () => section.open && !latestReplies.has(part) && refreshPart(part, () => fill(part, getText(part.dataset.load)));
-  section.addEventListener("toggle", load);
-  load();
 }
 
 function update({ dataset }, reply) {
@@ -42,7 +31,7 @@ document.addEventListener("input", ({ target }) => {
   const query = new URLSearchParams([...new FormData(target.form)].filter(([name]) => names.includes(name)));
   clearTimeout(previewTimer);
   const pause = target.type === "checkbox" ? 0 : TYPING_PAUSE_MS;
-  previewTimer = setTimeout(() => update(control, getText(`${control.dataset.preview}?${query}`)), pause);
+  previewTimer = later(() => update(control, getText(`${control.dataset.preview}?${query}`)), pause);
 });
 
 document.addEventListener("submit", async (event) => {
@@ -71,7 +60,30 @@ document.addEventListener("pointerover", (event) => {
   if (time) time.title = new Date(time.dateTime).toLocaleString();
 });
 
-// On a phone, the current tab may lie beyond the edge.
-for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
-  tab.parentNode.scrollLeft = tab.offsetLeft + tab.offsetWidth * 1.6 - innerWidth;
+async function showPage() {
+  markAllCurrent();
+  for (const panel of document.querySelectorAll("[data-live]")) {
+    const refresh = () => fill(panel, getText(panel.dataset.live));
+    poll(panel, Number(panel.dataset.every ?? 2), refresh, { now: !panel.firstElementChild });
+    panel.addEventListener("refresh", () => refreshPart(panel, refresh));
+  }
+
+  // What costs a connection to a host is fetched once, when its section is open.
+  for (const part of document.querySelectorAll("details [data-load]")) {
+    const section = part.closest("details");
+    const load = () => section.open && !latestReplies.has(part) && refreshPart(part, () => fill(part, getText(part.dataset.load)));
+    section.addEventListener("toggle", load);
+    load();
+  }
+
+  // On a phone, the current tab may lie beyond the edge.
+  for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
+    tab.parentNode.scrollLeft = tab.offsetLeft + tab.offsetWidth * 1.6 - innerWidth;
+  }
+
+  const { script } = document.body.dataset;
+  if (script) await (await duringVisit(import(script))).show();
 }
+
+followLinks(showPage);
+showPage().catch(reportError);

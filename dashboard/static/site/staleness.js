@@ -1,21 +1,28 @@
 // Marks the parts of a page that could not be refreshed, and gives the causes in a banner.
 
 const FAILURE_SECONDS = 15;
-const banner = document.getElementById("server-lost");
-const loadedAt = new Date();
 const updatedAt = new WeakMap();
 const causes = new Map();
 let failure = null;
+let loadedAt = new Date();
 
 const formatted = (moment) => moment.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
 function showBanner() {
+  const banner = document.getElementById("server-lost");
   const stale = causes.size && `This page is out of date. ${[...new Set(causes.values())].join(" ")}`;
   const message = [failure?.message, stale].filter(Boolean).join(" ");
   const text = banner.querySelector("span");
   // A screen reader would announce the same text again.
   if (text.textContent !== message) text.textContent = message;
   banner.hidden = !message;
+}
+
+/** For a page that has just been shown. */
+export function markAllCurrent() {
+  clearTimeout(failure?.timer);
+  causes.clear();
+  [failure, loadedAt] = [null, new Date()];
 }
 
 export function markCurrent(part) {
