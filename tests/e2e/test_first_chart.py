@@ -63,6 +63,7 @@ def test_plotly_starts_once_on_the_way_from_run_to_run_and_a_page_that_is_left_s
     page = browse("/runs/hop-a/")
     traces(page, "loss")
     page.evaluate("window.firstPlotly = Plotly")
+    page.evaluate("() => { window.firstPlot = document.querySelector('.plot'); }")
     page.get_by_label("Ignore outliers").check()
 
     page.get_by_role("link", name="Runs", exact=True).click()
@@ -89,6 +90,8 @@ def test_plotly_starts_once_on_the_way_from_run_to_run_and_a_page_that_is_left_s
     page.keyboard.press("/")
     expect(page.get_by_label("Search metrics")).to_be_focused()
     assert page.evaluate("window.firstPlotly === Plotly")
+    # Plotly keeps a plot in memory until it is purged of its data.
+    assert page.evaluate("firstPlot.data") is None
 
 
 def test_going_back_to_a_deleted_run_says_so_and_forward_leaves_it(watch, browse, instance):

@@ -44,7 +44,10 @@ export class Board {
     onChange(["q", "log", "full", "pin"], () => this.layOut());
     onChange(["x", "from", "to", "smooth", "calm", "log"], () => this.refresh());
     document.addEventListener("themechange", () => this.refresh(), { signal: visit });
-    visit.addEventListener("abort", () => [...this.#charts.values(), this.#full].forEach((chart) => chart?.stop()));
+    // The charts stay on the screen until the next page has come.
+    const charts = () => [...this.#charts.values(), this.#full].filter(Boolean);
+    visit.addEventListener("abort", () => charts().forEach((chart) => chart.stop()));
+    document.addEventListener("bodychange", () => charts().forEach((chart) => chart.dispose()), { once: true });
   }
 
   refresh() {

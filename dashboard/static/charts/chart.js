@@ -26,6 +26,7 @@ const sizes = new ResizeObserver((entries) => {
   for (const { target } of entries) charts.get(target).draw();
 });
 
+const isSame = (drawn, state) => drawn?.every((part, index) => part === state[index]);
 const resetZoom = () => update({ from: null, to: null });
 
 function shareHover(source, xval) {
@@ -41,7 +42,7 @@ export class Chart {
   #lines = null;
   #fetched = null;
   #fetching = false;
-  #standIn = null;
+  #standIn = {};
 
   constructor(metric, source) {
     this.name = metric.name;
@@ -150,28 +151,33 @@ export class Chart {
     return { width: this.frame.clientWidth, height: this.frame.clientHeight };
   }
 
-  #showStandIn(drawing) {
-    this.#standIn?.remove();
-    this.#standIn = drawing;
-    if (drawing) this.plot.before(drawing);
+  /** All that a drawing depends on. */
+  get #state() {
+    const options = [this.#size, view.all("log").includes(this.name), view.ignoreOutliers, document.documentElement.dataset.theme];
+    return [this.#lines, this.source.notes, JSON.stringify(options)];
+  }
+
+  #drawStandIn() {
+    const state = this.#state;
+    if (isSame(this.#standIn.state, state)) return;
+    this.#standIn.svg?.remove();
+    this.#standIn = { state, svg: standIn(this.#figure(this.#size)) };
+    if (this.#standIn.svg) this.plot.before(this.#standIn.svg);
   }
 
   draw() {
     const canDraw = () => this.#lines && inView.has(this) && this.frame.clientWidth;
     if (!canDraw()) return;
-    if (!this.drawn && this.source.runs.length === 1 && !this.#lines.lines.some((line) => line.traces)) {
-      this.#showStandIn(standIn(this.#figure(this.#size)));
-    }
+    if (!this.drawn && this.source.runs.length === 1 && !this.#lines.lines.some((line) => line.traces)) this.#drawStandIn();
     queueDraw(this, async (Plotly) => {
       if (!canDraw()) return;
       // Redrawing under a held pointer would drop the zoom box that it is dragging.
       if (this.plot._dragging) return;
-      const size = this.#size;
-      const options = [size, view.all("log").includes(this.name), view.ignoreOutliers, document.documentElement.dataset.theme];
-      const state = [this.#lines, this.source.notes, JSON.stringify(options)];
-      if (this.drawn?.every((part, index) => part === state[index])) return;
-      await Plotly.react(this.plot, this.#figure(size));
-      this.#showStandIn(null);
+      const state = this.#state;
+      if (isSame(this.drawn, state)) return;
+      await Plotly.react(this.plot, this.#figure(this.#size));
+      this.#standIn.svg?.remove();
+      this.#standIn = {};
       if (!this.drawn) this.#listen();
       this.drawn = state;
       this.card.dataset.drawn = "";

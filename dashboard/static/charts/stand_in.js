@@ -81,7 +81,7 @@ function annotationPart(note, place) {
   const { xanchor, xshift = 0, yshift = 0, borderpad = 1, font } = note;
   const padding = borderpad + 1;
   const x = placeX(note, place)(note.x) + xshift + ({ left: padding, right: -padding }[xanchor] ?? 0);
-  const y = placeY(note, place)(note.y) - yshift + (note.yanchor === "top" ? padding + font.size : -padding - font.size / 4);
+  const y = placeY(note, place)(note.y) - yshift + (note.yanchor === "top" ? padding + 0.9 * font.size : -padding - font.size / 4);
   return label(unescaped(note.text), x, y, ANCHORS[xanchor] ?? "middle", font);
 }
 

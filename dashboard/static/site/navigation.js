@@ -34,6 +34,7 @@ async function swapTo(url) {
   for (const [markup, link] of have) if (!wanted.has(markup)) link.remove();
   document.title = page.title;
   document.body = page.body;
+  document.dispatchEvent(new Event("bodychange"));
 }
 
 /** `showPage` starts the scripts of the page in the document's body. */
