@@ -28,14 +28,14 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
-def pytest_xdist_auto_num_workers(config):
-    """A test with servers spends about half of its time waiting, so two workers share a core."""
-    cores = yield
-    return cores if config.getoption("--quick") else 2 * cores
+def pytest_xdist_auto_num_workers():
+    """The tests spend about a third of their time waiting, so two workers share a core."""
+    return 2 * (yield)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
+    """The garbage collector would otherwise scan all that is imported, again and again."""
     with forking.loading_code():
         return (yield)
 
