@@ -169,12 +169,23 @@ def update_drift_incidents(*, after_id: int, limit: int) -> list[int]:
     for run_id, step_key, log_key in found:
         failure = f"Could not update the drift incidents of run {run_id}"
         with log_and_continue(failure, unless=LOST_DATABASE), transaction.atomic():
-            if (watch := lock_watch(run_id)) and step_key != log_key:
+            if (watch := lock_watch(run_id)) and step_key not in ("", log_key):
                 settings_changed(watch)
+            elif watch and step_key != log_key:
+                _step_key_found(watch)
             elif watch:
                 _report_drift(watch)
                 watch.save(update_fields=["due_at"])
     return [run_id for run_id, _, _ in found]
+
+
+def _step_key_found(watch: Watch) -> None:
+    rules = run_rules.stated_rules(watch)
+    lives = (read_live(config, rules) for config in watch.run.configs.all())
+    update_step_budget(watch, [live.side for live in lives if live.side])
+    if watch.due_at:
+        _report_drift(watch)
+    watch.save(update_fields=["step_key", "due_at"])
 
 
 def _report_drift(watch: Watch) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from configsync.models import Snapshot, Watch
@@ -82,7 +83,8 @@ def fill_in_all_positions() -> None:
     waiting = Run.objects.filter(
         configs__snapshots__placed=False, host__connection=Connection.CONNECTED
     )
-    for run in waiting.select_related("host").distinct():
+    unread = Log.objects.filter(run=OuterRef("pk"), caught_up=False, error="", closed=False)
+    for run in waiting.exclude(Exists(unread)).select_related("host").distinct():
         if run.host.is_current:
             fill_in_positions(run)
 
