@@ -134,13 +134,14 @@ def _save(group: Group, found: Found, batch: list[NewRun]) -> None:
     names = free_names(group, [label for _, label in first])
     creating.store(dict(zip(names, first.values(), strict=True)))
     run_ids |= {key: new.run.pk for key, new in first.items()}
-    matches = [Match(group=group, path=match, run_id=run_ids[key_of(match)]) for match in by_match]
-    for match, new in zip(matches, by_match.values(), strict=True):
-        if new.run.pk is None:
-            for run in Run.objects.filter(pk=match.run_id or 0).exclude(logs__path=match.path):
-                restrictions.restrict(run, found.new[match.path])
-                add_spec_log(run, match.path, new.spec)
-    Match.objects.bulk_create(matches)
+    for match, new in by_match.items():
+        if new.run.pk is None and (run_id := run_ids[key_of(match)]):
+            for run in Run.objects.filter(pk=run_id).exclude(logs__path=match):
+                restrictions.restrict(run, found.new[match])
+                add_spec_log(run, match, new.spec)
+    Match.objects.bulk_create(
+        Match(group=group, path=match, run_id=run_ids[key_of(match)]) for match in by_match
+    )
 
 
 def free_names(group: Group, labels: list[str]) -> list[str]:
