@@ -11,7 +11,8 @@ _GROUPS = frozenset(
     | {"charts", "metrics", "stats", "info"}
 )
 _EVALUATION = re.compile(r"eval\w*|val|valid\w*|test\w*")
-# Lightning logs `lr-Adam`.
+# Lightning logs `lr-Adam`, or `lr-Adam/pg1` for each of several groups of parameters.
+_PARAMETER_GROUP = re.compile(r"/pg\d+$")
 _LEARNING_RATE = re.compile(r"learning_rate|lr_(?:\w*adam\w*|sgd|rmsprop|adagrad|adafactor)")
 
 Parts = tuple[str, ...]
@@ -42,7 +43,7 @@ class KeyNames:
 
 
 def _parts(name: str) -> Parts:
-    *outer, last = re.split(r"[./]", name.lower().replace("-", "_"))
+    *outer, last = re.split(r"[./]", _PARAMETER_GROUP.sub("", name).lower().replace("-", "_"))
     return (*outer, "lr" if _LEARNING_RATE.fullmatch(last) else last)
 
 

@@ -54,7 +54,11 @@ class MetricMatcher:
         # A commit alone does not ask the trainer to change.
         if not versions.has_live:
             return {}
-        names, pairs = KeyNames(versions.keys), {}
+        # `optimizer.lr: ${model.lr}` only passes on another key's value.
+        own_keys = (
+            key for key in versions.keys if not str(versions.config.get(key)).startswith("${")
+        )
+        names, pairs = KeyNames(own_keys), {}
         for metric in self.reader.metric_names:
             # A counter such as `epoch` rests on the key's value only in passing.
             is_counter = metric.rpartition("/")[2].lower() in KEY_NAMES

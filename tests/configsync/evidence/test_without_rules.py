@@ -58,6 +58,19 @@ def api(client):
     return lambda path="": client.get(f"/api/v1/runs/run{path}", headers=headers).json()
 
 
+def test_lightnings_rate_of_each_group_confirms_the_key_that_another_refers_to(tmp_path):
+    def logged(rate):
+        return [{"lr-Adam/pg1": rate, "lr-Adam/pg1-momentum": 0.9}, {"train_loss": 0.5}] * 3
+
+    config = "model:\n  lr: 1e-3\noptimizer:\n  lr: ${model.lr}\n"
+    trainer = start(tmp_path, logged(0.001), config=config)
+    push = trainer.push(kind="override", values={"model.lr": "0.003"})
+
+    trainer.write_rows(logged(0.003))
+
+    assert again(push).state == "confirmed"
+
+
 def test_an_ignored_push_is_contradicted_until_the_trainer_takes_it_up(tmp_path):
     trainer = start(tmp_path, lr(0.001, 12))
     push = push_lr(trainer, "0.0005")
