@@ -50,6 +50,7 @@ def about_link(trainer: Trainer) -> list[Caution]:
 def about_restart(files: Files, trainer: Trainer, pushed_keys: Collection[str]) -> list[Caution]:
     return [
         *_about_allocation(trainer),
+        *_about_variables(trainer),
         *_about_config(trainer.run, pushed_keys),
         *_about_code(files, trainer),
         *_about_disks(files, trainer),
@@ -65,6 +66,16 @@ def _about_allocation(trainer: Trainer) -> list[Caution]:
         "would be started outside that job."
     )
     return [Caution(sentence, needs_a_person=True)]
+
+
+def _about_variables(trainer: Trainer) -> list[Caution]:
+    if not (names := trainer.other_variables):
+        return []
+    sentence = (
+        f"{trainer.label} was started with variables that Tailboard does not set again: "
+        f"{first_few(names, 20)}. If it needs them, start it from a script that sets them."
+    )
+    return [Caution(sentence)]
 
 
 def _about_config(run: Run, pushed_keys: Collection[str]) -> list[Caution]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from runs import crypto, records
-from runs.discovery.procfs import LAUNCH_VARIABLES
+from runs.discovery.procfs import is_launch_variable
 from runs.errors import TailboardError
 from runs.masking import Masker
 from runs.secrets import MASK
@@ -128,10 +128,11 @@ def _variables(text: str) -> dict[str, str]:
     found = {}
     for line in filter(str.strip, text.split("\n")):
         name, equals, value = line.strip().removeprefix("export ").partition("=")
-        if not equals or name.strip() not in LAUNCH_VARIABLES:
+        if not equals or not is_launch_variable(name.strip()):
             raise TailboardError(
-                f"Write each variable as NAME=value on a line of its own. Tailboard sets only "
-                f"{', '.join(LAUNCH_VARIABLES)}. For any other, start the trainer from a script."
+                "Write each variable as NAME=value on a line of its own. Tailboard sets only those "
+                "of Python, the GPUs and common libraries, such as PATH, CUDA_VISIBLE_DEVICES and "
+                "OMP_NUM_THREADS. For any other, start the trainer from a script."
             )
         if "$" in value or MASK in value:
             raise TailboardError(f"Write the value of {name} in full: no shell expands it.")

@@ -14,7 +14,7 @@ from configsync.pushes.proposals import Proposal
 from runs import crypto
 from runs.accounts.models import User
 from runs.discovery import programs
-from runs.discovery.procfs import LAUNCH_VARIABLES
+from runs.discovery.procfs import is_launch_variable
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.hosts import slurm
 from runs.hosts.connections import connect_to_change
@@ -210,7 +210,7 @@ def _launch(files: Files, trainer: Trainer, options: Options, actor: User | None
 
 
 def _launch_of(files: Files, trainer: Trainer) -> Launch:
-    variables = {name: text for name, text in trainer.variables.items() if name in LAUNCH_VARIABLES}
+    variables = {name: text for name, text in trainer.variables.items() if is_launch_variable(name)}
     folder = _start_folder(files, trainer, trainer.variables.get("PWD", ""))
     output = trainer.output_path
     if not output and trainer.run.output_path:

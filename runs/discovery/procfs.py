@@ -33,6 +33,20 @@ LAUNCH_VARIABLES = (
     *("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
     *("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
 )
+# A restart also sets these settings of threads and libraries again.
+_LIBRARY_VARIABLE = re.compile(
+    r"(?!.*(TOKEN(?!IZER)|KEY|SECRET|PASS|AUTH|CREDENTIAL|URL))"
+    r"((OMP|MKL|KMP|NCCL|GLOO|CUDA|CUBLAS|CUDNN|PYTORCH|TORCH|TRITON|XLA|JAX|TF|TRANSFORMERS)_\w+"
+    r"|\w+_NUM_THREADS|PYTHON[A-Z]+|HF_(HOME|\w+_(CACHE|OFFLINE))|WANDB_(MODE|PROJECT|ENTITY|DIR)"
+    r"|TOKENIZERS_PARALLELISM|HYDRA_FULL_ERROR|MUJOCO_GL|LD_PRELOAD|TMPDIR)",
+    re.ASCII,
+)
+# A login, a shell, a terminal or an image sets these, and no trainer misses them.
+_SESSION_VARIABLE = re.compile(
+    r"(SSH|XDG|LC|DBUS|TERM|CONDA|VIRTUAL_ENV|VSCODE|NV|NVIDIA|BASH|SLURM|KUBERNETES)_.+"
+    r"|USER|LOGNAME|SHELL|SHLVL|OLDPWD|TERM|COLORTERM|LANG|LANGUAGE|HOSTNAME|MAIL|MOTD_SHOWN|PS\d"
+    r"|LS_COLORS|LESS.*|HIST.*|EDITOR|PAGER|WINDOW|DEBIAN_FRONTEND"
+)
 # The environment holds secrets, so all but these variables are dropped as it is read.
 _VARIABLES = frozenset(
     {
@@ -46,6 +60,10 @@ PATH_VARIABLE = re.compile(
     r"(\w+_)?(CONFIG|CFG|LOG|LOGS|METRICS|OUT|OUTPUT|RUN|SAVE|EXP|WANDB)_?(DIR|FILE|PATH)?"
 )
 _PATTERN_TIMEOUT_SECONDS = 0.05
+
+
+def is_launch_variable(name: str) -> bool:
+    return name in LAUNCH_VARIABLES or bool(_LIBRARY_VARIABLE.fullmatch(name))
 
 
 class NoProcessTable(TailboardError):
@@ -86,6 +104,8 @@ class Process:
     is_fork: bool = False
     open_files: tuple[OpenFile, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # The names of the variables that it may need, and that a restart does not set.
+    other_variables: tuple[str, ...] = ()
 
     @property
     def identity(self) -> str:
@@ -211,6 +231,7 @@ def _with_details_of(before: Process, now: Process) -> Process:
         folder=before.folder,
         open_files=before.open_files,
         variables=before.variables,
+        other_variables=before.other_variables,
     )
 
 
@@ -258,6 +279,7 @@ def _read_details(files: Files, processes: Sequence[Process]) -> dict[int, Proce
                     if link.name.isdecimal()
                 ),
                 variables=by_pid[pid].variables or _variables(environments.get(pid, "")),
+                other_variables=by_pid[pid].other_variables or _others(environments.get(pid, "")),
             )
     return found
 
@@ -271,8 +293,17 @@ def _variables(environment: str) -> dict[str, str]:
     return {
         name: value
         for name, _, value in pairs
-        if name in _VARIABLES or PATH_VARIABLE.fullmatch(name)
+        if name in _VARIABLES or PATH_VARIABLE.fullmatch(name) or is_launch_variable(name)
     }
+
+
+def _others(environment: str) -> tuple[str, ...]:
+    names = set(re.findall(r"(?:^|\0)([A-Za-z]\w{0,63})=", environment, re.ASCII)) - _VARIABLES
+    return tuple(
+        name
+        for name in sorted(names)
+        if not (is_launch_variable(name) or _SESSION_VARIABLE.fullmatch(name))
+    )
 
 
 def _age(start_ticks: int, uptime_seconds: float) -> float:

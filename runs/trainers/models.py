@@ -72,8 +72,8 @@ class Trainer(models.Model):
     sealed_arguments = models.BinaryField(null=True)
     sealed_script_arguments = models.BinaryField(null=True)
     folder = models.TextField(blank=True)
-    # The `procfs.LAUNCH_VARIABLES` that it has. `PWD`, `WORLD_SIZE` and `SLURM_JOB_ID` show how it
-    # was started, and are not set again.
+    # `NAME=value` for each variable that a restart sets, and for `PWD`, `WORLD_SIZE` and
+    # `SLURM_JOB_ID`, which show how it was started. Other variables have their names alone.
     sealed_variables = models.BinaryField(null=True)
     # The files that its standard output and standard error go to, if they go to files.
     output_path = models.TextField(blank=True)
@@ -118,7 +118,11 @@ class Trainer(models.Model):
 
     @property
     def variables(self) -> dict[str, str]:
-        return dict(each.split("=", 1) for each in _unseal(self.sealed_variables))
+        return dict(each.split("=", 1) for each in _unseal(self.sealed_variables) if "=" in each)
+
+    @property
+    def other_variables(self) -> list[str]:
+        return [each for each in _unseal(self.sealed_variables) if "=" not in each]
 
     @property
     def cause(self) -> str:

@@ -293,8 +293,9 @@ def _launch_variables(family: Family) -> tuple[str, ...]:
     # A launcher stays in the folder where it was started, even if its ranks move.
     folder = {} if family.leader is family.main else {"PWD": family.leader.folder}
     found = {**family.leader.variables, **folder}
-    names = (*procfs.LAUNCH_VARIABLES, "PWD", "WORLD_SIZE", "SLURM_JOB_ID")
-    return tuple(f"{name}={found[name]}" for name in names if name in found)
+    names = (*filter(procfs.is_launch_variable, sorted(found)), "PWD", "WORLD_SIZE", "SLURM_JOB_ID")
+    kept = (f"{name}={found[name]}" for name in names if name in found)
+    return (*kept, *family.leader.other_variables)
 
 
 def _matched_candidate(processes: Sequence[Process]) -> Candidate:

@@ -49,7 +49,7 @@ class LaunchForm(forms.Form):
     )
     folder = forms.CharField(widget=forms.TextInput(_CODE))
     variables = forms.CharField(
-        label="Variables that choose its Python and GPUs",
+        label="Variables of its Python, GPUs and libraries",
         required=False,
         widget=forms.Textarea({**_CODE, "rows": 3}),
         help_text="One NAME=value on each line.",

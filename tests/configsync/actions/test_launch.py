@@ -54,7 +54,7 @@ def test_an_edited_output_takes_both_streams_and_may_be_relative():
         ({"command": " "}, "command is not known"),
         ({"command": "x" * 30_000}, "20,000 characters"),
         ({"folder": "work"}, "absolute path"),
-        ({"variables": "HF_TOKEN=abc"}, "Tailboard sets only PATH"),
+        ({"variables": "HF_TOKEN=abc"}, "Tailboard sets only those of Python"),
         ({"variables": "PATH=/venv/bin:$PATH"}, "no shell expands it"),
     ],
 )

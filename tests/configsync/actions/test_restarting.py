@@ -59,6 +59,20 @@ def test_a_restart_runs_the_same_command_with_few_variables_and_appends(steering
     assert list(steering.folder.glob(".*")) == []
 
 
+def test_a_restart_keeps_the_libraries_settings_and_names_the_variables_that_it_drops(steering):
+    kept = {"OMP_NUM_THREADS": "1", "NCCL_P2P_DISABLE": "1", "HF_HOME": "/data/hf"}
+    dropped = {"TORCH_HUB_TOKEN": "hidden", "MY_SWITCH": "on", "TERM": "xterm"}
+    steering.start(before=" ".join(f"{name}={text}" for name, text in (kept | dropped).items()))
+
+    action = steering.restarted()
+
+    env = steering.noted("starts", "env")[1]
+    assert {name: env[name] for name in env.keys() & (kept | dropped)} == kept
+    [warning] = [each for each in action.warnings if "does not set" in each]
+    assert "TORCH_HUB_TOKEN" in warning and "MY_SWITCH" in warning and "TERM" not in warning
+    assert "hidden" not in str(action.trainer.variables)
+
+
 def test_a_stopped_or_crashed_run_comes_back(steering):
     steering.start()
     steering.outcome(steering.request("stop"))
