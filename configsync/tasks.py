@@ -126,6 +126,7 @@ def check_pushes() -> None:
             transition(push, PushState.EXPIRED, note=note, only_from=PushState(push.state))
         elif push.state == PushState.REQUESTED:
             preconditions.upgrade_terms(push)
+            preconditions.end_if_host_changed(push)
         elif not push.is_free:
             continue
         elif push.reload == Reload.RUNNING:

@@ -16,9 +16,8 @@ from configsync.models import lock_watch
 from configsync.pushes import approvals as pushes
 from configsync.pushes import policies
 from configsync.pushes.preconditions import REQUEST_LIFE
-from configsync.pushes.proposals import Intent, Offer, Proposal, propose
+from configsync.pushes.proposals import Intent, Offer, Proposal, host_digest, propose
 from configsync.pushes.transitions import summary
-from runs import crypto
 from runs.accounts.models import User
 from runs.errors import Conflict, Forbidden, TailboardError
 from runs.models import Run
@@ -84,10 +83,6 @@ def record_request(plan: Plan, *, requested_by: User | None, reason: str, **fiel
     actor = None if action.is_automatic else requested_by
     transitions.audit(action, ActionState.REQUESTED, "\n".join(filter(None, lines)), actor)
     return action
-
-
-def host_digest(run: Run) -> str:
-    return crypto.digest(run.host.identity.encode())
 
 
 def second_person_run(trainer: Trainer | None, path: str = "") -> Run | None:

@@ -18,6 +18,7 @@ from configsync.actions.transitions import audit, notify_involved, queue, transi
 from configsync.pushes import atomic_write
 from configsync.pushes.models import BUSY, Reload
 from configsync.pushes.preconditions import APPROVAL_LIFE
+from configsync.pushes.proposals import host_digest
 from configsync.pushes.states import described
 from configsync.pushes.writer import LEASE, wait_for_rows
 from runs.discovery import procfs
@@ -112,7 +113,7 @@ def _is_cleared(action: Action) -> bool:
         transition(action, ActionState.CANCELLED, "It was disarmed.")
     elif is_approved and (why := approvals.stale_reason(action)):
         transition(action, ActionState.STALE, f"{why} {_UNTOUCHED}")
-    elif action.trainer is None or action.host_digest != approvals.host_digest(action.run):
+    elif action.trainer is None or action.host_digest != host_digest(action.run):
         note = "The host's address or key, or the run's link to its trainer, changed meanwhile."
         transition(action, ActionState.FAILED, f"{note} Tailboard did nothing further.")
     elif (

@@ -17,6 +17,7 @@ from configsync.actions.plans import Options
 from configsync.arming import readiness, service
 from configsync.arming.models import Arming, ArmingState
 from configsync.arming.service import CoolingDown, Limits, NotArmed, Target
+from configsync.pushes.proposals import host_digest
 from runs.accounts.models import User
 from runs.errors import Conflict, TailboardError
 from runs.hosts.slurm import SlurmSilent
@@ -58,7 +59,7 @@ def stop_on_nan(run: Run, metric: str = "", rows: int = USUAL_ROWS, kill: bool =
 def restart_after_crash(run: Run) -> Trigger:
     """The settings, not yet armed. A fresh start could overwrite the checkpoints."""
     trainer = plans.linked_trainer(run)
-    judged = queries.judged_restarts(run).filter(host_digest=approvals.host_digest(run))
+    judged = queries.judged_restarts(run).filter(host_digest=host_digest(run))
     latest = next((each for each in judged if _started_alike(each, trainer)), None)
     if latest is None or not latest.resumed:
         seen = f"{latest.title} seemed to start afresh. " if latest else ""

@@ -8,7 +8,7 @@ from configsync import run_rules
 from configsync.comparison.sides import Side
 from configsync.models import ConfigFile, Watch
 from configsync.pushes.models import Push, PushKind
-from configsync.pushes.proposals import Intent, Proposal, propose, terms_of
+from configsync.pushes.proposals import Intent, Proposal, host_digest, propose, terms_of
 from configsync.pushes.states import PushState
 from configsync.pushes.transitions import shown, transition
 from configsync.snapshots.sides import Sides, current
@@ -81,6 +81,13 @@ def end_outdated(config: ConfigFile, keys: Collection[str]) -> None:
                 note=f"{why} Nothing was written.",
                 only_from=PushState.REQUESTED,
             )
+
+
+def end_if_host_changed(push: Push) -> None:
+    """Other changes may be undone while the request waits, but a replaced host does not return."""
+    if push.terms["host"] != host_digest(push.run):
+        note = f"{_TERMS['host']} after the request. Nothing was written."
+        transition(push, PushState.STALE, note=note, only_from=PushState.REQUESTED)
 
 
 def upgrade_terms(push: Push) -> None:

@@ -25,6 +25,7 @@ from configsync.snapshots.load import live_reading, of_snapshot
 from configsync.snapshots.sides import Sides
 from runs import crypto, records
 from runs.errors import TailboardError
+from runs.models import Run
 from runs.text import first_few
 from runs.trainers import queries as trainers
 
@@ -278,10 +279,14 @@ def offer(config: ConfigFile, intent: Intent) -> Offer:
         return Offer(config, refusal=refusal)
 
 
+def host_digest(run: Run) -> str:
+    return crypto.digest(run.host.identity.encode())
+
+
 def terms_of(config: ConfigFile) -> dict[str, str]:
     """Everything apart from the values that must stay the same from request to write."""
     return {
-        "host": crypto.digest(config.run.host.identity.encode()),
+        "host": host_digest(config.run),
         "path": config.path,
         "rules_without_alerts": run_rules.version_without_alerts(
             Watch.objects.get(run=config.run_id)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from configsync import tasks
 from runs.audit.models import AuditEvent
 from runs.errors import TailboardError
 from runs.hosts import diagnostics, registry
@@ -78,6 +79,19 @@ def test_a_labels_next_pod_is_followed_and_takes_no_push_that_was_meant_for_the_
     trainer.train(2, avg_turns=50)
     assert trainer.run.logs.get().rows == 5
     assert (trainer.push().state, trainer.text) == ("written", PUSHED)
+
+
+def test_a_waiting_push_is_out_of_date_once_the_next_pod_is_seen(shell_hosts, tmp_path):
+    host = registry.add("pod", BY_LABEL, actor=None).host
+    trainer = Trainer(tmp_path, host=host)
+    request = trainer.request()
+    shell_hosts.containers.run_pods("replacement")
+
+    trainer.look()
+    tasks.check_pushes()
+
+    request.refresh_from_db()
+    assert request.state == "stale" and "container changed" in request.note
 
 
 def test_a_new_connection_to_the_same_container_changes_nothing(shell_hosts):
