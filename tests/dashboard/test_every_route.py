@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import contextmanager
 
 import pytest
 from django.db import connection, transaction
@@ -27,6 +28,10 @@ from tests.support.scenes import (
 METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 SECRETS = ["hf_planted-live", "hf_planted-repo", "ruled-live", "ruled-repo"]
 QUERY = "?metric=loss&run=run&step=5&config={config}&host=local&path={live}&old={old}&new={new}"
+
+WRITE = re.compile(r'(?:INSERT INTO|DELETE FROM|(?<!FOR )(?<!KEY )(?<!DO )UPDATE) "?(\w+)')
+# When a token was last used, the browser's own session, and a cache.
+WRITTEN_BY_READING = {"accounts_token", "django_session", "configsync_cachedvalues"}
 
 OPEN = r"healthz | static/plotly.* | sign-in/.*"
 # What concerns only the user's own account and mail, or changes nothing.
@@ -57,6 +62,18 @@ def routes(patterns=None, prefix=""):
 
 def matches(expression, route):
     return bool(re.fullmatch(expression, route, re.VERBOSE))
+
+
+@contextmanager
+def tables_written():
+    tables = set()
+
+    def note(execute, sql, *arguments):
+        tables.update(WRITE.findall(sql))
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(note):
+        yield tables
 
 
 class World:
@@ -124,11 +141,11 @@ class World:
             for method in methods if route.startswith("api/") else methods[:2]:
                 client.cookies.load(session)
                 sent = {"data": "{}", "headers": headers} if route.startswith("api/") else {}
-                with transaction.atomic():
+                with transaction.atomic(), tables_written() as written:
                     response = client.generic(
                         method, self.url(route), content_type="application/json", **sent
                     )
-                    response.body = response.getvalue().decode()
+                    response.body, response.written = response.getvalue().decode(), written
                     transaction.set_rollback(True)
                 if response.status_code != 405:
                     yield method, route, response
@@ -196,10 +213,14 @@ def test_an_admins_limited_token_changes_only_what_its_scope_lists(world, scope)
     assert client.get("/account/").url.startswith("/sign-in/")
 
 
-def test_an_admin_is_refused_nothing(world):
-    answers = world.walk("admin")
+def test_an_admin_is_refused_nothing_and_changes_nothing_with_a_get(world):
+    """A read-only token may call every GET route."""
+    answers = list(world.walk("admin"))
+    written = {(m, r): answer.written - WRITTEN_BY_READING for m, r, answer in answers}
 
     assert [(m, r) for m, r, answer in answers if answer.status_code in (401, 403, 500)] == []
+    assert {r: tables for (m, r), tables in written.items() if m == "GET" and tables} == {}
+    assert any("runs_run" in tables for tables in written.values())
 
 
 def test_a_planted_secret_is_in_no_page_reply_email_log_or_table(world, caplog):
