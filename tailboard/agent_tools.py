@@ -56,7 +56,7 @@ class Tools:
         project: str = "",
         filter: str = "",
         columns: list[str] | None = None,
-        sort: str = "name",
+        sort: str = "",
         by: list[str] | None = None,
         limit: Limit = 25,
         offset: Offset = 0,
@@ -65,8 +65,9 @@ class Tools:
 
         `filter` has conditions such as "lr=0.01 val/acc>0.9", and words to search for. `columns`
         and `sort` take "config.KEY", "last.METRIC", "min.METRIC" or "max.METRIC"; a leading minus
-        sorts the highest first. `by` names config keys, or is ["*"] for all but the seed: the reply
-        then has each setting's mean and deviation in place of single runs.
+        sorts the highest first. By default the best by the first metric come first, if its name
+        says which way is better. `by` names config keys, or is ["*"] for all but the seed: the
+        reply then has each setting's mean and deviation in place of single runs.
         """
         table = self._client().table(
             group=group,
@@ -84,9 +85,10 @@ class Tools:
             ]
             return reply({"count": len(table["sets"]), "sets": sets})
         shown = table["columns"] if columns else few_keys(table["columns"])
-        facts = ("name", "project", "group", "activity", "drift_state", "open_incidents", "step")
+        facts = ("name", "project", "group", "activity", "step", "drift_state", "overridden")
         runs = [
-            pick(run, *facts, "non_finite", "changed") | {"values": pick(run["values"], *shown)}
+            pick(run, *facts, "open_incidents", "non_finite", "changed")
+            | {"values": pick(run["values"], *shown)}
             for run in table["items"][offset:][:limit]
         ]
         hidden = len(table["columns"]) - len(shown)

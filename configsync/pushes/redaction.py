@@ -36,7 +36,9 @@ _RELOAD_LABELS = "hot|restart|no restart needed|needs a restart"
 # no snapshot holds. They must keep matching every wording that has been stored.
 _VALUE_PLACES = [
     re.compile(r"^(?P<key>.+?): (?P<a>.*?) → (?P<b>.*?)(?: \((?:" + _RELOAD_LABELS + r")\))?$"),
-    re.compile(r"^(?P<key>.+?)(?: in \S+)?: repo (?P<a>.*?), live (?P<b>.*?)(?: \([^()]*\))?$"),
+    re.compile(
+        r"^(?P<key>.+?)(?: in \S+)?: repo (?P<a>.*?), (?:host|live) (?P<b>.*?)(?: \([^()]*\))?$"
+    ),
     re.compile(r"`(?P<key>[^`]+?): (?P<a>[^`]*)(?P<b>)`"),
 ]
 

@@ -111,7 +111,7 @@ def _line(detail: DriftDetail, *, several_files: bool) -> str:
     if other := detail.change.get("moved"):
         return f"{detail.key}{where}: moved, and is {other} on the host, with the same value {repo}"
     cause = "; only the encoding differs" if detail.change.get("encoding_only") else ""
-    return f"{detail.key}{where}: repo {repo}, live {live} ({detail.label}{cause})"
+    return f"{detail.key}{where}: repo {repo}, host {live} ({detail.label}{cause})"
 
 
 def _recovery(watch: Watch, incident: Incident, details: list[DriftDetail]) -> Ending:
@@ -194,7 +194,7 @@ def _config_errors(watch: Watch, configs: list[ConfigFile]) -> list[str]:
 def _invalid_title(watch: Watch) -> str:
     if watch.state in (State.INVALID, State.MISSING):
         return f"A config is {watch.state}"
-    return "The rules are invalid" if watch.rules_error else "The live config breaks a rule"
+    return "The rules are invalid" if watch.rules_error else "The config on the host breaks a rule"
 
 
 def _is_awaited(config: ConfigFile) -> bool:

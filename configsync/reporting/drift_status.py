@@ -1,12 +1,12 @@
 """A run's stored drift status, which counts as unknown while its host is not being read."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db.models import prefetch_related_objects
 
-from configsync.models import ConfigFile, State, Watch
+from configsync.models import ConfigFile, Override, State, Watch
 from configsync.reporting.explain import DriftDetail, details_by_run
 from runs.hosts.models import Host
 from runs.models import Run
@@ -31,6 +31,15 @@ def states(runs: Sequence[Run]) -> dict[int, tuple[str, list[str]]]:
         stale = is_stale(run, state, hosts.get(run.host_id))
         found[run_id] = (State.UNKNOWN, []) if stale else (state, keys)
     return found
+
+
+def only_overridden(drift: Mapping[int, tuple[str, list[str]]]) -> set[int]:
+    """Of the runs in the result of `states`, those that differ only by deliberate overrides."""
+    left = {pk: Counter(keys) for pk, (state, keys) in drift.items() if state == State.DRIFTED}
+    overrides = Override.objects.filter(config__run__in=list(left)).exclude(against="")
+    for run_id, _, key in overrides.values_list("config__run", "config", "key").distinct():
+        left[run_id][key] -= 1
+    return {pk for pk, keys in left.items() if not +keys}
 
 
 def drift_json(run: Run) -> dict[str, Any]:

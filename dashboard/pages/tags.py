@@ -36,6 +36,7 @@ _STATES = {
     "archived": ("archive", "quiet"),
     "in_sync": ("check", "good"),
     "drifted": ("drift", "warn"),
+    "overridden": ("drift", "info"),
     "invalid": ("alert", "bad"),
     "partial": ("alert", "warn"),
     "missing": ("alert", "bad"),

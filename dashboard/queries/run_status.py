@@ -52,6 +52,8 @@ class RunStatus:
     # nothing is known.
     unused_keys: Sequence[str] = ()
     unconfirmed_keys: Sequence[str] = ()
+    # The config differs from the repo's only by deliberate overrides, such as a gate's.
+    is_overridden: bool = False
     # This costs more than the other fields, so it is filled only for the runs that are shown.
     summary: Summary | None = None
 
@@ -79,7 +81,7 @@ class RunStatus:
 
     @property
     def has_config_trouble(self) -> bool:
-        return self.drift in _DRIFT_TROUBLE or self.config_is_in_doubt
+        return (self.drift in _DRIFT_TROUBLE and not self.is_overridden) or self.config_is_in_doubt
 
     @property
     def is_unread(self) -> bool:
@@ -209,6 +211,7 @@ def statuses(runs: Sequence[Run], query: QuerySet[Run] | None = None) -> list[Ru
     """
     among = runs if query is None else query
     drift, titles = drift_status.states(runs), incidents.open_titles(among)
+    overridden = drift_status.only_overridden(drift)
     unused, unconfirmed = evidence.keys_in_doubt(run.pk for run in runs if not run.frozen)
     live_configs = ConfigFile.objects.filter(run__in=among).exclude(path="")
     with_live_config = set(live_configs.values_list("run", flat=True))
@@ -235,6 +238,7 @@ def statuses(runs: Sequence[Run], query: QuerySet[Run] | None = None) -> list[Ru
             trainer=latest_trainers.get(run.pk),
             unused_keys=unused.get(run.pk, ()),
             unconfirmed_keys=unconfirmed.get(run.pk, ()),
+            is_overridden=run.pk in overridden,
         )
         for run in runs
     ]

@@ -213,7 +213,7 @@ def _endings(runs: QuerySet[Run], since: datetime) -> list[Ending]:
             trainers.masked(run, [trainer])[0].cause if place < _MOST_CAUSES else trainer.summary
         )
         is_last = trainer.is_over and latest[run.pk] == trainer
-        after = _reached(progress[run.pk]) if is_last else "The run went on after that."
+        after = _reached(progress[run.pk], cause) if is_last else "The run went on after that."
         sentences = [f"{trainer.title}.", _sentence(cause), _log_age(trainer, since), after]
         text = " ".join(filter(None, sentences))
         assert trainer.ended_at is not None
@@ -222,7 +222,7 @@ def _endings(runs: QuerySet[Run], since: datetime) -> list[Ending]:
     for run in finished:
         assert run.finished_at is not None
         cause, link = run.activity_reason, run.get_absolute_url()
-        text = f"The run has finished. {cause} {_reached(progress[run.pk])}"
+        text = f"The run has finished. {cause} {_reached(progress[run.pk], cause)}"
         endings.append(Ending(run.name, text, link, "finished", cause, run.finished_at))
     spoilt = {run.name for run in concerned if _is_non_finite(progress[run.pk])}
     return sorted(endings, key=lambda each: (_rank(each.state), each.name not in spoilt))
@@ -250,11 +250,13 @@ def _log_age(trainer: Trainer, since: datetime) -> str:
     return f"Its log was last written on {datetime.fromtimestamp(log_time, UTC):%Y-%m-%d}."
 
 
-def _reached(progress: Progress) -> str:
+def _reached(progress: Progress, cause: str = "") -> str:
+    """It leaves out a budget that the `cause` before it has stated."""
     if not progress.main_metric or progress.step is None:
         return "It has no rows."
     value = "NaN or infinite" if progress.last_value is None else number(progress.last_value)
     budget = f" of {figure(progress.step_budget)}" if progress.step_budget else ""
+    budget = "" if f"budget{budget} " in cause else budget
     place = f"{progress.step_unit} {figure(progress.step)}{budget}"
     return f"It is at {place}, and its last {progress.main_metric} is {value}."
 

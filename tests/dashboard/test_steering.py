@@ -8,9 +8,10 @@ import pytest
 from configsync.arming.models import Arming
 from configsync.pushes.models import Push
 from dashboard.cli.client import actions
+from dashboard.queries.run_status import status_of
 from runs.errors import TailboardError
 from tests.support.in_process import api, cli  # noqa: F401
-from tests.support.pushing import set_policy, user
+from tests.support.pushing import approved, set_policy, user, written
 from tests.support.steering import CLIMB, CONFIG, GATE, TABLE, TRIAL, steered  # noqa: F401
 
 # ruff: noqa: F811
@@ -148,3 +149,29 @@ def test_the_commands_show_arm_reset_and_disarm_a_gate(steered, api):
     assert "first asks to arm it" in cli("arm", "run", "learned", "--yes").stdout
     assert api.get("/armings")["items"][0]["approved_by"] == "admin"
     assert cli("disarm", "run").stdout == "1 arming ended.\n"
+
+
+def test_a_change_that_a_gate_made_is_an_override_and_needs_no_attention(steered, browser):
+    run = steered(GATE, rows=[{"score": 0.4, "level": 1}] * 12)
+    run.write_rows([{"score": 0.9, "level": 1}] * 3)
+    written(approved(run.pushes[0]))
+    run.write_rows([{"score": 0.5, "level": 2}] * 3)
+
+    overview = browser.get("/").text
+    assert "Overridden" in overview and "Drifted" not in overview
+    assert not status_of(run.run).needs_attention
+    assert "differs from the repo by deliberate overrides" in cli("status", "run").stdout
+    assert "overridden" in cli("runs").stdout
+
+    run.edit(run.text.replace("64", "32"))
+    assert "Drifted" in browser.get("/").text
+
+
+def test_a_streak_that_is_over_by_the_next_check_asks_for_nothing(steered):
+    run = steered(GATE)
+
+    run.score(0.9, 0.9, 0.9, 0.1)
+    assert run.pushes == []
+
+    run.score(0.9, 0.9, 0.9)
+    assert len(run.pushes) == 1

@@ -13,6 +13,7 @@ from runs.alerts import delivery, downtime
 from runs.alerts.models import Message, Setup
 from runs.errors import TailboardError
 from runs.models import Run
+from runs.trainers.endings import at_budget
 from runs.trainers.models import seal
 from tests.support import alerting
 from tests.support.entry_points import user
@@ -38,6 +39,15 @@ def ended(name, state, hours_ago, cause="It is over.", **fields):
         activity="finished" if is_done else "stalled", finished_at=at if is_done else None
     )
     return run
+
+
+def test_a_run_that_reached_its_budget_states_that_budget_once():
+    run = ended("done", "completed", 1, at_budget(2).cause)
+    Run.objects.filter(pk=run.pk).update(step_budget=2)
+
+    [ending] = summarize(user("admin"), 12).ended
+
+    assert ending.text.endswith("budget of 2 steps. It is at step 2, and its last loss is 2.")
 
 
 def test_what_ended_in_the_period_is_listed_with_its_cause_and_failures_come_first(api):

@@ -45,7 +45,7 @@ def test_drift_is_mailed_once_and_so_is_its_fix(instance, tmp_path):
     [opening] = until(lambda: train(config, 54.1) and mail())
 
     text = opening.get_body(["plain"]).get_content()
-    assert "max_turns: repo 30, live 70 (no restart needed)" in text and "hub_token" in text
+    assert "max_turns: repo 30, host 70 (no restart needed)" in text and "hub_token" in text
     assert "Shorten the games" in text and "impossible with" in text
     assert f"{instance.url}/runs/mailed-drift/drift/" in text
     assert "saved_at" not in text and "dummy" not in opening.as_string()

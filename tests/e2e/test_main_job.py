@@ -112,7 +112,7 @@ def test_from_an_empty_instance_to_a_confirmed_push(
     expect(owner.get_by_role("row", name="selfplay")).to_contain_text("Drifted")
 
     [told] = until(lambda: mail("max_turns"))
-    assert "max_turns: repo 30, live 70" in told and "province_supply: repo 1, live 3" in told
+    assert "max_turns: repo 30, host 70" in told and "province_supply: repo 1, host 3" in told
     link = re.search(r"http\S+/runs/selfplay/\S*", told)[0]
     nobody.goto(link)
     assert "/sign-in/" in nobody.url and "max_turns" not in nobody.content()

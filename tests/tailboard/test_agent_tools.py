@@ -88,8 +88,8 @@ def test_long_output_keeps_its_end(tools):
 
 
 def test_runs_come_with_their_values_or_as_means_over_seeds(tools, sweep):
-    runs = data(tools.list_runs(sort="val_loss", limit=1))
-    sets = data(tools.list_runs(by=["*"], sort="val_loss"))["sets"]
+    runs = data(tools.list_runs(limit=1))
+    sets = data(tools.list_runs(by=["*"]))["sets"]
 
     assert (runs["count"], len(runs["runs"])) == (4, 1)
     assert runs["runs"][0]["values"] == {

@@ -12,6 +12,7 @@ from dashboard.api.results.selection import Selected
 from dashboard.api.results.series import Number, View
 from dashboard.queries import comparisons
 from dashboard.queries.table import export, rows, sets
+from dashboard.queries.table.best import best_first
 from dashboard.queries.table.columns import CONFIG, STATISTICS, Column
 from dashboard.queries.table.rows import Row
 from dashboard.queries.table.sets import RunSet
@@ -30,7 +31,11 @@ class TableView(Selected):
         "matches any text. By default, the config keys that differ, the main metric, and "
         "the metrics in `filter` and `sort`",
     )
-    sort: str = Field("name", description="A column. A leading minus puts the highest first")
+    sort: str = Field(
+        "name",
+        description="A column. A leading minus puts the highest first. If it is empty, the "
+        "best by the first metric come first",
+    )
     by: list[str] = Field(
         [], description="Config keys to group by. `*` means all that differ, but for the seed"
     )
@@ -50,6 +55,7 @@ class TableRow(Schema):
     tags: list[str]
     activity: str = Field(description="As pages show it, with `completed`, `crashed` and `ended`")
     drift_state: str
+    overridden: bool = Field(description="It differs from the repo only by deliberate overrides")
     open_incidents: int
     step: int | float | None
     values: dict[str, Any] = Field(description="By column. A column with no value is left out")
@@ -128,6 +134,7 @@ def _row(row: Row, columns: Sequence[tuple[str, Column]]) -> dict[str, Any]:
         "activity": row.status.shown_activity,
         "step": row.results.step,
         "drift_state": row.status.drift,
+        "overridden": row.status.is_overridden,
         "open_incidents": row.status.open_incidents,
         "values": values,
         "non_finite": {
@@ -159,12 +166,17 @@ def _table_set(runs: RunSet, columns: Sequence[Column]) -> dict[str, Any]:
     }
 
 
+def _sorted(table: rows.Table, asked: TableView) -> tuple[list[Column], str]:
+    columns = table.columns(asked.column, asked.sort or "name")
+    table.sort(sort := asked.sort or best_first(columns) or "name")
+    return columns, sort
+
+
 @router.get("/table", response=RunTable)
 def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
     """Runs with their config values in effect, and each metric's last, lowest and highest value."""
     table = rows.select(asked.selection())
-    columns = table.columns(asked.column, asked.sort)
-    table.sort(asked.sort)
+    columns, sort = _sorted(table, asked)
     named = [(column.name, column) for column in columns]
     reply: dict[str, Any] = {
         "columns": [name for name, _ in named],
@@ -175,9 +187,7 @@ def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
     }
     if asked.by:
         keys = reply["by"] = sets.keys_for(table, asked.by)
-        reply["sets"] = [
-            _table_set(each, columns) for each in sets.in_sets(table, keys, asked.sort)
-        ]
+        reply["sets"] = [_table_set(each, columns) for each in sets.in_sets(table, keys, sort)]
     return json_response(reply)
 
 
@@ -185,12 +195,11 @@ def get_table(request: HttpRequest, asked: Query[TableQuery]) -> Any:
 def export_table(request: HttpRequest, asked: Query[TableView]) -> StreamingHttpResponse:
     """The whole table as CSV: a line for each run, or with `by` for each set of runs."""
     table = rows.select(asked.selection())
-    columns = table.columns(asked.column, asked.sort)
-    table.sort(asked.sort)
+    columns, sort = _sorted(table, asked)
     if not asked.by:
         return download(iter([export.runs_csv(table.rows, columns)]), "runs.csv")
     keys = sets.keys_for(table, asked.by)
-    found = sets.in_sets(table, keys, asked.sort)
+    found = sets.in_sets(table, keys, sort)
     return download(iter([export.sets_csv(found, keys, columns)]), "runs.csv")
 
 

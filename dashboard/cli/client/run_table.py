@@ -21,8 +21,9 @@ from tailboard.client import Client, few_keys
     help="A config key, or a metric as last.NAME, min.NAME or max.NAME. Repeat it for more.",
 )  # fmt: skip
 @click.option(
-    "--sort", default="name", metavar="COLUMN",
-    help="Lowest first. A minus puts the highest first, as in --sort=-max.accuracy.",
+    "--sort", metavar="COLUMN",
+    help="Lowest first. A minus puts the highest first, as in --sort=-max.accuracy. "
+    "By default, runs go by name, and with --by the best setting comes first.",
 )  # fmt: skip
 @click.option(
     "--by", multiple=True, metavar="KEY",
@@ -44,6 +45,7 @@ def runs(conditions: tuple[str, ...], as_json: bool, **asked: Any) -> None:
       tailboard runs lr=0.01 'val/acc>0.9' --column batch_size --column max.val/acc
       tailboard runs --group sweep --by lr --sort val_loss
     """
+    asked["sort"] = asked["sort"] or ("" if asked["by"] else "name")
     table = Client().table(filter=" ".join(conditions), **asked)
     if as_json:
         print_json(table["sets"] if asked["by"] else table["items"])
@@ -73,7 +75,8 @@ def _print_runs(items: Sequence[dict[str, Any]], columns: Sequence[str]) -> None
 
 
 def _state(run: dict[str, Any]) -> str:
-    words = [run["activity"], "drifted" * (run["drift_state"] == "drifted")]
+    drift = "overridden" if run["overridden"] else "drifted" * (run["drift_state"] == "drifted")
+    words = [run["activity"], drift]
     words += [counted(run["open_incidents"], "incident")] if run["open_incidents"] else []
     return ", ".join(filter(None, words))
 

@@ -156,6 +156,8 @@ def _drift_label(run: dict[str, Any], without_repo: set[str]) -> str:
         return f"{counted(len(run['problems']), 'problem')} although the config file is in sync"
     if drift["state"] == "in_sync" and run.get("unconfirmed_keys"):
         return "the config file is in sync but has changed since the trainer started"
+    if drift["state"] == "drifted" and all(each["override"] for each in drift["changes"]):
+        return "the config differs from the repo by deliberate overrides"
     if drift["state"] == "drifted" and run["activity"] == "finished":
         return "the config file had drifted from the repo by the end"
     return _DRIFT_LABELS.get(drift["state"]) or state_label(drift["state"])

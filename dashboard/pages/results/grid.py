@@ -17,7 +17,7 @@ from dashboard.pages.results import cells
 from dashboard.queries import run_status
 from dashboard.queries.selection import Selection, write_ids
 from dashboard.queries.table import sets
-from dashboard.queries.table.best import Best, best_of
+from dashboard.queries.table.best import Best, best_first, best_of, better_first
 from dashboard.queries.table.columns import CONFIG, STATISTICS, Column
 from dashboard.queries.table.rows import Table
 from dashboard.queries.table.sets import RunSet
@@ -71,7 +71,8 @@ class Grid:
             raise TailboardError(
                 f"A page shows at most {MAX_COLUMNS} columns, not {len(self.columns):,}."
             )
-        self.sort = query.get("sort") or ("" if selection.names else self._best_first())
+        best = "" if selection.names else best_first(filter(self._exists, self.columns))
+        self.sort = query.get("sort") or best
         if self.sort and (self.sort == "name" or self.sort not in run_status.SORTS):
             table.sort(self.sort)
         else:
@@ -127,7 +128,7 @@ class Grid:
         if column == sorted_by:
             order = "descending" if descending else "ascending"
             return Heading(column, order, column.name if descending else f"-{column.name}")
-        return Heading(column, "", _better_first(column))
+        return Heading(column, "", better_first(column))
 
     def lines(self, shown: Sequence[RunSet]) -> list[Line]:
         by_column = [self._cells(column, shown) for column in self.columns]
@@ -186,10 +187,6 @@ class Grid:
         columns += [each for each in self.table.filtered_metrics if each not in columns]
         return columns + [Column(CONFIG, key) for key in keys if key in labels]
 
-    def _best_first(self) -> str:
-        first = next((each for each in self.columns if each.is_metric and self._exists(each)), None)
-        return _better_first(first) if first and better_direction(first.subject) else ""
-
     def _cells(self, column: Column, shown: Sequence[RunSet]) -> list[tuple[str, str, str]]:
         """For each line: the cell's classes, its label on a phone, and its content."""
         label = f"{column.qualifier} {column.subject}".strip()
@@ -221,8 +218,3 @@ class Grid:
         if not finite or finite[0][0] == finite[-1][0]:
             return None
         return next((value for value, runs in finite if not runs.has_failure(column.subject)), None)
-
-
-def _better_first(column: Column) -> str:
-    is_higher_better = column.is_metric and better_direction(column.subject) == "max"
-    return f"-{column.name}" if is_higher_better else column.name

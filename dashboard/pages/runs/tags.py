@@ -57,7 +57,10 @@ def labelled_state(subject: str, name: str) -> str:
 @register.simple_tag
 def drift_state(status: RunStatus) -> str:
     """The drift status, unless it would look calm while the trainer may use other values."""
-    if not status.config_is_in_doubt or status.drift not in ("in_sync", "unwatched"):
+    looks_calm = status.is_overridden or status.drift in ("in_sync", "unwatched")
+    if not (status.config_is_in_doubt and looks_calm):
+        if status.is_overridden:
+            return state("overridden")
         if status.lacks_repo:
             return state(status.drift, "No repo to compare with")
         return labelled_state("Drift", status.drift)

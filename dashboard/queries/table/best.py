@@ -1,5 +1,6 @@
 """The best setting among several runs, in a few sentences that claim no more than the numbers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dashboard.queries.table import sets
@@ -64,6 +65,17 @@ def _name(runs: RunSet) -> str:
         return runs.label
     first = runs.rows[0].run.name
     return first if len(runs.rows) == 1 else f"the setting of {first}"
+
+
+def better_first(column: Column) -> str:
+    is_higher_better = column.is_metric and better_direction(column.subject) == "max"
+    return f"-{column.name}" if is_higher_better else column.name
+
+
+def best_first(columns: Iterable[Column]) -> str:
+    """The sort by the first metric. It is empty unless that says which direction is better."""
+    first = next((each for each in columns if each.is_metric), None)
+    return better_first(first) if first and better_direction(first.subject) else ""
 
 
 def best_of(

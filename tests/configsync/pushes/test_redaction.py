@@ -90,7 +90,7 @@ def test_no_page_reply_or_export_shows_the_earlier_values(scene, history, declar
     assert leaks(after) == set()
     assert "max_turns: 70 → 30" in after["/audit/export/"]
     assert f"pin: {MASK} → {MASK}" in after["/audit/export/"]
-    assert "max_turns: repo 30, live 70" in after["/alerts/messages/"]
+    assert "max_turns: repo 30, host 70" in after["/alerts/messages/"]
 
 
 @pytest.mark.parametrize("then", ["nothing", "renamed", "deleted"])
@@ -111,7 +111,7 @@ def test_waiting_messages_and_the_audit_log_stay_masked_whatever_becomes_of_the_
         "html": "".join(alerting.body_of(email, "html") for email in smtp.messages),
         "channel": json.dumps(webhook.posts),
     }
-    assert all("max_turns: repo 30, live 70" in text for text in sent.values())
+    assert all("max_turns: repo 30, host 70" in text for text in sent.values())
     assert "was rejected" in sent["text"]
     assert leaks(sent | history()) == set()
 

@@ -17,7 +17,7 @@ def test_a_fix_is_mailed_once_however_many_workers_poll(scene):
     scene.train(4)
     [opening] = later(seconds=10)
     for words in (
-        "max_turns: repo 30, live 70 (no restart needed)",
+        "max_turns: repo 30, host 70 (no restart needed)",
         "Shorten the games",
         "4 steps",
     ):

@@ -181,3 +181,14 @@ def test_a_mean_says_that_its_runs_end_at_different_steps(tmp_path):
         "0.2 ± 0.1414",
         "0.7 ± 0, ending at steps 2 to 2,000",
     ]
+
+
+def test_settings_come_best_first_unless_another_order_is_asked_for(tmp_path):
+    watch_sweep(tmp_path)
+    for name, accuracy in (("0.01-1", 0.5), ("0.1-1", 0.9)):
+        add_rows(Run.objects.get(name=name).logs.get(), [{"step": 3, "val_acc": accuracy}])
+
+    def first(*options):
+        return cells(cli("runs", "--by", "lr", "--column", "last.val_acc", *options))[1][0]
+
+    assert (first(), first("--sort", "lr")) == ("optim.lr=0.1", "optim.lr=0.01")
