@@ -4,6 +4,7 @@ python -m benchmarks.soak
 """
 
 import random
+import re
 import shlex
 import statistics
 import subprocess
@@ -12,6 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import click
 import httpx
@@ -118,8 +120,16 @@ def _play(
         (event := chance.choice(choices))()
         events[event.__name__] += 1
         time.sleep(chance.uniform(0, 2 * _EVENT_SECONDS))
-        memory.append(fleet.memory_bytes())
+        memory.append(sum(map(_allocated_bytes, fleet.processes())))
     return memory
+
+
+def _allocated_bytes(process: psutil.Process) -> int:
+    """Without libraries, which other programs share, and Postgres's cache, which has a limit."""
+    with suppress(OSError):
+        usage = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+        return sum(int(size) * 1024 for size in re.findall(r"Pss_Anon: +(\d+)", usage))
+    return 0
 
 
 def _verify(fleet: Fleet, soak: Soak) -> None:

@@ -111,19 +111,19 @@ class Fleet:
 
     def memory_bytes(self) -> int:
         total = 0
-        for process in self._processes():
+        for process in self.processes():
             with suppress(psutil.NoSuchProcess):
                 total += process.memory_full_info().pss
         return total
 
     def _cpu_seconds(self) -> dict[int, float]:
         seconds = {}
-        for process in self._processes():
+        for process in self.processes():
             with suppress(psutil.NoSuchProcess):
                 seconds[process.pid] = sum(process.cpu_times()[:4])
         return seconds
 
-    def _processes(self) -> list[psutil.Process]:
+    def processes(self) -> list[psutil.Process]:
         return [self.instance.process, *self.instance.process.children(recursive=True)]
 
     def _post(self, path: str, **body: Any) -> None:

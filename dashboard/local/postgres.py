@@ -28,6 +28,7 @@ _SETTINGS = {
     "shared_buffers": "128MB",
     "max_wal_size": "512MB",
     "jit": "off",
+    "max_logical_replication_workers": "0",
     "log_checkpoints": "off",
     # A failed statement can quote a user's values.
     "log_min_error_statement": "panic",

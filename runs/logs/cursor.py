@@ -138,7 +138,7 @@ class Cursor:
         """Whether the file that starts like this is the one that was read before this one."""
         return _head_digests(head, self.earlier_offset)[-1] == self.earlier_head
 
-    def moved(self, window: Window, length: int) -> "Cursor":
+    def moved(self, window: Window, length: int, **changes: Any) -> "Cursor":
         offset = self.offset + length
         # Where the window reaches the head, its own bytes are those that were parsed.
         near = window.offset <= MARK_BYTES
@@ -151,6 +151,7 @@ class Cursor:
             head=_head_digests(head, offset),
             before=_digest(before),
             mtime=window.mtime,
+            **changes,
         )
 
     def matches(self, window: Window) -> bool:
@@ -209,7 +210,12 @@ def _block_checksums(data: bytes) -> tuple[str, ...]:
 
 
 def _head_digests(head: bytes, offset: int) -> list[str]:
-    return [_digest(head[: min(length, offset)]) for length in _HEAD_LENGTHS]
+    return list(_digests_of_starts(head[:offset]))
+
+
+@lru_cache(maxsize=4096)
+def _digests_of_starts(head: bytes) -> tuple[str, ...]:
+    return tuple(_digest(head[:length]) for length in _HEAD_LENGTHS)
 
 
 def _digest(data: bytes) -> str:

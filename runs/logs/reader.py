@@ -117,23 +117,26 @@ class Reader:
         self, cursor: Cursor, after: Cursor, window: Window, length: int, out: Collector
     ) -> Advance:
         batch, keys, problems = out.finish(after.keys)
+        labelled, owners, seen = cursor.labels, cursor.phases, cursor.ranks
         if not cursor.older_reader and after.layout.format in (CSV, JSONL, DOCUMENT):
             batch, labelled = labels.separated(
                 batch, out.labels, keys, cursor.labels, cursor.phases, self.names
             )
             batch, owners = phases.separated(batch, out.phases, keys, cursor.phases, self.names)
-            after = replace(after, labels=labelled, phases=owners)
         if not cursor.older_reader:
             batch, seen = ranks.separated(batch, keys, cursor.ranks, self.names)
-            after = after if seen is cursor.ranks else replace(after, ranks=seen)
         if after.layout.format in RECORDS:
             after = replace(after, holes=holes.recorded(cursor, window, out.damaged))
         elif window.data.find(b"\0", 0, length) >= 0:
             zeros = (run.span() for run in after.layout.zero_run.finditer(window.data, 0, length))
             after = replace(after, holes=holes.recorded(cursor, window, zeros))
-        after = replace(
-            after.moved(window, length),
+        after = after.moved(
+            window,
+            length,
             keys=keys,
+            labels=labelled,
+            phases=owners,
+            ranks=seen,
             last_problem=next(
                 (p.reason for p in problems[::-1] if not p.values), cursor.last_problem
             ),

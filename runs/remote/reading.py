@@ -7,6 +7,7 @@ and NFS checks its cache only on opening.
 
 import struct
 from collections.abc import Generator, Sequence
+from itertools import islice
 
 from paramiko import sftp
 
@@ -92,7 +93,7 @@ class Reader:
                 except FileError as error:
                     results[index] = error
             stream = iter(self._session.batch([each for some in asked.values() for each in some]))
-            replies = {index: [next(stream) for _ in some] for index, some in asked.items()}
+            replies = {index: list(islice(stream, len(some))) for index, some in asked.items()}
         self._session.send([(sftp.CMD_CLOSE, handle) for handle in handles])
         return [results[index] for index in range(len(reads))]
 

@@ -1,5 +1,6 @@
 """Consecutive rows of one log as flat arrays, so that no work is done metric by metric."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -111,7 +112,9 @@ class Table:
     def span(self, column: int | None) -> slice:
         if column is None:
             return slice(0, 0)
-        return slice(*self.columns.searchsorted(np.array([column, column + 1], np.uint16)))
+        # `searchsorted` gives up the GIL, which costs a live row more than the search does.
+        numbers = self.columns.data
+        return slice(bisect_left(numbers, column), bisect_right(numbers, column))
 
     def spans(self) -> Iterator[tuple[int, slice]]:
         """Each column that has points, and where they are."""

@@ -38,7 +38,8 @@ class Axis:
 
     def place(self, table: Table, names: ColumnNames, keys: AxisKeys) -> tuple[Floats, Integers]:
         """Return each row's x, and the rows at which some metric goes back."""
-        self.last_x = np.append(self.last_x, np.full(names.width - len(self.last_x), -np.inf))
+        known, self.last_x = self.last_x, np.full(names.width, -np.inf)
+        self.last_x[: len(known)] = known
         is_metric = np.ones(names.width, np.bool_)
         is_metric[[c for key in (keys.step, keys.epoch, keys.time) if (c := names.column(key))]] = 0
 
