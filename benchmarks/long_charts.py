@@ -17,13 +17,14 @@ from benchmarks.workspace import workspace
 from dashboard.local.bootstrap import database
 
 _TRIES = 15
+_SMOOTHED = {"weight": 0.999, "approximate": True}
 _REQUESTS: dict[str, tuple[str, dict[str, Any]]] = {
     "A plain chart": ("charts", {}),
-    "Smoothed by 0.6": ("smoothed", {"weight": 0.6}),
-    "Smoothed by 0.999": ("smoothed", {"weight": 0.999}),
+    "Smoothed by 0.6": ("smoothed", _SMOOTHED | {"weight": 0.6}),
+    "Smoothed by 0.999": ("smoothed", _SMOOTHED),
     "By wall time": ("charts", {"axis": "time"}),
     "By elapsed time": ("charts", {"axis": "elapsed"}),
-    "By wall time, smoothed by 0.999": ("smoothed", {"axis": "time", "weight": 0.999}),
+    "By wall time, smoothed by 0.999": ("smoothed", _SMOOTHED | {"axis": "time"}),
 }
 
 

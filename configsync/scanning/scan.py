@@ -209,12 +209,17 @@ def _clone_of(
     others = (trainer.script, trainer.config.source if trainer.config else "")
     outcome = None
     for folder in filter(None, [trainer.folder, *map(posixpath.dirname, others)]):
-        if folder not in searches and len(searches) < _MAX_CLONE_SEARCHES:
+        if folder not in searches:
+            if len(searches) >= _MAX_CLONE_SEARCHES:
+                return CloneError(
+                    f"A scan looks for git clones in {_MAX_CLONE_SEARCHES} folders, and did not "
+                    f"look in {folder}. Watch this trainer by itself to compare it with its repo."
+                )
             try:
                 searches[folder] = find_clone(files, folder, within=within)
             except CloneError as error:
                 searches[folder] = error
-        outcome = searches.get(folder)
+        outcome = searches[folder]
         if not isinstance(outcome, NoClone):
             break
     return outcome

@@ -32,7 +32,7 @@ RETRY_SECONDS = 5
 _LEAST_REST_SECONDS = 1
 # A trainer's ending must still be noticed soon on a worker with many hosts.
 _LONGEST_FORCED_REST_SECONDS = 8
-_LONGEST_UNHURRIED_REST_SECONDS = 60
+_LONGEST_UNHURRIED_REST_SECONDS = 120
 
 _DISK_FULL = (
     "The disk that holds Tailboard's data is full, so nothing new of this run can be stored. "

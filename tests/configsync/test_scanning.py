@@ -225,6 +225,8 @@ def test_the_chosen_trainer_has_its_clone_on_a_host_with_too_many_to_search(
     origin.git("clone", "--quiet", origin.url, str(other))
     pids = {launch.folder: launch(COMMAND), other: launch(f"cd {other}; {COMMAND}")}
 
+    notes = [note for each in scan(local, actor=admin).trainers for note in each.notes]
+    assert any("did not look in" in note for note in notes)
     for folder, pid in pids.items():
         (run,) = watching.watch(folder.name, local, NOTHING, actor=admin, pid=pid).runs
 

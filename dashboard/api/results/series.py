@@ -139,15 +139,16 @@ def smoothed(
     metric: Query[list[str]],
     view: Query[View],
     weight: float = 0.6,
-    exact: bool = False,
+    approximate: bool = False,
 ) -> HttpResponse:
     """A debiased exponential moving average of each `metric`.
 
-    `weight` goes from 0 to 0.999. For a log of more than 100,000 rows, the result may be each
-    bucket's mean, worked out from summaries. With `exact`, it always comes from all the points.
+    `weight` goes from 0 to 0.999. With `approximate`, a log of more than 100,000 rows may give each
+    bucket's mean, worked out from summaries, which is much faster.
     """
     run, metrics = get_run(name), _within_limit(metric)
-    return json_response(charts.smoothed(run, metrics, weight=weight, exact=exact, **view.dict()))
+    lines = charts.smoothed(run, metrics, weight=weight, approximate=approximate, **view.dict())
+    return json_response(lines)
 
 
 @router.get("/runs/{name}/metrics", response=Metrics)

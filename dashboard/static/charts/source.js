@@ -90,7 +90,7 @@ export class Source extends EventTarget {
   }
 
   smoothed(metric, request) {
-    return this.#get("smoothed", { metric, weight: request.smoothing, ...windowOf(request) });
+    return this.#get("smoothed", { metric, weight: request.smoothing, approximate: true, ...windowOf(request) });
   }
 
   csvURL(metric) {

@@ -75,11 +75,11 @@ def smoothed(
     width: int = 1000,
     start: float | None = None,
     end: float | None = None,
-    exact: bool = False,
+    approximate: bool = False,
 ) -> list[dict[str, Any]]:
     """Each main line, smoothed from its first point on whatever the range.
 
-    Unless `exact`, that of a long log is worked out from summaries, as each bucket's mean.
+    If `approximate`, that of a long log is worked out from summaries, as each bucket's mean.
     """
     _check_weight(weight)
     window, found = _window(width, start, end), readers(run)
@@ -88,7 +88,7 @@ def smoothed(
     for metric in metrics:
         line = Line.empty()
         if source := catalog.find(found, metric):
-            is_exact = exact or source.reader.rows <= MAX_ROWS_SMOOTHED_EXACTLY
+            is_exact = not approximate or source.reader.rows <= MAX_ROWS_SMOOTHED_EXACTLY
             line = query.line(
                 source, window, scale_of(source.reader), weight=weight, exact=is_exact
             )

@@ -119,7 +119,7 @@ def test_a_long_smoothed_line_follows_the_exact_one_and_is_exact_close_up(axis, 
     start, end = exact.main.x[[-9000, -8000]]
     view = {"weight": weight, "axis": axis, "start": start, "end": end}
     [close], [truth] = (
-        charts.smoothed(run, ["loss"], **view, exact=each) for each in (False, True)
+        charts.smoothed(run, ["loss"], **view, approximate=each) for each in (True, False)
     )
     assert list(close["x"]) == list(truth["x"]) and len(close["x"]) > 1000
     np.testing.assert_allclose(close["y"], truth["y"], rtol=0, atol=1e-12)
@@ -130,7 +130,7 @@ def test_a_spike_in_a_long_log_shows_in_the_smoothed_line():
     loss[77_777] = 1000
     run, _ = run_with({"step": range(ROWS), "loss": loss})
 
-    [line] = charts.smoothed(run, ["loss"], weight=0.6, width=100)
+    [line] = charts.smoothed(run, ["loss"], weight=0.6, width=100, approximate=True)
 
     assert abs(line["x"][line["y"].argmax()] - 77_777) < ROWS / 100
     assert line["y"].max() == pytest.approx(1000 / (ROWS / 100), rel=0.3)
