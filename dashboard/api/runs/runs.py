@@ -29,7 +29,7 @@ from runs.models import Group, Run
 from runs.spec import WatchSpec
 from runs.status import activity
 from runs.trainers import queries as trainers
-from runs.trainers.models import Trainer
+from runs.trainers.models import State
 
 router = Router(tags=["runs"])
 
@@ -81,6 +81,7 @@ class RunTrainer(Schema):
     last_lines: list[str] = Field([], description="What it printed last, once it has ended")
     flags: dict[str, str] = Field({}, description="The config keys that its command line sets")
     flag_details: list[FlagDetail] = Field([], description="Each flag beside the files' values")
+    overrides: list[str] = Field([], description="Says which flags override the host's config")
     why_unknown: str | None = Field(None, description="Why its state is `unknown`, if it is")
 
 
@@ -263,19 +264,35 @@ def _all_listed(statuses: Sequence[run_status.RunStatus]) -> list[dict[str, Any]
     return [_listed(one) for one in run_status.with_summaries(statuses)]
 
 
-def _trainer(run: Run, trainer: Trainer | None, why_unknown: str) -> dict[str, Any]:
-    state = {"state": trainers.state_of(run, trainer).value, "why_unknown": why_unknown or None}
+def _trainer(found: evidence.RunEvidence, why_unknown: str, *, brief: bool) -> dict[str, Any]:
+    run, trainer = found.run, found.trainer
+    fields: dict[str, Any] = {
+        "state": trainers.state_of(run, trainer).value,
+        "why_unknown": why_unknown or None,
+    }
     if trainer is None:
-        return state
-    (shown,) = trainers.masked(run, [trainer])
-    flags = flag_details(run, trainer)
-    return state | {
+        return fields
+    fields |= {
         "pid": trainer.pid,
         "slurm_job": trainer.slurm_job or None,
-        "command": shown.command or None,
         "folder": trainer.folder or None,
         "started_at": trainer.started_at,
         "ended_at": trainer.ended_at,
+        "overrides": [
+            each.sentence
+            for each in found.review.effects.values()
+            if each.overridden_by_flag and not each.change_blocked
+        ],
+    }
+    # Masking the trainer's text and reading its flags each take the run's configs.
+    if brief and trainer.state == State.RUNNING:
+        return fields
+    if brief and trainer.state == State.COMPLETED:
+        return fields | {"cause": f"{trainer.title}."}
+    (shown,) = trainers.masked(run, [trainer])
+    flags = flag_details(run, trainer)
+    return fields | {
+        "command": shown.command or None,
         "cause": shown.cause or None,
         "last_lines": shown.last_lines,
         "flags": {flag.key: flag.value for flag in flags},
@@ -283,7 +300,9 @@ def _trainer(run: Run, trainer: Trainer | None, why_unknown: str) -> dict[str, A
     }
 
 
-def _all_detailed(statuses: Sequence[run_status.RunStatus]) -> list[dict[str, Any]]:
+def _all_detailed(
+    statuses: Sequence[run_status.RunStatus], *, brief: bool = False
+) -> list[dict[str, Any]]:
     runs, listed = [one.run for one in statuses], _all_listed(statuses)
     codes, open_incidents = codes_by_run(runs), incidents.open_by_run(runs)
     drift, reviewed = drift_status.drift_json_by_run(runs), evidence.of_runs(runs)
@@ -297,7 +316,7 @@ def _all_detailed(statuses: Sequence[run_status.RunStatus]) -> list[dict[str, An
             run.heartbeat_error,
         ]
         fields |= {
-            "trainer": _trainer(run, one.trainer, why_unknown[run.pk]),
+            "trainer": _trainer(found, why_unknown[run.pk], brief=brief),
             "code": code_json(codes.get(run.pk)),
             "incidents": open_incidents[run.pk],
             "pinned_metrics": run.pinned_metrics,
@@ -346,11 +365,17 @@ def list_runs(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
 
 
 @router.get("/status", response=DetailedListing)
-def list_run_statuses(request: HttpRequest, search: Query[Search]) -> dict[str, Any]:
-    """Like `/runs`, with all that `/runs/{name}` says of each run."""
+def list_run_statuses(
+    request: HttpRequest, search: Query[Search], brief: bool = False
+) -> dict[str, Any]:
+    """Like `/runs`, with all that `/runs/{name}` says of each run.
+
+    `brief` is faster. A running or completed trainer then has no `command`, `last_lines`, `flags`
+    or `flag_details`.
+    """
     page, count = _find(search)
     lacking = [one.run.name for one in page if one.lacks_repo]
-    return {"items": _all_detailed(page), "count": count, "without_repo": lacking}
+    return {"items": _all_detailed(page, brief=brief), "count": count, "without_repo": lacking}
 
 
 @router.post("/runs", response={201: Attached})

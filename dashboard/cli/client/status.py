@@ -84,12 +84,12 @@ def _is_about_to_be_read(run: dict[str, Any]) -> bool:
     return run["drift"]["state"] == "unknown" and answers and age < timedelta(minutes=1)
 
 
-def _every_run(client: Client) -> tuple[list[dict[str, Any]], set[str]]:
+def _every_run(client: Client, *, brief: bool) -> tuple[list[dict[str, Any]], set[str]]:
     """The runs, and the names of those that have a live config but no repo."""
     runs: list[dict[str, Any]] = []
     without_repo: set[str] = set()
     while True:
-        page = client.get("/status", sort="name", offset=len(runs), limit=1000)
+        page = client.get("/status", sort="name", offset=len(runs), limit=1000, brief=brief)
         runs += page["items"]
         without_repo.update(page["without_repo"])
         if len(runs) >= page["count"]:
@@ -205,7 +205,10 @@ def _lines(run: dict[str, Any], without_repo: set[str]) -> list[str]:
             _change_line(each, is_finished=run["activity"] == "finished")
             for each in drift["changes"]
         ),
-        *map(_flag_line, run["trainer"]["flag_details"]),
+        *(
+            [*map(_flag_line, run["trainer"]["flag_details"])]
+            or run["trainer"].get("overrides", ())
+        ),
         *(
             f"{key} changed after the trainer started, and is not known to be in use. If the "
             "trainer reads its config only once, restart it."
@@ -254,7 +257,7 @@ def status(run: str | None, as_json: bool, strict: bool = False) -> None:
       tailboard status selfplay --json | jq .drift.changes
     """
     client = Client()
-    runs, without_repo = _one_run(client, run) if run else _every_run(client)
+    runs, without_repo = _one_run(client, run) if run else _every_run(client, brief=not as_json)
     if as_json:
         click.echo(json.dumps(runs[0] if run else runs, indent=2))
     elif runs:

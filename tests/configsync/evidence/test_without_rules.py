@@ -277,6 +277,12 @@ def test_a_flag_is_shown_beside_both_values_and_is_no_problem(tmp_path, api, cli
     line = "lr: 0.01 from the launch flag --lr=0.01 (0.001 in the repo, 0.001 on the host)"
     assert (status.exit_code, line in status.output) == (0, True)
     client.force_login(user("admin"))
+    (listed,) = client.get("/api/v1/status?brief=true").json()["items"]
+    assert listed["trainer"]["command"] is None
+    monkeypatch.setattr(status_command, "_every_run", lambda *_, brief: ([listed], set()))
+    listing = CliRunner().invoke(status_command.status).output
+    assert "The launch flag `--lr=0.01` overrides the config's `lr: 0.001`." in listing
+    assert "second-login" not in listing
     page = client.get("/runs/run/drift/").text
     assert "<code>--lr=0.01</code>" in page
     assert "-login" not in f"{reply}{api('/evidence')}{page}".replace("--hub-login", "")
