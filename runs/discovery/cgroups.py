@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from runs.remote.files import Contents, Files, Read, Span
 
 _MAX_BYTES = 1 << 20
+_MOUNTS = "/proc/self/mountinfo"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class Resources:
 
 def find(files: Files, pid: int) -> Cgroup:
     """Call it while the process lives. The result can still be read after it has ended."""
-    membership, mounts = read_texts(files, [f"/proc/{pid}/cgroup", "/proc/self/mountinfo"])
+    membership, mounts = read_texts(files, [f"/proc/{pid}/cgroup", _MOUNTS])
     return Cgroup(_folders(membership, mounts, "memory"), _folders(membership, mounts, "cpu"))
 
 
@@ -62,7 +63,10 @@ def read(files: Files, cgroup: Cgroup) -> Resources:
 
 def read_texts(files: Files, paths: Sequence[str]) -> list[str]:
     """A file that cannot be read is empty."""
-    results = files.read_many([Read(path, (Span(0, _MAX_BYTES),)) for path in paths])
+    # The kernel gives a long list of mounts in pieces, so a short read is not its end.
+    results = files.read_many(
+        [Read(path, (Span(0, _MAX_BYTES),), is_from_kernel=path != _MOUNTS) for path in paths]
+    )
     return [
         result.parts[0].decode(errors="replace") if isinstance(result, Contents) else ""
         for result in results

@@ -76,6 +76,8 @@ def count_lines(data: bytes, end: str = "\n") -> int:
 
 
 def one_batch(data: bytes) -> bytes:
+    if len(data) <= _BATCH_LINES:
+        return data
     count = count_lines(data) or count_lines(data, "\r")
     if count <= _BATCH_LINES:
         return data

@@ -1,6 +1,5 @@
 """Comparing several runs: their configs, and one metric of each."""
 
-from functools import partial
 from typing import Any
 
 from django.http import HttpRequest, StreamingHttpResponse
@@ -85,10 +84,13 @@ def compare_metrics(request: HttpRequest, asked: Query[Selected]) -> Any:
 def compare_charts(request: HttpRequest, asked: Query[ChartsQuery]) -> Any:
     """One metric's chart in each of the runs."""
     view, metrics, weight = asked.dict(include={*View.model_fields}), [asked.metric], asked.weight
-    smoothed = partial(charts.smoothed, weight=weight, approximate=True, **view)
+    smoothing = {"weight": weight, "approximate": True, **view}
     drawn = [
         charts.charts(run, metrics, **view)[0]
-        | {"run": run.name, "smoothed": smoothed(run, metrics)[0] if weight else None}
+        | {
+            "run": run.name,
+            "smoothed": charts.smoothed(run, metrics, **smoothing)[0] if weight else None,
+        }
         for run in comparisons.runs_of(asked.selection())
     ]
     return json_response(drawn)
