@@ -70,6 +70,11 @@ class Names:
             )
         return found
 
+    def keys_named_like(self, column: Column) -> list[Column]:
+        """For a metric's column, the keys whose last part is that metric's name."""
+        keys = self.keys if column.is_metric else ()
+        return [Column(CONFIG, key) for key in keys if key.endswith(f".{column.subject}")]
+
     def require_metric(self, name: str) -> None:
         if name not in self.metrics:
             raise NotFound(

@@ -55,6 +55,9 @@ class Row:
             return self.config.knows(column.subject)
         return self.value(column) is not None
 
+    def fits(self, column: Column, condition: filters.Condition) -> bool:
+        return self.knows(column) and condition.holds(self.value(column))
+
 
 _FACTS: dict[str, Callable[[Row], Any]] = {
     "name": lambda row: row.run.name,
@@ -92,8 +95,9 @@ class Table:
 
     @cached_property
     def leading_metrics(self) -> list[str]:
-        chosen = [row.run.main_metric for row in self.unfiltered]
-        return main_metrics.leading_metrics(self.names.metrics, chosen)
+        rows = self.rows or self.unfiltered
+        chosen = [row.run.main_metric for row in rows]
+        return main_metrics.leading_metrics(_metrics_of(rows), chosen)
 
     def columns(self, patterns: Sequence[str], sort: str = "name") -> list[Column]:
         """By default, the keys that differ, the main metric, and those filtered or sorted by."""
@@ -125,14 +129,17 @@ def select(selection: Selection, *, sort: str = "name") -> Table:
     found = results.of_runs(runs)
     _share_secrets(configs)
     rows = list(map(Row, statuses, configs, found))
-    metrics = list(dict.fromkeys(chain.from_iterable(each.places for each in found)))
-    table = Table(rows, Names(run_differences.all_keys(configs), metrics), rows)
+    table = Table(rows, Names(run_differences.all_keys(configs), _metrics_of(rows)), rows)
     for condition in conditions if rows else ():
         column, test = _test(table, condition)
         table.rows = list(filter(test, table.rows))
         if column and column.is_metric and column not in table.filtered_metrics:
             table.filtered_metrics.append(column)
     return table
+
+
+def _metrics_of(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(row.results.places for row in rows)))
 
 
 def _share_secrets(configs: Sequence[RunConfig]) -> None:
@@ -162,7 +169,13 @@ def _test(
         if not any(map(is_named, table.unfiltered)):
             raise
         return None, is_named
-    return column, lambda row: row.knows(column) and condition.holds(row.value(column))
+    # Many runs log `lr` and have the key `optim.lr`. It matters only if the key finds other runs.
+    for key in table.names.keys_named_like(column) if column.subject == condition.name else ():
+        if any(row.fits(key, condition) and not row.fits(column, condition) for row in table.rows):
+            raise TailboardError(
+                f"{condition.name!r} could mean {key.name} or {column.name}. Write one of them."
+            )
+    return column, lambda row: row.fits(column, condition)
 
 
 def in_order(

@@ -91,6 +91,25 @@ def test_a_run_whose_value_is_unknown_fits_no_condition(get):
     assert names(get("table", filter="lr!=1")) == ["unset"]
 
 
+def test_a_metric_does_not_hide_the_runs_whose_key_of_that_name_fits(get):
+    add_run("decayed", {"optim": {"lr": 0.1}, "model": {"loss": "l2"}}, [{"lr": 0, "loss": 1}])
+    add_run("steady", {"optim": {"lr": 0.5}}, [{"lr": 0.5, "loss": 3}])
+
+    assert "config.optim.lr or last.lr" in get("table", filter="lr=0.1")["detail"]
+    assert names(get("table", filter="optim.lr=0.1")) == ["decayed"]
+    assert names(get("table", filter="last.lr=0.1")) == []
+    assert names(get("table", filter="lr=0.5")) == ["steady"]
+    assert names(get("table", filter="loss<2")) == ["decayed"]
+
+
+def test_the_main_metric_is_one_of_the_runs_that_the_filter_leaves(get):
+    add_run("a", {"lr": 1}, losses(1))
+    add_run("b", {"lr": 2}, losses(1, metric="reward"))
+
+    assert get("table", filter="lr=1")["columns"] == ["config.lr", "last.val_loss"]
+    assert get("table", filter="lr=2")["columns"] == ["config.lr", "last.reward"]
+
+
 def test_a_name_that_is_misspelled_or_ambiguous_is_refused(get):
     add_run("sweep-lr=0.1", {"actor": {"lr": 1}, "critic": {"lr": 2}}, losses(1))
 
