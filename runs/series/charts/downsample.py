@@ -108,7 +108,9 @@ def _superseded(line: Line, window: ChartRange) -> dict[str, Any]:
     buckets = line.superseded
     count = int(buckets.size.sum())
     if count > window.most_points:
-        parts = np.arange(len(buckets.x)) * window.width // len(buckets.x)
+        # Summaries and single points are mixed, so each part gets the same number of points.
+        part_size = max(count / window.width, buckets.size.max())
+        parts = (buckets.size.cumsum() - buckets.size) // part_size
         attempts = line.resumes.rows.searchsorted(buckets.row, "right")
         few = len(runs_of(attempts)[0]) <= window.width
         buckets = buckets.combined(parts + attempts if few else parts)

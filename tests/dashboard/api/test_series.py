@@ -138,6 +138,15 @@ def test_abandoned_stretches_are_not_joined_to_each_other(chart):
     assert chart()["superseded"]["y"] == [1, 2, None, 5, 6]
 
 
+def test_many_abandoned_points_are_drawn_evenly_along_their_stretch(chart):
+    steps = np.append(np.arange(40_000), np.arange(15_000, 120_000))
+    run_with({"step": steps, "loss": np.random.default_rng(0).random(len(steps))})
+
+    dots, _ = np.histogram(chart(width=200)["superseded"]["x"], bins=5, range=(15_000, 40_000))
+
+    assert dots.max() <= 2 * dots.min()
+
+
 def test_many_rows_on_one_step_are_all_kept(get):
     rows = []
     for epoch in (1, 2):
