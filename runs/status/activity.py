@@ -29,7 +29,8 @@ from runs.trainers.models import Search, State, Trainer
 from runs.vitals import queries as vitals
 
 _PULSE_FIELDS = ["rows", "alive_at", "pauses", "longest_pause_seconds"]
-_FIRST_SEARCH_WAIT = timedelta(minutes=1)
+# A host with hundreds of new runs can take more than a minute to search for all their trainers.
+_FIRST_SEARCH_WAIT = timedelta(minutes=5)
 
 
 @transaction.atomic

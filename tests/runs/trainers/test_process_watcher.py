@@ -432,7 +432,7 @@ def test_a_run_at_its_budget_has_completed_even_if_the_first_search_is_late(
     tracking.look()
     Search.objects.all().delete()
 
-    subjects(seconds=20)
+    subjects(seconds=120)
     tracking.mail()
 
     assert tracking.state() == ("completed", "finished")
