@@ -77,7 +77,8 @@ def bounds(run: Run) -> list[ChartBound]:
 
 def rule_names(run: Run) -> set[str]:
     latest = _review(run)
-    rules: list[Finding | Streak] = [*latest.findings, *latest.streaks]
+    written = [finding for finding in latest.findings if not finding.is_automatic]
+    rules: list[Finding | Streak] = [*written, *latest.streaks]
     return {name for rule in rules for name in rule.metrics}
 
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from django.utils import timezone
 
 from configsync import due_reviews
-from configsync.evidence import processes
+from configsync.evidence import processes, queries
 from configsync.pushes import approvals
 from configsync.pushes.proposals import Intent, propose
 from configsync.reporting import run_differences
@@ -69,6 +69,13 @@ def test_lightnings_rate_of_each_group_confirms_the_key_that_another_refers_to(t
     trainer.write_rows(logged(0.003))
 
     assert again(push).state == "confirmed"
+
+
+def test_a_metric_that_no_rule_names_is_not_charted_before_the_main_one(tmp_path):
+    trainer = start(tmp_path, lr(0.001, 12))
+
+    assert trainer.verdicts() == [("holds", "holds")]
+    assert queries.rule_names(trainer.run) == set()
 
 
 def test_an_ignored_push_is_contradicted_until_the_trainer_takes_it_up(tmp_path):
