@@ -38,3 +38,19 @@ def test_every_link_leads_to_a_file_and_every_page_is_linked(page):
 
     assert [target for target in targets if not (page.parent / target).exists()] == []
     assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.+)", re.sub(r"(?s)```.*?```", "", page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_to_a_section_leads_to_a_heading():
+    broken = [
+        f"{page.name}: {file}#{anchor}"
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / (file or page.name))
+    ]
+
+    assert broken == []
