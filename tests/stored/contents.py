@@ -16,7 +16,7 @@ expect = 'metric["avg_turns"] <= config["max_turns"]'
 
 
 def fill(instance, folder):
-    """Leave a finished run that still drifts, with rows, a resume, a NaN and two pushes."""
+    """Leave a finished run that still drifts, with rows, a resume, a NaN, pushes and a note."""
     api = instance.api
     log, live = folder / "losses.jsonl", folder / "live.yaml"
     repo = GitRepo(folder / "repo")
@@ -38,6 +38,7 @@ def fill(instance, folder):
     _append(log, range(1101, 1111), avg_turns=25, gradient=float("nan"))
     until(lambda: api.get(f"/pushes/{push['id']}").json()["state"] == "confirmed")
     until(lambda: len(_run(api)["drift"]["changes"]) == 2 and _run(api)["rows"] == 1160)
+    api.post("/runs/stored/notes", json={"text": "Shorter games", "step": 1100}).raise_for_status()
     api.patch("/runs/stored", json={"finished": True, "tags": ["é"]}).raise_for_status()
 
 
@@ -49,7 +50,8 @@ def read(instance):
     audit = api.get("/audit").json()["items"]
     return {
         "export": instance.cli("export", "stored", "--format", "csv").stdout,
-        "run": _only(run, "rows", "bad_rows", "tags", "activity"),
+        "run": _only(run, "rows", "bad_rows", "tags", "activity", "project"),
+        "notes": api.get("/runs/stored/notes").json(),
         "drift": run["drift"]["state"],
         "changes": [_only(one, "key", "kind", "repo", "live") for one in run["drift"]["changes"]],
         "pushes": [_only(push, "id", "state", "digest", "changes") for push in pushes],

@@ -1,8 +1,6 @@
-"""Use an instance until every JSON field in its database holds something."""
+"""A run that drifts and is pushed to, a pattern, and the messages about them."""
 
 import json
-import subprocess
-import sys
 import time
 
 from tests.stack.wait import until
@@ -39,13 +37,9 @@ Host.objects.create(
 """
 
 
-def fill(instance, folder):
+def fill(recording):
+    instance, folder, send = recording.instance, recording.folder / "drift", recording.send
     api = instance.api
-
-    def send(method, path, client=api, **body):
-        reply = client.request(method, path, json=body)
-        assert reply.is_success, reply.text
-        return reply.json() if reply.content else None
 
     def push_state(push):
         return api.get(f"/pushes/{push['id']}").json()["state"]
@@ -58,14 +52,16 @@ def fill(instance, folder):
     repo.commit({"run.yaml": CONFIG.format(70, 1, "one"), "tailboard.toml": RULES})
     live.write_text(CONFIG.format(70, 1, "one"))
     output.write_text("Starting\n")
+    # A process for the run's process pattern to find.
+    recording.run_process(["sleep", "4321"], folder)
     _train(log, range(1, 21))
     source = {"repo": str(repo.folder), "repo_configs": ["run.yaml"]}
     files = {"logs": [str(log)], "config": str(live), "output": str(output)}
     send("POST", "/runs", name="live", host="local", **files, **source)
     until(lambda: run()["drift"]["state"] == "in_sync" and run()["rows"] == 20)
 
-    # Nothing listens on this port, so the channel's messages wait.
-    send("POST", "/channels", name="chat", url="json://127.0.0.1:1/hook", kinds=["drift", "push"])
+    hook = f"json://127.0.0.1:{recording.closed_port}/hook"
+    send("POST", "/channels", name="chat", url=hook, kinds=["drift", "push"])
     send("PUT", "/me/alerts", scope="all", kinds=["drift", "push", "rule", "non_finite"])
     send("PATCH", "/runs/live", tags=["é"], pinned_metrics=["loss"])
     send("PUT", "/runs/live/process", pattern="^sleep 4321")
@@ -102,17 +98,12 @@ def fill(instance, folder):
     until(lambda: push_state(ignored) == "contradicted")
     repo.commit({"run.yaml": CONFIG.format(20, 1, "one") + "warmup: 5\n"}, "Shorten them again")
     until(lambda: "20" in [change["repo"] for change in run()["drift"]["changes"]])
-    send("POST", "/runs/live/pushes", instance.api_as("operator"), keys=["seed", "warmup"])
+    send("POST", "/runs/live/pushes", recording.operator, keys=["seed", "warmup"])
 
     def mailed():
         return " ".join(each["subject"] for each in api.get("/messages").json()["items"])
 
     until(lambda: all(words in mailed() for words in ("drift", "NaN", "contradicted")))
-
-
-def trainer(folder):
-    """A process for the run's process pattern to find."""
-    return subprocess.Popen(["sleep", "4321"], cwd=folder, stdout=sys.stderr)
 
 
 def _train(log, steps, **values):
