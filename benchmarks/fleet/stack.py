@@ -62,6 +62,9 @@ class Fleet:
         for trainer in sorted(self.trainers, key=lambda each: each.host):
             self.watch(trainer.name, trainer.host, trainer.log, config=str(trainer.config), **repo)
         wait_for(lambda: len(self.runs_in_state("in_sync")) == runs, "the first verdicts", 0.5)
+        if separate:
+            tracked = "SELECT FROM code_code"
+            wait_for(lambda: self.database.execute(tracked).rowcount == runs, "the trainers", 1)
 
     def connect(self, ports: Sequence[int]) -> None:
         """Give each host its line, on these ports."""
