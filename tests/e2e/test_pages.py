@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -134,6 +136,6 @@ def test_a_run_is_renamed_tagged_archived_and_deleted(instance, watch, browse):
     page.get_by_role("button", name="Delete this run").click()
     expect(page.get_by_text("renamed is deleted")).to_be_visible()
     assert instance.api.get("/runs/renamed").status_code == 404
-    # The page that is being left may refresh its header once more, under a name that is gone.
-    gone = ("/runs/short-lived/header/)", "/runs/renamed/header/)")
-    page.console_errors[:] = [error for error in page.console_errors if not error.endswith(gone)]
+    # The page that is being left may refresh its parts once more, under a name that is gone.
+    gone = re.compile(r"404.*/runs/(short-lived|renamed)/(header|drift/banner)/")
+    page.console_errors[:] = [error for error in page.console_errors if not gone.search(error)]

@@ -156,7 +156,7 @@ def test_of_a_shared_folder_only_the_runs_own_part_is_listed(tmp_path, listed, c
 def test_the_last_checkpoint_before_a_change_is_named(scene, listed, client, tmp_path):  # noqa: F811
     folder = tmp_path / "elsewhere"
     scene.start(CONFIG + f"checkpoint_dir: {folder}\n")
-    scene.edit("70", "30")
+    scene.edit("max_turns: 70", "max_turns: 30")
     change = scene.config.snapshots.filter(side="live").last()
     assert "found no checkpoint" in service.sentence_about_last_before(scene.run, change)
     scene.train(10)

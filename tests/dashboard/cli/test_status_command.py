@@ -51,8 +51,9 @@ def test_a_trainer_that_is_gone_fails_only_a_strict_check(status, state, strict)
     assert status("a", "--strict").exit_code == (strict or 2)
     assert status().stdout.splitlines() == [
         f"a: no config watched, the trainer has {state}, 0 rows",
-        "  Error: token=••••••",
+        "  Error: token=••••••" if strict else "  The trainer has completed.",
     ]
+    assert status("a").stdout.splitlines()[1] == "  Error: token=••••••"
 
 
 @pytest.mark.parametrize("about", ["run", "host"])

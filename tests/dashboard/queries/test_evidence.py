@@ -51,9 +51,11 @@ def test_a_failed_review_makes_the_evidence_unknown_until_one_succeeds(
 
 def test_evidence_from_a_log_that_can_no_longer_be_read_does_not_pass_the_gate():
     run = {"drift": {"state": "in_sync"}, "problems": [], "activity": "unknown", "evidence": []}
+    run["log_errors"] = ["There is no file at /runs/a/metrics.jsonl."]
     holds = [{"name": "cap", "repo": "holds", "live": "holds"}]
 
     assert exit_status(run) == IN_SYNC
+    assert exit_status(run | {"evidence": holds, "log_errors": []}) == IN_SYNC
     assert exit_status(run | {"evidence": holds}) == UNKNOWN
 
 
