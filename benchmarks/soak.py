@@ -105,31 +105,41 @@ def main(minutes: float, hosts: int, runs: int) -> None:
         wait_for(fleet.instance.is_healthy, "a healthy instance", 1)
         for name, count in events.most_common():
             click.echo(f"{name.replace('_', ' ').capitalize()}: {count} times")
-        fifth = max(len(memory) // 5, 1)
-        medians = (statistics.median(memory[at * fifth :][:fifth]) / 1e6 for at in range(5))
-        click.echo(f"Memory over the middle half: {', '.join(f'{m:,.0f}' for m in medians)} MB")
+        _print_memory(memory)
         _verify(fleet, soak)
 
 
 def _play(
     fleet: Fleet, choices: list[Callable[[], None]], minutes: float, events: Counter[str]
-) -> list[int]:
-    """Returns the instance's memory after each event."""
+) -> list[Counter[str]]:
+    """Returns the memory of each service after each event."""
     chance, end, memory = random.Random(events.total()), time.monotonic() + minutes * 60, []
     while time.monotonic() < end:
         (event := chance.choice(choices))()
         events[event.__name__] += 1
         time.sleep(chance.uniform(0, 2 * _EVENT_SECONDS))
-        memory.append(sum(map(_allocated_bytes, fleet.processes())))
+        memory.append(_allocated_by_service(fleet))
     return memory
 
 
-def _allocated_bytes(process: psutil.Process) -> int:
+def _print_memory(memory: list[Counter[str]]) -> None:
+    fifth = max(len(memory) // 5, 1)
+    click.echo("Memory in MB, as the median of each fifth of the time without kills:")
+    for name in memory[-1]:
+        sizes = [each[name] / 1e6 for each in memory]
+        medians = (statistics.median(sizes[at * fifth :][:fifth]) for at in range(5))
+        click.echo(f"  {name}: {', '.join(f'{median:,.0f}' for median in medians)}")
+
+
+def _allocated_by_service(fleet: Fleet) -> Counter[str]:
     """Without libraries, which other programs share, and Postgres's cache, which has a limit."""
-    with suppress(OSError):
-        usage = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
-        return sum(int(size) * 1024 for size in re.findall(r"Pss_Anon: +(\d+)", usage))
-    return 0
+    sizes = Counter[str]()
+    for process in fleet.processes():
+        with suppress(OSError, psutil.Error):
+            usage = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+            size = sum(map(int, re.findall(r"Pss_Anon: +(\d+)", usage))) * 1024
+            sizes.update({"all": size, process.name(): size})
+    return sizes
 
 
 def _verify(fleet: Fleet, soak: Soak) -> None:

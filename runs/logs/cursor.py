@@ -181,7 +181,7 @@ class Cursor:
     def _blocks(self, head: bytes, before: bytes, offset: int) -> list[str]:
         blocks = []
         for at, data in ((0, head[:offset][:MARK_BYTES]), (offset - len(before), before)):
-            sums = list(_block_checksums(data))
+            sums = list(_block_checksums(data) if at else _head_checksums(data))
             runs = self.layout.zero_run.finditer(data) if b"\0" in data else ()
             zeros = [run.span() for run in runs]
             holes = [(max(h.start - at, 0), min(h.end - at, len(data))) for h in self.holes]
@@ -201,19 +201,21 @@ class Cursor:
         )
 
 
-# A file's head is the same at every row. Each log has two entries at a time.
-@lru_cache(maxsize=4096)
 def _block_checksums(data: bytes) -> tuple[str, ...]:
     starts = range(0, len(data), _BLOCK_BYTES)
     sums = [crc_hqx(data[start : start + _BLOCK_BYTES], 0) for start in starts]
     return tuple(struct.pack(f">{len(sums)}H", *sums).hex(" ", 2).split())
 
 
+# A file's head is the same at every row.
+_head_checksums = lru_cache(maxsize=2048)(_block_checksums)
+
+
 def _head_digests(head: bytes, offset: int) -> list[str]:
     return list(_digests_of_starts(head[:offset]))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)
 def _digests_of_starts(head: bytes) -> tuple[str, ...]:
     return tuple(_digest(head[:length]) for length in _HEAD_LENGTHS)
 
