@@ -275,7 +275,9 @@ class Candidate:
     def own_folders(self) -> list[str]:
         """The folders that it is known to write in, beyond the one that it was started in."""
         holding = [*self.held_folders, *map(posixpath.dirname, self.outputs)]
-        found = dict.fromkeys([*self.named_paths, *holding])
+        # Any program may print to a file in a folder that holds other programs' logs.
+        is_telling = self.may_train or self.holds_metrics
+        found = dict.fromkeys([*self.named_paths, *(holding if is_telling else ())])
         return [each for each in found if not self.is_shared(each) and each != self.folder]
 
     def is_shared(self, folder: str) -> bool:

@@ -199,6 +199,16 @@ def test_programs_that_only_read_a_trainers_files_are_not_listed(secretive, scan
     assert [each.pid for each in scan()] == [pid]
 
 
+def test_a_program_that_prints_to_a_file_above_a_log_is_not_listed(launch, scan, tmp_path):
+    (tmp_path / "other").mkdir()
+    idle = launch.write("../other/idle.py", "import time\ntime.sleep(600)")
+    launch(f"cd {idle.parent}; python idle.py > {launch.folder}/idle.out", trainers=0)
+    pid = launch("python train.py")
+    launch.write("copied/metrics.jsonl", ROWS)
+
+    assert [each.pid for each in scan()] == [pid]
+
+
 def test_twins_keep_their_named_log_beside_one_that_only_the_older_could_have_written(launch, scan):
     launch.write("train.py", f'out_dir = "out/loop"\n{TRAINER}')
     launch("LOG=out/loop/m.jsonl exec python train.py --append")
