@@ -29,6 +29,8 @@ _SETTINGS = re.compile(r"(?i)(config|cfg|args|hparams|params|hyperparameters)/")
 _VOTING_ROWS = 1000
 # The years 2000 to 2100.
 _DATES = (946_684_800, 4_102_444_800)
+# The same years, as a spreadsheet counts their days.
+_DAYS = (36_526, 73_051)
 
 # These functions are called for every name of every live row, so their results are cached.
 _cached = lru_cache(maxsize=16_384)
@@ -45,6 +47,8 @@ class Keys:
     votes: dict[str, int] = field(default_factory=dict)
     # The step and the epoch, where the format's reader has found them and no vote is needed.
     stated: list[str] = field(default_factory=list)
+    # A column that is named like a date, and whose values may be a spreadsheet's count of days.
+    day_count: str = ""
 
     def after(self, columns: Mapping[str, Column], dates: Mapping[str, Column]) -> "Keys":
         """The keys once these further rows are known. `dates` were written as text."""
@@ -118,16 +122,22 @@ def _count_votes(votes: dict[str, int], columns: Mapping[str, Column]) -> dict[s
 
 
 def _with_time(keys: Keys, columns: Mapping[str, Column]) -> Keys:
-    scales = {
-        name: scale
+    typical = {
+        name: np.sort(values := columns[name].values)[(len(values) - 1) // 2]
         for name in filter(could_be_time, columns)
-        if name != keys.step and (scale := _scale_to_seconds(columns[name]))
+        if name != keys.step
     }
-    time = _best(list(scales), _TIMES)
-    return replace(keys, time=time, time_scale=scales[time]) if time else keys
+    scales = {name: scale for name, value in typical.items() if (scale := _scale_to_seconds(value))}
+    if time := _best(list(scales), _TIMES):
+        return replace(keys, time=time, time_scale=scales[time], day_count="")
+    days = (name for name, value in typical.items() if _may_count_days(name, value))
+    return replace(keys, day_count=day_count) if (day_count := next(days, "")) else keys
 
 
-def _scale_to_seconds(column: Column) -> float | None:
-    """`None` unless the values are dates: `time` is often a duration."""
-    typical = np.sort(column.values)[(len(column.values) - 1) // 2]
-    return next((s for s in (1.0, 1e-3, 1e-6, 1e-9) if _DATES[0] <= typical * s < _DATES[1]), None)
+def _scale_to_seconds(value: float) -> float | None:
+    """`None` unless the value is a date: `time` is often a duration."""
+    return next((s for s in (1.0, 1e-3, 1e-6, 1e-9) if _DATES[0] <= value * s < _DATES[1]), None)
+
+
+def _may_count_days(name: str, value: float) -> bool:
+    return _DAYS[0] <= value < _DAYS[1] and bool(re.search("date|stamp|created", _normalised(name)))

@@ -71,6 +71,11 @@ def doubt_about(cursor: Cursor) -> str:
             "lines tells them apart. They may come from different processes, data sets or "
             "batches, and its chart mixes them."
         )
+    if cursor.keys.day_count and cursor.layout.format == detect.CSV:
+        return (
+            f"{cursor.keys.day_count!r} is read as a metric, since its values are not Unix times. "
+            "If they are a spreadsheet's dates, save them as text, such as 2026-03-14 09:30:00."
+        )
     return ""
 
 

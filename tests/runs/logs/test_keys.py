@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from runs.logs.readability import doubt_about
+
 NEW_YEAR = 1767225600
 
 
@@ -76,3 +78,16 @@ def test_an_ambiguous_date_is_not_guessed(read):
     log = read(lines({"date": "01/02/2026 10:00", "loss": 1}))
 
     assert (log.rows, log.skipped) == ([{"loss": 1}], [(1, 1)])
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "is_named"),
+    [("Date", 46095.4, True), ("time", 46095.4, False), ("timestamp", 12.5, False)],
+)
+def test_a_spreadsheets_count_of_days_is_named_and_not_taken_for_the_time(
+    read, column, value, is_named
+):
+    cursor = read(f"step,{column},loss\n1,{value},0.5\n2,{value + 0.1},0.4\n".encode()).cursor
+
+    assert cursor.keys.time == ""
+    assert (f"'{column}' is read as a metric" in doubt_about(cursor)) == is_named
