@@ -19,6 +19,7 @@ from runs.hosts.models import DOWN
 from runs.models import Activity, Run
 from runs.series.summary import Summary, summaries
 from runs.status.liveness import LEAST_SILENCE, MAY_HAVE_STOPPED
+from runs.tailing.commit import file_time
 from runs.tailing.models import Log
 from runs.trainers import queries as trainers
 from runs.trainers.models import State, Trainer
@@ -179,12 +180,18 @@ class RunStatus:
         """A run stays active through a long silence, but its last speed does not stay true."""
         if self.activity != Activity.ACTIVE or (self.trainer and self.trainer.is_stopped):
             return False
+        # The latest rows that are stored may be from any time in the past.
+        if self.backfill is not None:
+            return False
         written = [log.modified_at for log in self.run.logs.all() if log.modified_at]
         pulse = pulse_of(self.run)
         if not written or (self.trainer_state == State.RUNNING and not pulse.pauses):
             return True
         # Rows that were there before the run was watched have arrived now, but may be old.
         last = max(filter(None, [*written, self.last_row_at if pulse.pauses else None]))
+        if not pulse.pauses and self.summary and (logged := self.summary.last_row_time):
+            # A copy of an old log has a new modification time.
+            last = min(last, file_time(logged))
         usual = timedelta(seconds=3 * pulse.longest_pause_seconds)
         return timezone.now() - last < max(_LEAST_PAUSE if pulse.pauses else LEAST_SILENCE, usual)
 

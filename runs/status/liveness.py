@@ -126,12 +126,14 @@ def _is_in_doubt(inputs: LivenessInputs, now: datetime) -> bool:
     """Whether nothing shows that it is alive, though it is too early to say that it has stalled."""
     pace = inputs.pace
     has_known_pace = pace.pauses >= 2 and not pace.is_buffered
-    if has_known_pace or _is_seen_running(inputs) or not inputs.watched_since:
+    if has_known_pace or _is_seen_running(inputs):
         return False
+    # While a history is being read, the files' times may be those from when the run was added.
+    known_until = now if inputs.watched_since else inputs.attached_at
     # Rows that were there before the run was watched have arrived now, but may be old.
     arrived_at = inputs.alive_at if pace.pauses or inputs.has_heartbeat else None
     written_at = max(filter(None, [inputs.logs_modified_at, arrived_at]), default=now)
-    return now - written_at > max(_LEAST_DOUBTFUL_SILENCE, pace.quiet)
+    return known_until - written_at > max(_LEAST_DOUBTFUL_SILENCE, pace.quiet)
 
 
 def _is_seen_running(inputs: LivenessInputs) -> bool:

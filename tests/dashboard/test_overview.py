@@ -75,6 +75,20 @@ def test_the_speed_of_a_log_that_has_gone_quiet_is_not_shown(admin, minutes, has
     assert bool(admin.get("/api/v1/runs/run").json()["steps_per_second"]) == has_speed
 
 
+@pytest.mark.parametrize(
+    ("minutes", "state", "has_speed"),
+    [(1, {}, True), (90, {}, False), (1, {"backfill_path": "/log", "size_bytes": 10**9}, False)],
+)
+def test_a_fresh_copy_of_old_rows_or_a_half_read_log_has_no_speed(admin, minutes, state, has_speed):
+    now = timezone.now()
+    rows = [row | {"time": now.timestamp() - minutes * 60 + row["step"]} for row in ROWS]
+    run, _ = run_with(rows, time_key="time")
+    Run.objects.update(activity="active")
+    run.logs.update(modified_at=now, last_row_at=now, **state)
+
+    assert bool(admin.get("/api/v1/runs/run").json()["steps_per_second"]) == has_speed
+
+
 def test_a_run_whose_log_cannot_be_read_shows_no_activity_or_speed(admin):
     now = timezone.now()
     rows = [row | {"time": now.timestamp() - 10 + row["step"] / 2} for row in ROWS]

@@ -49,6 +49,8 @@ def test_a_run_whose_pace_is_unknown_gets_half_an_hour():
         ({"has_heartbeat": True}, False),
         ({"pace": Pace(1, 2)}, False),
         ({"pace": Pace(5, 2), "alive_at": ago(minutes=2)}, False),
+        ({"watched_since": None, "attached_at": ago(seconds=10)}, True),
+        ({"watched_since": None, "attached_at": ago(minutes=2)}, False),
     ],
 )
 def test_a_quiet_run_with_no_trainer_and_no_known_pace_may_have_stopped(signs, is_doubted):
