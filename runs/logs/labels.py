@@ -5,9 +5,9 @@ at a step that the log already had. A metric's plain name stays with the labels 
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from unicodedata import normalize
 from zlib import crc32
@@ -32,7 +32,12 @@ _SUBJECT = re.compile(
 _REMARK = re.compile(
     r"(host|node|job|session|commit|device|time|date|level|status|state|message|msg|note|comment"
     r"|path|file|checkpoint|sample|example|image|text|prompt|completion|response)(s|name|stamp)?"
-    r"|id|uuid|ts|ip|asctime|datetime"
+    r"|id|uuid|ts|ip|asctime|datetime|eta|elapsed|remaining"
+)
+# A measurement such as `98m`, `3.2 GB` or `1:02:03`, or the moment before the first step. `7b` is
+# the size of a model.
+_PASSING = re.compile(
+    r"(?i)(?![\d.]+b\Z)([-+~<]?\d[\d.,:]*+ ?[a-zµ°%/]{0,7}+[ ,]*+)+|init\w*|start|begin|setup"
 )
 _FEW_WORDS = re.compile(r"(?=.{1,64}\Z)\S+( \S+){0,3}")
 _MOST_CHARACTERS = 200
@@ -57,9 +62,11 @@ class Labels:
     first: dict[str, list[float]] = field(default_factory=dict)
     latest: Codes = field(default_factory=dict)
     latest_at: float | None = None
+    # The columns that are named like a subject but have held a fraction, as a `class` loss does.
+    metrics: list[str] = field(default_factory=list)
 
     def restarted(self) -> "Labels":
-        return Labels(self.separating, self.owners, self.suffixes)
+        return Labels(self.separating, self.owners, self.suffixes, metrics=self.metrics)
 
 
 @lru_cache(maxsize=16_384)
@@ -81,8 +88,8 @@ def label_in(column: str, cell: str) -> str:
     is_phase = phases.is_column(column) and (
         phases.label_in(column, label) or label.lower() in phases.NOT_LABELS
     )
-    is_label = (is_subject(column) or _FEW_WORDS.fullmatch(label)) and not is_blank(label)
-    return label if is_label and not is_phase else ""
+    is_label = is_subject(column) or (_FEW_WORDS.fullmatch(label) and not _PASSING.fullmatch(label))
+    return label if is_label and not (is_phase or is_blank(label)) else ""
 
 
 def separated(
@@ -96,19 +103,16 @@ def separated(
     """`texts` has the labels that are text, by column and row."""
     if not batch.columns or not keys.step:
         return batch, seen
-    cells = _cells(batch, texts, keys, seen)
+    cells, metrics = _cells(batch, texts, keys, seen)
     at = _positions(batch, keys)
     latest_at = None if np.isnan(at[-1]) else float(at[-1])
     if not cells:
-        return batch, Labels(seen.separating, seen.owners or {"": {}}, latest_at=latest_at)
+        owners = seen.owners or {"": {}}
+        return batch, Labels(seen.separating, owners, latest_at=latest_at, metrics=metrics)
     codes = {name: np.fromiter(map(_code, own), np.int64) for name, own in cells.items()}
-    seen, since = _with_columns(seen, codes, at)
-    seen = replace(
-        seen,
-        owners=_with_owners(seen.owners, batch, codes, earlier_metrics),
-        latest=_codes_at(codes, -1),
-        latest_at=latest_at,
-    )
+    seen = replace(seen, owners=_with_owners(seen.owners, batch, codes, earlier_metrics))
+    seen, since = _with_columns(seen, codes, at, partial(_mixing_rows, batch, keys, seen.owners))
+    seen = replace(seen, latest=_codes_at(codes, -1), latest_at=latest_at, metrics=metrics)
     if not seen.separating:
         return batch, seen
     columns: dict[str, Column] = {}
@@ -132,21 +136,25 @@ def separated(
 
 def _cells(
     batch: Batch, texts: Mapping[str, Mapping[int, str]], keys: Keys, seen: Labels
-) -> dict[str, list[Any]]:
-    """Each row's label in each column: text, a whole number, or empty."""
+) -> tuple[dict[str, list[Any]], list[str]]:
+    """Each row's label in each column: text, a whole number, or empty. Also `Labels.metrics`."""
     found: dict[str, dict[int, Any]] = {name: dict(own) for name, own in texts.items() if own}
-    for name in filter(is_subject, batch.columns.keys() - {keys.step}):
-        column = batch.columns[name]
-        whole = column.where(np.isfinite(column.values) & (column.values == column.values.round()))
-        if len(whole.rows):
+    metrics = set(seen.metrics)
+    for name in filter(is_subject, batch.columns.keys() - {keys.step, *metrics}):
+        column = batch.columns[name].where(np.isfinite(batch.columns[name].values))
+        is_metric = np.logical_or.accumulate(column.values != column.values.round())
+        if is_metric.any():
+            metrics.add(name)
+        if len((whole := column.where(~is_metric)).rows):
             numbers = zip(whole.rows.tolist(), map(int, whole.values), strict=True)
             found.setdefault(name, {}).update(numbers)
     known = [*dict.fromkeys([*seen.separating, *seen.first])]
     new = sorted(found.keys() - known, key=lambda n: (min(found[n]), not is_subject(n), n))
-    return {
+    cells = {
         name: [found.get(name, {}).get(row, "") for row in range(batch.rows)]
         for name in [*known, *new][:_MOST_COLUMNS]
     }
+    return cells, sorted(metrics)
 
 
 @lru_cache(maxsize=4096)
@@ -170,7 +178,10 @@ def _positions(batch: Batch, keys: Keys) -> NDArray[np.float64]:
 
 
 def _with_columns(
-    seen: Labels, codes: Mapping[str, NDArray[np.int64]], at: NDArray[np.float64]
+    seen: Labels,
+    codes: Mapping[str, NDArray[np.int64]],
+    at: NDArray[np.float64],
+    mixing_rows: Callable[[str, NDArray[np.int64]], NDArray[np.bool_]],
 ) -> tuple[Labels, dict[str, int]]:
     """Also returns the row from which on each separating column counts."""
     first, found = dict(seen.first), []
@@ -183,11 +194,28 @@ def _with_columns(
         # A resume also goes back, but seldom to the start.
         matters = (own != 0) & (own != first[name][0]) & (at <= first[name][1])
         if is_subject(name):
-            matters |= repeats_step & (own != np.append(seen.latest.get(name, 0), own[:-1]))
+            before = np.append(seen.latest.get(name, 0), own[:-1])
+            changes = repeats_step & (own != before)
+            # An evaluation's row may have no label, and yet takes nothing from the labelled rows.
+            if (lacks_one := changes & ((own == 0) | (before == 0))).any():
+                changes &= ~lacks_one | mixing_rows(name, own)
+            matters |= changes
         if matters.any():
             found.append((int(matters.argmax()), name))
     since = dict.fromkeys(seen.separating, 0) | {name: row for row, name in sorted(found)}
     return replace(seen, first=first, separating=list(since)), since
+
+
+def _mixing_rows(
+    batch: Batch, keys: Keys, owners: Mapping[str, Codes], name: str, codes: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Rows with a label that hold a metric of the rows without one, and the other way round."""
+    mixing = np.zeros(batch.rows, np.bool_)
+    for metric, column in batch.columns.items():
+        if metric != name and not phases.places_rows(metric, keys):
+            is_labelled = name in owners.get(metric, owners[""])
+            mixing[column.rows] |= (codes[column.rows] != 0) != is_labelled
+    return mixing
 
 
 def _with_owners(

@@ -51,7 +51,7 @@ def separated(
     of_row[list(labels)] = [places[label] for label in labels.values()]
     columns: dict[str, Column] = {}
     for metric, column in batch.columns.items():
-        if _is_shared(metric, keys):
+        if places_rows(metric, keys) or words.names_a_phase(metric):
             ranks.add_series(columns, metric, column, names)
             continue
         owner, of_point = owners.get(metric, _TRAINING), of_row[column.rows]
@@ -77,9 +77,9 @@ def _with_new_metrics(
     return owners
 
 
-def _is_shared(name: str, keys: Keys) -> bool:
-    """Whether the column places the row, or has a name that already says its phase."""
+def places_rows(name: str, keys: Keys) -> bool:
+    """Whether the column only places the row."""
     is_key = name in (keys.step, keys.time, *ranks.COLUMNS) or could_be_step(name)
     # An evaluation's row repeats training's learning rate, by which the step axis recognises it.
     is_schedule = words.words_of(name) in (("lr",), ("learning", "rate"))
-    return is_key or is_schedule or words.names_a_phase(name)
+    return is_key or is_schedule

@@ -12,6 +12,7 @@ from runs.logs.cursor import Layout
 from runs.logs.formats.cells import add_column, is_value, shows_decimal_comma
 from runs.logs.formats.records import has_full_line, record_at, rejoined
 from runs.logs.keys import could_be_step
+from runs.logs.labels import is_subject
 from runs.logs.names import unused
 from runs.logs.values import is_blank, is_number
 
@@ -191,7 +192,8 @@ def _is_summary(cells: list[str], header: list[str]) -> bool:
     if not _SUMMARY.fullmatch(cells[0] or next(filter(None, cells))):
         return False
     steps = [cell for name, cell in zip(header, cells, strict=True) if could_be_step(name)]
-    is_total = "total" in cells[0].lower()
+    # Under a name such as `term`, the total is one of the things that are logged at each step.
+    is_total = "total" in cells[0].lower() and is_subject(header[0])
     return is_total or not (header[0] and steps and all(map(is_value, steps)))
 
 

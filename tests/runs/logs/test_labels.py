@@ -69,13 +69,42 @@ def test_a_metric_keeps_its_plain_name_with_the_label_that_had_it_first(read):
         "epoch,step,schedule,loss 0,1,warmup,1 0,2,warmup,1 1,1,decay,1",
         "step,hostname,run_id,loss 1,gpu1,a,1 2,gpu1,a,1 1,gpu2,b,1",
         "step,api_key,loss 1,first,1 1,second,1",
+        "epoch,left,gpu,loss 0,99m,3.1GB,1 0,1h38m,3.2GB,1 0,0:12:30,45%,1 1,1m,3.2GB,1",
+        "step,stage,loss 0,init,1 0,warmup,1 1,warmup,1 2,decay,1",
     ],
-    ids=["a curriculum", "a resume", "the next epoch", "a new start", "a secret"],
+    ids=["a curriculum", "a resume", "the next epoch", "a new start", "a secret", "sizes", "init"],
 )
 def test_text_that_changes_along_one_curve_does_not_split_it(read, table):
     found = read(table.replace(" ", "\n").encode())
 
     assert {name for row in found.rows for name in row} - {"step", "epoch"} == {"loss"}
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_an_evaluation_without_a_label_does_not_split_a_curriculum(read, is_cut):
+    rows = [
+        {"step": 1, "task": "easy", "loss": 1, "lr": 1},
+        {"step": 1, "val_loss": 2, "lr": 1},
+        {"step": 2, "val_loss": 3},
+        {"step": 2, "task": "hard", "loss": 4},
+    ]
+    data = as_jsonl(rows)
+
+    found = series(read(data, cuts=range(len(data) * is_cut)))
+
+    assert (found["loss"], found["val_loss"]) == ([(1, 1), (2, 4)], [(1, 2), (2, 3)])
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_metric_that_is_named_like_a_subject_stays_one_at_a_whole_number(read, is_cut):
+    data = b"step,split,box,class\n1,train,4,0.5\n1,val,5,1\n2,train,3,0\n2,val,4,0.25\n"
+
+    assert series(read(data, cuts=range(len(data) * is_cut))) == {
+        "box": [(1, 4), (2, 3)],
+        "class": [(1, 0.5), (2, 0)],
+        "val box": [(1, 5), (2, 4)],
+        "val class": [(1, 1), (2, 0.25)],
+    }
 
 
 def test_a_label_is_the_same_in_another_letter_case_and_may_be_long(read):

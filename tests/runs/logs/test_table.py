@@ -133,6 +133,12 @@ def test_a_total_or_a_mean_under_the_rows_is_skipped_and_named(read, table):
     ]
 
 
+def test_a_total_among_the_terms_of_each_step_is_a_row(read):
+    found = read(b"term,step,loss\ntotal,1,3\nkl,1,1\n")
+
+    assert found.rows == [{"step": 1, "loss": 3}, {"step": 1, "loss (kl)": 1}]
+
+
 def test_a_mean_that_has_its_own_step_is_a_row(read):
     found = read(b"dataset,step,acc\nc4,1,2\nmean,1,3\n")
 
