@@ -3,6 +3,7 @@
 Each file has a cursor of its own. They are stored with the rows, as one log's cursor is.
 """
 
+import math
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -68,14 +69,14 @@ class Merger:
         *,
         step_key: str | None = None,
         other_metrics: Callable[[], Sequence[Stored]] = list,
-        is_training: Callable[[], bool] = bool,
+        trainer_seconds: Callable[[], float] = lambda: math.inf,
     ) -> None:
         """`reader` has the run's names and a user's choices, and `step_key` is one of those."""
         self.files, self.state = files, state
         # The size and the time of each file that was seen, by its key.
         self.seen: dict[str, tuple[int, float]] = {}
         self._reader, self._step_key = reader, step_key
-        self._other_metrics, self._is_training = other_metrics, is_training
+        self._other_metrics, self._trainer_seconds = other_metrics, trainer_seconds
         self._others: Sequence[Stored] | None = None
         self._has_saved_file = any(not file.is_console for file in files)
         self._pending: list[tuple[Batch, list[Problem]]] = []
@@ -99,9 +100,9 @@ class Merger:
         file = self.files[0]
         if self._has_saved_file or self.cursor_of(file).offset or file.key not in self.seen:
             return
-        size, is_training = self.seen[file.key][0], self._is_training()
+        size, seconds = self.seen[file.key][0], self._trainer_seconds()
         with suppress(FileError):
-            if start := experiments.latest_start(files, file.path, size, is_training=is_training):
+            if start := experiments.latest_start(files, file.path, size, seconds):
                 self.state.cursors[file.key] = start
 
     @property

@@ -1,5 +1,9 @@
 """The logs that a folder's layout names, each of which may be made of several files."""
 
+import math
+
+from django.utils import timezone
+
 from runs.logs.log_file import LogFile, main_path
 from runs.logs.merging import Merger, MergeState
 from runs.logs.names import Names
@@ -19,7 +23,7 @@ def merger_of(log: Log, names: Names) -> Merger:
         state,
         step_key=log.step_key if log.step_chosen else None,
         other_metrics=lambda: _other_metrics(log),
-        is_training=lambda: log.run.trainers.living().exists(),
+        trainer_seconds=lambda: _trainer_seconds(log),
     )
 
 
@@ -27,6 +31,11 @@ def set_files(log: Log, files: list[LogFile]) -> None:
     """The caller holds the log's lock. The new version stops any reader of the old files."""
     changes = {"files": files, "path": main_path(files), "version": log.version + 1}
     Log.objects.filter(pk=log.pk).update(**changes, backfill_until=None)
+
+
+def _trainer_seconds(log: Log) -> float:
+    oldest = log.run.trainers.living().first()
+    return (timezone.now() - oldest.started_at).total_seconds() if oldest else math.inf
 
 
 def _other_metrics(log: Log) -> list[Stored]:

@@ -64,7 +64,7 @@ def write_checkpoint(out, step, *, scale=1, written_at=None):
 
 def print_hf(path, steps, *, scale=1):
     for step in steps:
-        bar = f"\r{step:3}%|#    | {step}/100 [00:01<00:09,  9.99it/s]"
+        bar = f"\r{step:3}%|#    | {step}/100 [{step // 10:02}:00<00:09,  9.99it/s]"
         row = {"loss": f"{hf_loss(step, scale):.4g}", "epoch": f"{step / 100:.4g}"}
         write(path, f"{bar}\r{' ' * 40}\r{bar}\n{row}\n{bar}", append=True)
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from datetime import timedelta
 
 import pytest
 from django.utils import timezone
@@ -182,6 +183,17 @@ def test_a_live_trainer_that_has_printed_no_row_does_not_get_those_of_one_that_e
     print_hf(folder / "nohup.out", [10])
 
     assert watching.settle().points() == [(10, pytest.approx(hf_loss(10), rel=1e-3))]
+
+
+def test_a_trainer_that_lives_on_after_its_summary_keeps_its_rows(folder, admin):
+    print_hf(folder / "nohup.out", [10, 20])
+    write(folder / "nohup.out", "\n{'train_runtime': 120.5, 'epoch': 0.2}\n", append=True)
+    watching = Watching(folder, admin)
+    Trainer.objects.create(
+        run=watching.run, pid=1, started_at=timezone.now() - timedelta(minutes=3)
+    )
+
+    assert watching.settle().steps() == [10, 20]
 
 
 def test_the_first_checkpoint_removes_the_rows_that_an_earlier_experiment_printed(folder, watch):
