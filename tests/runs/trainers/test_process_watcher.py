@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -532,6 +533,18 @@ def test_the_crash_of_a_job_that_nobody_watches_is_not_the_watched_jobs(tracking
 
     assert multirun.crashed() == []
     assert tracking.trainer("0").cause.endswith(f"in {multirun.folder}/1.")
+
+
+def test_a_job_that_ran_beside_the_last_one_has_crashed_too(tracking, steer, multirun):
+    launcher = "hydra:\n  launcher:\n    _target_: hydra_plugins.joblib.JoblibLauncher\n"
+    write(multirun.folder / "0/.hydra/hydra.yaml", launcher)
+    multirun.begin("1")
+    os.utime(multirun.folder / "1/.hydra/overrides.yaml", (time.time() - 60,) * 2)
+    os.utime(multirun.folder / "0/.hydra/overrides.yaml", (time.time() - 61,) * 2)
+
+    steer(multirun.pid, OOM)
+
+    assert multirun.crashed() == [("0", "The trainer crashed: out of GPU memory")]
 
 
 def test_the_error_that_hydra_reports_after_its_last_job_goes_to_the_job_that_it_names(
