@@ -36,8 +36,9 @@ def states(runs: Sequence[Run]) -> dict[int, tuple[str, list[str]]]:
 def only_overridden(drift: Mapping[int, tuple[str, list[str]]]) -> set[int]:
     """Of the runs in the result of `states`, those that differ only by deliberate overrides."""
     left = {pk: Counter(keys) for pk, (state, keys) in drift.items() if state == State.DRIFTED}
-    overrides = Override.objects.filter(config__run__in=list(left)).exclude(against="")
-    for run_id, _, key in overrides.values_list("config__run", "config", "key").distinct():
+    overrides = Override.objects.filter(config__run__in=list(left), config__retired_at=None)
+    keys = overrides.exclude(against="").values_list("config__run", "config", "key")
+    for run_id, _, key in keys.distinct():
         left[run_id][key] -= 1
     return {pk for pk, keys in left.items() if not +keys}
 

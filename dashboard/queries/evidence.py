@@ -129,5 +129,7 @@ def _review_due(runs: Sequence[Run]) -> None:
     deadline = time.monotonic() + _REVIEW_SECONDS
     while due and time.monotonic() < deadline:
         pipeline.try_review(due.pop(0))
-    for run_id in sorted(set(due).intersection(due_run_ids())) if due else ():
-        pipeline.try_review(run_id)
+    if due:
+        reviewed = Review.objects.filter(run__in=due).values_list("run", flat=True)
+        for run_id in sorted(set(due) - set(reviewed).difference(due_run_ids())):
+            pipeline.try_review(run_id)

@@ -4,9 +4,12 @@ import html
 import re
 
 import pytest
+from django.utils import timezone
 
 from configsync.arming.models import Arming
+from configsync.models import ConfigFile
 from configsync.pushes.models import Push
+from configsync.reporting import drift_status
 from dashboard.cli.client import actions
 from dashboard.queries.run_status import status_of
 from runs.errors import TailboardError
@@ -162,6 +165,11 @@ def test_a_change_that_a_gate_made_is_an_override_and_needs_no_attention(steered
     assert not status_of(run.run).needs_attention
     assert "differs from the repo by deliberate overrides" in cli("status", "run").stdout
     assert "overridden" in cli("runs").stdout
+
+    ConfigFile.objects.update(retired_at=timezone.now())
+    assert drift_status.only_overridden({run.run.pk: ("drifted", ["level"])}) == set()
+    ConfigFile._base_manager.update(retired_at=None)
+    assert drift_status.only_overridden({run.run.pk: ("drifted", ["level"])}) == {run.run.pk}
 
     run.edit(run.text.replace("64", "32"))
     assert "Drifted" in browser.get("/").text
