@@ -1,7 +1,5 @@
 import logging
-import ssl
 
-import httpx
 from celery import shared_task
 from django.conf import settings
 
@@ -21,10 +19,15 @@ def ping() -> None:
     """Tell the external monitor that Tailboard works. It raises an alarm when the pings stop."""
     if not settings.PING_URL or health.faults():
         return
+    # Most instances never need it, and it takes 4 MB.
+    import httpx
+
+    # The public authorities, and those in SSL_CERT_FILE. httpx would trust only the file.
+    trusted = httpx.create_ssl_context(trust_env=False)
+    trusted.load_default_certs()
     try:
-        httpx.get(
-            settings.PING_URL, timeout=10, follow_redirects=True, verify=_trusted_authorities()
-        ).raise_for_status()
+        reply = httpx.get(settings.PING_URL, timeout=10, follow_redirects=True, verify=trusted)
+        reply.raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         # The error's own text holds the URL, which is the monitor's secret.
         logger.error("TAILBOARD_PING_URL did not take the ping: %s.", type(error).__name__)
@@ -33,10 +36,3 @@ def ping() -> None:
 @shared_task
 def mail_summaries() -> None:
     mailing.send_due()
-
-
-def _trusted_authorities() -> ssl.SSLContext:
-    """Trust the public authorities and those in SSL_CERT_FILE. httpx would trust only the file."""
-    context = httpx.create_ssl_context(trust_env=False)
-    context.load_default_certs()
-    return context

@@ -1,12 +1,11 @@
 """Ends the children of a process that was killed before it could end them itself.
 
-Each child has a record on disk. The reaper, a small process of its own, waits for its pipe from
-the parent to close, and then ends whatever is still recorded. Where the reaper was killed too,
+Each child has a record on disk. The reaper, a small process of its own, runs once its pipe from
+the parent has closed, and ends whatever is still recorded. Where the reaper was killed too,
 the next start reads the same records.
 """
 
 import contextlib
-import os
 import shutil
 import signal
 import sys
@@ -76,7 +75,6 @@ def _wait(processes: list[psutil.Process], seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    os.read(sys.stdin.fileno(), 1)
     end_recorded(Path(sys.argv[1]))
     for throwaway in sys.argv[2:]:
         shutil.rmtree(throwaway, ignore_errors=True)

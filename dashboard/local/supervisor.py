@@ -17,6 +17,8 @@ from runs.errors import TailboardError
 
 # With -P, a `runs.py` or `dashboard.py` in the user's folder cannot shadow ours.
 PYTHON = [sys.executable, "-P"]
+# A shell that waits takes a tenth of the memory that Python would.
+_ONCE_INPUT_ENDS = ["/bin/sh", "-c", 'read -r line; exec "$@"', "reaper"]
 _START_SECONDS = 120
 
 
@@ -120,7 +122,7 @@ class Children:
         self._records = Path(tempfile.mkdtemp(dir=records))
         self.started: list[Child] = []
         self._reaper = subprocess.Popen(
-            [*PYTHON, reaper.__file__, self._records, *throwaway],
+            [*_ONCE_INPUT_ENDS, *PYTHON, reaper.__file__, self._records, *throwaway],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

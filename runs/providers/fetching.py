@@ -2,8 +2,8 @@
 
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-import httpx
 import orjson
 from django.conf import settings
 from pydantic import ValidationError
@@ -14,7 +14,10 @@ from runs.providers import runpod, vast
 from runs.providers.listing import ListedMachine, Page, Provider
 from runs.remote.faults import quoted
 from runs.text import duration
-from tailboard.connection import tls_context
+
+# Most instances have no provider, and httpx takes 4 MB, so it is imported when it is first used.
+if TYPE_CHECKING:
+    import httpx
 
 PROVIDERS = {"runpod": runpod.PROVIDER, "vast": vast.PROVIDER}
 
@@ -38,6 +41,10 @@ class ProviderError(TailboardError):
 
 def list_machines(provider_name: str, api_key: str) -> list[ListedMachine]:
     """All of them, or an error: a machine missing from a partial list would seem deleted."""
+    import httpx
+
+    from tailboard.connection import tls_context
+
     provider, url = PROVIDERS[provider_name], settings.PROVIDER_URLS[provider_name]
     if not url:
         raise ProviderError(
@@ -65,7 +72,9 @@ def list_machines(provider_name: str, api_key: str) -> list[ListedMachine]:
     )
 
 
-def _get(client: httpx.Client, provider: Provider, query: dict[str, str]) -> httpx.Response:
+def _get(client: "httpx.Client", provider: Provider, query: dict[str, str]) -> "httpx.Response":
+    import httpx
+
     for tries_left in reversed(range(_TRIES)):
         try:
             response = client.get(provider.path, params=query)
@@ -80,7 +89,7 @@ def _get(client: httpx.Client, provider: Provider, query: dict[str, str]) -> htt
     return response
 
 
-def _page(provider: Provider, response: httpx.Response, api_key: str) -> Page:
+def _page(provider: Provider, response: "httpx.Response", api_key: str) -> Page:
     label, status = provider.label, response.status_code
     if status == 429:
         wait_seconds = max(_retry_after(response, 30), 5)
@@ -107,14 +116,14 @@ def _page(provider: Provider, response: httpx.Response, api_key: str) -> Page:
         ) from None
 
 
-def _retry_after(response: httpx.Response, default_seconds: float) -> float:
+def _retry_after(response: "httpx.Response", default_seconds: float) -> float:
     try:
         return min(max(int(response.headers["Retry-After"]), 0), _LONGEST_WAIT_SECONDS)
     except (KeyError, ValueError):
         return default_seconds
 
 
-def _detail(response: httpx.Response, api_key: str) -> str:
+def _detail(response: "httpx.Response", api_key: str) -> str:
     with suppress(orjson.JSONDecodeError):
         body = orjson.loads(response.content)
         if isinstance(body, dict) and (text := body.get("detail") or body.get("msg")):

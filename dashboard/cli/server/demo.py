@@ -59,12 +59,12 @@ def demo(port: int) -> None:
       tailboard demo
       tailboard demo --port 9000
     """
-    from dashboard.demo import mailbox
+    from dashboard.demo import smtp
     from dashboard.demo.host import DemoHost
     from dashboard.local.instance import started, until_stopped
 
     click.echo("Starting the demo", err=True)
-    with until_stopped(), _throwaway_data() as data, mailbox.receiving(data) as email_url:
+    with until_stopped(), _throwaway_data() as data, smtp.receiving(data) as email_url:
         os.environ["TAILBOARD_EMAIL_URL"] = email_url
         with started("127.0.0.1", port, throwaway=data.parent) as instance:
             _set_up_demo(instance, DemoHost(data.parent))
