@@ -13,7 +13,7 @@ import click
 from benchmarks.workspace import workspace
 from dashboard.local.bootstrap import database
 
-_TRIES = 3
+_TRIES = 15
 _PUSH_EVERY = 10
 _PAGES = ["", "header/", "drift/", "drift/panel/", "history/", "pushes/", "journal/"]
 _ROUTES = ["", "/annotations", "/snapshots", "/pushes", "/journal"]
