@@ -11,7 +11,7 @@ from runs.series.charts.axes import Scale
 from runs.series.charts.pieces import Pieces
 from runs.series.storage import codec
 from runs.series.storage.buckets import Buckets
-from runs.series.storage.columns import Floats, Mask, Points
+from runs.series.storage.columns import Floats, Mask, Points, runs_of
 
 _Placed = TypeVar("_Placed", Points, Buckets)
 
@@ -113,10 +113,22 @@ def _by_step(pieces: Pieces, window: ChartRange) -> tuple[Buckets, Mask]:
     usable = _summarisable(pieces, pieces.first_x, pieces.last_x, window)
     # The main line ends at the latest point, whatever was superseded.
     span = min(window.end, pieces.last_x[-1]) - max(window.start, pieces.min_x.min())
-    step = (pieces.last_x - pieces.first_x) / pieces.size
-    coarse = usable & (step * codec.COARSE <= span / window.width)
-    fine = usable & (step * codec.FINE <= span / window.width) & ~coarse
-    return Buckets.joined([pieces.coarse(coarse), pieces.fine(fine)]), shown & ~coarse & ~fine
+    step, allowed = (pieces.last_x - pieces.first_x) / pieces.size, span / window.width
+    by_coarse, coarse = _without_jumps(pieces, pieces.coarse(usable), allowed)
+    tried = usable & ~coarse & (step * codec.FINE <= allowed)
+    by_fine, fine = _without_jumps(pieces, pieces.fine(tried), allowed)
+    return Buckets.joined([by_coarse, by_fine]), shown & ~coarse & ~fine
+
+
+def _without_jumps(pieces: Pieces, buckets: Buckets, allowed: float) -> tuple[Buckets, Mask]:
+    """Keep the pieces whose buckets are at most this far from each other, and from their ends."""
+    piece, is_even = pieces.holding(buckets.row), np.zeros_like(pieces.live)
+    before, after = np.roll(buckets.x, 1), np.roll(buckets.x, -1)
+    starts, stops = runs_of(piece)
+    before[starts], after[stops - 1] = pieces.first_x[piece[starts]], pieces.last_x[piece[starts]]
+    is_even[piece] = True
+    is_even[piece[np.maximum(buckets.x - before, after - buckets.x) > allowed]] = False
+    return buckets.take(is_even[piece]), is_even
 
 
 def _on_scale(pieces: Pieces, window: ChartRange, scale: Scale) -> tuple[Buckets, Mask]:

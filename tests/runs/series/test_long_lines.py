@@ -134,3 +134,16 @@ def test_a_spike_in_a_long_log_shows_in_the_smoothed_line():
 
     assert abs(line["x"][line["y"].argmax()] - 77_777) < ROWS / 100
     assert line["y"].max() == pytest.approx(1000 / (ROWS / 100), rel=0.3)
+
+
+def test_a_spike_beside_a_jump_in_steps_is_drawn_at_its_own_step():
+    steps, loss = np.arange(ROWS), np.zeros(ROWS)
+    steps[60_010:] += 10_000
+    loss[60_009] = 1000
+    run, _ = run_with({"step": steps.tolist(), "loss": loss})
+
+    for width in (100, 1000):
+        drawn, exact = lines(run, "loss", "step", ChartRange(width))
+
+        assert abs(drawn.main.x[drawn.main.high.argmax()] - 60_009) <= steps[-1] / width
+        assert len(drawn.main.x) < len(exact.main.x) / 5
