@@ -5,9 +5,9 @@ at a step that the log already had. A metric's plain name stays with the labels 
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 from zlib import crc32
@@ -32,13 +32,16 @@ _SUBJECT = re.compile(
 _REMARK = re.compile(
     r"(host|node|job|session|commit|device|time|date|level|status|state|message|msg|note|comment"
     r"|path|file|checkpoint|sample|example|image|text|prompt|completion|response)(s|name|stamp)?"
-    r"|id|uuid|ts|ip|asctime|datetime|eta|elapsed|remaining"
+    r"|id|uuid|ts|ip|asctime|datetime|eta|elapsed|remaining|left|duration|runtime"
 )
-# A measurement such as `98m`, `3.2 GB` or `1:02:03`, or the moment before the first step. `7b` is
-# the size of a model.
+# A measurement, or the moment before the first step. `125m` and `1.3B` may be sizes of models.
 _PASSING = re.compile(
-    r"(?i)(?![\d.]+b\Z)([-+~<]?\d[\d.,:]*+ ?[a-zµ°%/]{0,7}+[ ,]*+)+|init\w*|start|begin|setup"
+    r"[-+~<]?\d[\d.,]*+ ?([KkMGT]i?B|%|[mµu]?s|sec|min|°C|W|\w+/s|s/\w+)|\d+\.\d+G"
+    r"|(\d+ days?, )?\d+(:\d\d)+(\.\d+)?|\d+[dhm]( ?\d+[hms])+|\d+/\d+"
+    r"|(?i:init(ial\w*)?|start|begin|setup)"
 )
+# An evaluation's row may repeat these from training's.
+_COUNTER = re.compile(r"(?i)token|sample|example|seen|elapsed|time|flop|mem")
 _FEW_WORDS = re.compile(r"(?=.{1,64}\Z)\S+( \S+){0,3}")
 _MOST_CHARACTERS = 200
 _MOST_COLUMNS = 16
@@ -62,7 +65,8 @@ class Labels:
     first: dict[str, list[float]] = field(default_factory=dict)
     latest: Codes = field(default_factory=dict)
     latest_at: float | None = None
-    # The columns that are named like a subject but have held a fraction, as a `class` loss does.
+    # The columns that are named like a subject, but held a fraction before they could matter, as
+    # a `class` loss does.
     metrics: list[str] = field(default_factory=list)
 
     def restarted(self) -> "Labels":
@@ -103,16 +107,16 @@ def separated(
     """`texts` has the labels that are text, by column and row."""
     if not batch.columns or not keys.step:
         return batch, seen
-    cells, metrics = _cells(batch, texts, keys, seen)
+    cells = _cells(batch, texts, keys, seen)
     at = _positions(batch, keys)
     latest_at = None if np.isnan(at[-1]) else float(at[-1])
     if not cells:
         owners = seen.owners or {"": {}}
-        return batch, Labels(seen.separating, owners, latest_at=latest_at, metrics=metrics)
+        return batch, Labels(seen.separating, owners, latest_at=latest_at, metrics=seen.metrics)
     codes = {name: np.fromiter(map(_code, own), np.int64) for name, own in cells.items()}
     seen = replace(seen, owners=_with_owners(seen.owners, batch, codes, earlier_metrics))
-    seen, since = _with_columns(seen, codes, at, partial(_mixing_rows, batch, keys, seen.owners))
-    seen = replace(seen, latest=_codes_at(codes, -1), latest_at=latest_at, metrics=metrics)
+    seen, since = _with_columns(seen, batch, keys, codes, at)
+    seen = replace(seen, latest=_codes_at(codes, -1), latest_at=latest_at)
     if not seen.separating:
         return batch, seen
     columns: dict[str, Column] = {}
@@ -127,38 +131,37 @@ def separated(
             continue
         of_point = by_owner[str(seen.owners.get(metric, seen.owners[""]))][column.rows]
         for place in np.unique(of_point).tolist():
+            is_own = of_point == place
             # An index is no result, and its series would go back at each new start.
-            if place < 0 or metric not in seen.separating:
+            if place >= 0 and metric in since:
+                is_own &= column.rows < since[metric]
+            if is_own.any():
                 name = metric if place < 0 else f"{metric} ({suffixes[place]})"
-                ranks.add_series(columns, name, column.where(of_point == place), names)
+                ranks.add_series(columns, name, column.where(is_own), names)
     return Batch(batch.rows, columns), replace(seen, suffixes=suffixes)
 
 
 def _cells(
     batch: Batch, texts: Mapping[str, Mapping[int, str]], keys: Keys, seen: Labels
-) -> tuple[dict[str, list[Any]], list[str]]:
-    """Each row's label in each column: text, a whole number, or empty. Also `Labels.metrics`."""
+) -> dict[str, list[Any]]:
+    """Each row's label in each column: text, a number, or empty."""
     found: dict[str, dict[int, Any]] = {name: dict(own) for name, own in texts.items() if own}
-    metrics = set(seen.metrics)
-    for name in filter(is_subject, batch.columns.keys() - {keys.step, *metrics}):
+    for name in filter(is_subject, batch.columns.keys() - {keys.step, *seen.metrics}):
         column = batch.columns[name].where(np.isfinite(batch.columns[name].values))
-        is_metric = np.logical_or.accumulate(column.values != column.values.round())
-        if is_metric.any():
-            metrics.add(name)
-        if len((whole := column.where(~is_metric)).rows):
-            numbers = zip(whole.rows.tolist(), map(int, whole.values), strict=True)
-            found.setdefault(name, {}).update(numbers)
+        if len(column.rows):
+            numbers = (int(each) if each.is_integer() else each for each in column.values.tolist())
+            found.setdefault(name, {}).update(zip(column.rows.tolist(), numbers, strict=True))
     known = [*dict.fromkeys([*seen.separating, *seen.first])]
     new = sorted(found.keys() - known, key=lambda n: (min(found[n]), not is_subject(n), n))
-    cells = {
+    names = [name for name in (*known, *new) if name not in seen.metrics]
+    return {
         name: [found.get(name, {}).get(row, "") for row in range(batch.rows)]
-        for name in [*known, *new][:_MOST_COLUMNS]
+        for name in names[:_MOST_COLUMNS]
     }
-    return cells, sorted(metrics)
 
 
 @lru_cache(maxsize=4096)
-def _code(label: str | int) -> int:
+def _code(label: str | float) -> int:
     """`WikiText` and `wikitext` are one label."""
     return crc32(normalize("NFKC", str(label)).casefold().rstrip(".").encode(errors="replace"))
 
@@ -179,12 +182,13 @@ def _positions(batch: Batch, keys: Keys) -> NDArray[np.float64]:
 
 def _with_columns(
     seen: Labels,
+    batch: Batch,
+    keys: Keys,
     codes: Mapping[str, NDArray[np.int64]],
     at: NDArray[np.float64],
-    mixing_rows: Callable[[str, NDArray[np.int64]], NDArray[np.bool_]],
 ) -> tuple[Labels, dict[str, int]]:
     """Also returns the row from which on each separating column counts."""
-    first, found = dict(seen.first), []
+    first, found, metrics = dict(seen.first), [], list(seen.metrics)
     repeats_step = at == np.append(np.nan if seen.latest_at is None else seen.latest_at, at[:-1])
     for name, own in codes.items():
         if name not in first and len(rows := ((own != 0) & ~np.isnan(at)).nonzero()[0]):
@@ -198,12 +202,22 @@ def _with_columns(
             changes = repeats_step & (own != before)
             # An evaluation's row may have no label, and yet takes nothing from the labelled rows.
             if (lacks_one := changes & ((own == 0) | (before == 0))).any():
-                changes &= ~lacks_one | mixing_rows(name, own)
+                changes &= ~lacks_one | _mixing_rows(batch, keys, seen.owners, name, own)
             matters |= changes
+            if (fraction := _first_fraction(batch.columns.get(name))) is not None:
+                matters[fraction:] = False
+                metrics += [] if matters.any() else [name]
         if matters.any():
             found.append((int(matters.argmax()), name))
     since = dict.fromkeys(seen.separating, 0) | {name: row for row, name in sorted(found)}
-    return replace(seen, first=first, separating=list(since)), since
+    return replace(seen, first=first, separating=list(since), metrics=metrics), since
+
+
+def _first_fraction(column: Column | None) -> int | None:
+    if column is None:
+        return None
+    rows = column.rows[np.isfinite(column.values) & (column.values != column.values.round())]
+    return int(rows[0]) if len(rows) else None
 
 
 def _mixing_rows(
@@ -212,7 +226,7 @@ def _mixing_rows(
     """Rows with a label that hold a metric of the rows without one, and the other way round."""
     mixing = np.zeros(batch.rows, np.bool_)
     for metric, column in batch.columns.items():
-        if metric != name and not phases.places_rows(metric, keys):
+        if not (metric == name or phases.places_rows(metric, keys) or _COUNTER.search(metric)):
             is_labelled = name in owners.get(metric, owners[""])
             mixing[column.rows] |= (codes[column.rows] != 0) != is_labelled
     return mixing

@@ -12,7 +12,6 @@ from runs.logs.cursor import Layout
 from runs.logs.formats.cells import add_column, is_value, shows_decimal_comma
 from runs.logs.formats.records import has_full_line, record_at, rejoined
 from runs.logs.keys import could_be_step
-from runs.logs.labels import is_subject
 from runs.logs.names import unused
 from runs.logs.values import is_blank, is_number
 
@@ -23,6 +22,8 @@ _NO_RECORD = re.compile(r"\s*+(?:$|#(?!N/A|[A-Z/0]+[!?])|```|sep=.\s*$)")
 _SUMMARY = re.compile(
     r"(?i)\s*((grand |sub-?)?totals?|sum|mean|average|avg|median|std|stdev|min|max|overall)[.:]?\s*"
 )
+# In such a column, the total is one of the things that are logged at each step.
+_TERM = re.compile(r"(?i)term|component|loss|metric")
 _TITLE_LINES = 500
 
 
@@ -192,8 +193,7 @@ def _is_summary(cells: list[str], header: list[str]) -> bool:
     if not _SUMMARY.fullmatch(cells[0] or next(filter(None, cells))):
         return False
     steps = [cell for name, cell in zip(header, cells, strict=True) if could_be_step(name)]
-    # Under a name such as `term`, the total is one of the things that are logged at each step.
-    is_total = "total" in cells[0].lower() and is_subject(header[0])
+    is_total = "total" in cells[0].lower() and not _TERM.search(header[0])
     return is_total or not (header[0] and steps and all(map(is_value, steps)))
 
 

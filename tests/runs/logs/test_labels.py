@@ -10,10 +10,10 @@ from tests.runs.logs.test_phases import as_csv, as_document, as_jsonl, labelled,
 @pytest.mark.parametrize("written", [as_csv, as_jsonl, as_document])
 @pytest.mark.parametrize("column", ["dataset", "Model Name", "optimizer"])
 def test_rows_that_differ_by_a_word_at_one_step_get_their_own_series(read, written, column):
-    assert series(read(written(labelled(column, "c4", "org/wiki-2", "7B chat")))) == {
+    assert series(read(written(labelled(column, "c4", "org/wiki-2", "125M")))) == {
         "loss": [(1, 1), (2, 2)],
         "loss (org/wiki-2)": [(1, 1.25), (2, 2.25)],
-        "loss (7B chat)": [(1, 1.5), (2, 2.5)],
+        "loss (125M)": [(1, 1.5), (2, 2.5)],
     }
 
 
@@ -69,7 +69,7 @@ def test_a_metric_keeps_its_plain_name_with_the_label_that_had_it_first(read):
         "epoch,step,schedule,loss 0,1,warmup,1 0,2,warmup,1 1,1,decay,1",
         "step,hostname,run_id,loss 1,gpu1,a,1 2,gpu1,a,1 1,gpu2,b,1",
         "step,api_key,loss 1,first,1 1,second,1",
-        "epoch,left,gpu,loss 0,99m,3.1GB,1 0,1h38m,3.2GB,1 0,0:12:30,45%,1 1,1m,3.2GB,1",
+        "epoch,left,gpu,loss 0,99m,3.1GB,1 0,98m,3.2GB,1 0,9m,1h38m,1 0,8m,0:12:30,1 0,7m,45%,1",
         "step,stage,loss 0,init,1 0,warmup,1 1,warmup,1 2,decay,1",
     ],
     ids=["a curriculum", "a resume", "the next epoch", "a new start", "a secret", "sizes", "init"],
@@ -83,8 +83,8 @@ def test_text_that_changes_along_one_curve_does_not_split_it(read, table):
 @pytest.mark.parametrize("is_cut", [False, True])
 def test_an_evaluation_without_a_label_does_not_split_a_curriculum(read, is_cut):
     rows = [
-        {"step": 1, "task": "easy", "loss": 1, "lr": 1},
-        {"step": 1, "val_loss": 2, "lr": 1},
+        {"step": 1, "task": "easy", "loss": 1, "lr": 1, "tokens": 8},
+        {"step": 1, "val_loss": 2, "lr": 1, "tokens": 8},
         {"step": 2, "val_loss": 3},
         {"step": 2, "task": "hard", "loss": 4},
     ]
@@ -105,6 +105,13 @@ def test_a_metric_that_is_named_like_a_subject_stays_one_at_a_whole_number(read,
         "val box": [(1, 5), (2, 4)],
         "val class": [(1, 1), (2, 0.25)],
     }
+
+
+def test_a_fraction_is_a_label_in_a_column_that_tells_series_apart(read):
+    data = as_csv([{"step": s, "model": m, "loss": s} for s in (1, 2) for m in (2, 3, 3.1)])
+
+    assert series(read(data)).keys() == {"model", "loss", "loss (model 3)", "loss (model 3.1)"}
+    assert read(data, cuts=range(len(data))).rows == read(data).rows
 
 
 def test_a_label_is_the_same_in_another_letter_case_and_may_be_long(read):
@@ -133,6 +140,7 @@ ROWS = st.fixed_dictionaries(
     optional={
         "dataset": st.sampled_from(["c4", "wiki", "val"]),
         "optimizer": st.sampled_from(["adam", "sgd"]),
+        "class": st.sampled_from([0, 1, 0.5]),
         **dict.fromkeys(["loss", "acc"], st.integers(0, 9)),
     },
 )
@@ -145,6 +153,9 @@ def test_no_value_is_lost_and_the_names_do_not_depend_on_where_polls_cut(read, r
     whole = read(data).rows
 
     assert read(data, cuts=range(0, len(data), 23)).rows == whole
-    assert [sorted(row.values()) for row in whole] == [
-        sorted(value for value in row.values() if not isinstance(value, str)) for row in rows
-    ]
+    assert [_measured(row) for row in whole] == [_measured(row) for row in rows]
+
+
+def _measured(row):
+    names = (name for name in row if name.partition(" (")[0].endswith(("step", "loss", "acc")))
+    return sorted(row[name] for name in names)

@@ -120,6 +120,7 @@ def test_grouped_numbers_are_read_where_they_are_clear(read):
     [
         "epoch,loss\n1,4\n2,2\nTotal,6\n",
         'model;step;loss\na;1;4\na;2;2\n"Grand total:";;6\n',
+        "name,step,loss\na,1,4\na,2,2\nTotal,3,6\n",
         "fold,loss\n1,4\n2,2\nmean,3\n",
         ",step,loss\n0,1,4\n1,2,2\nAverage,1.5,3\n",
     ],
