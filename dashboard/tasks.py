@@ -19,12 +19,12 @@ def ping() -> None:
     """Tell the external monitor that Tailboard works. It raises an alarm when the pings stop."""
     if not settings.PING_URL or health.faults():
         return
-    # Most instances never need it, and it takes 4 MB.
+    # Most instances have no monitor, and httpx takes 4 MB.
     import httpx
 
-    # The public authorities, and those in SSL_CERT_FILE. httpx would trust only the file.
-    trusted = httpx.create_ssl_context(trust_env=False)
-    trusted.load_default_certs()
+    from tailboard.connection import trusted_authorities
+
+    trusted = trusted_authorities()
     try:
         reply = httpx.get(settings.PING_URL, timeout=10, follow_redirects=True, verify=trusted)
         reply.raise_for_status()

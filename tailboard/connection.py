@@ -48,10 +48,18 @@ def _cause(response: httpx.Response) -> str:
 
 
 def tls_context(url: str) -> ssl.SSLContext:
-    """Trust httpx's certificate authorities and this computer's, which may include a team's own."""
+    """For a client that follows no redirects, since one could lead from HTTP to HTTPS."""
     if not url.startswith("https://"):
-        # Loading them takes 50 ms, and plain HTTP needs none. This context trusts nobody.
+        # Plain HTTP needs no authorities, which take 50 ms to load. This context trusts nobody.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return trusted_authorities()
+
+
+def trusted_authorities() -> ssl.SSLContext:
+    """Trust httpx's certificate authorities and this computer's, which may include a team's own.
+
+    By itself, httpx would trust only those in SSL_CERT_FILE once that is set.
+    """
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()
     return context
