@@ -127,6 +127,10 @@ class Candidate:
         return any(map(has_table_name, self.held))
 
     @property
+    def has_signs_of_training(self) -> bool:
+        return self.may_train or self.holds_metrics
+
+    @property
     def stdout(self) -> Destination:
         if self.family:
             return self.family.stdout
@@ -276,8 +280,7 @@ class Candidate:
         """The folders that it is known to write in, beyond the one that it was started in."""
         holding = [*self.held_folders, *map(posixpath.dirname, self.outputs)]
         # Any program may print to a file in a folder that holds other programs' logs.
-        is_telling = self.may_train or self.holds_metrics
-        found = dict.fromkeys([*self.named_paths, *(holding if is_telling else ())])
+        found = dict.fromkeys([*self.named_paths, *(holding if self.has_signs_of_training else ())])
         return [each for each in found if not self.is_shared(each) and each != self.folder]
 
     def is_shared(self, folder: str) -> bool:

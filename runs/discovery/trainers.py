@@ -241,7 +241,7 @@ def _without_drivers(candidates: Sequence[Candidate]) -> list[Candidate]:
     for child in candidates:
         above = (by_pid.get(each.pid) for each in child.family.ancestors) if child.family else ()
         parent = next(filter(None, above), None)
-        if parent is None or not (child.may_train or child.holds_metrics):
+        if parent is None or not child.has_signs_of_training:
             continue
         if parent.surely_trains and not (child.surely_trains or child.holds_metrics):
             dropped.add(child)
@@ -252,7 +252,7 @@ def _without_drivers(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 def _roots(candidate: Candidate) -> list[str]:
     """Listing folders costs the most, so it is done only where a trainer may be."""
-    if not (candidate.may_train or candidate.holds_metrics):
+    if not candidate.has_signs_of_training:
         return [] if candidate.only_reads else candidate.argument_paths
     named = [
         posixpath.dirname(each) if may_be_log(each) else each for each in candidate.own_folders
