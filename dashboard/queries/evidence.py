@@ -131,5 +131,6 @@ def _review_due(runs: Sequence[Run]) -> None:
         pipeline.try_review(due.pop(0))
     if due:
         reviewed = Review.objects.filter(run__in=due).values_list("run", flat=True)
-        for run_id in sorted(set(due) - set(reviewed).difference(due_run_ids())):
+        can_wait = set(reviewed).difference(due_run_ids())
+        for run_id in sorted(set(due) - can_wait):
             pipeline.try_review(run_id)

@@ -34,13 +34,13 @@ _REMARK = re.compile(
     r"|path|file|checkpoint|sample|example|image|text|prompt|completion|response)(s|name|stamp)?"
     r"|id|uuid|ts|ip|asctime|datetime|eta|elapsed|remaining|left|duration|runtime"
 )
-# A measurement, or the moment before the first step. `125m` and `1.3B` may be sizes of models.
-_PASSING = re.compile(
+# Text such as `3.2 GB` or `init` is no label. `125m` and `1.3B` are, since they may be model sizes.
+_MEASUREMENT_OR_START = re.compile(
     r"[-+~<]?\d[\d.,]*+ ?([KkMGT]i?B|%|[mµu]?s|sec|min|°C|W|\w+/s|s/\w+)|\d+\.\d+G"
     r"|(\d+ days?, )?\d+(:\d\d)+(\.\d+)?|\d+[dhm]( ?\d+[hms])+|\d+/\d+"
     r"|(?i:init(ial\w*)?|start|begin|setup)"
 )
-# An evaluation's row may repeat these from training's.
+# An evaluation's row may repeat these counters from a training row.
 _COUNTER = re.compile(r"(?i)token|sample|example|seen|elapsed|time|flop|mem")
 _FEW_WORDS = re.compile(r"(?=.{1,64}\Z)\S+( \S+){0,3}")
 _MOST_CHARACTERS = 200
@@ -65,8 +65,8 @@ class Labels:
     first: dict[str, list[float]] = field(default_factory=dict)
     latest: Codes = field(default_factory=dict)
     latest_at: float | None = None
-    # The columns that are named like a subject, but held a fraction before they could matter, as
-    # a `class` loss does.
+    # The columns that are named like labels but are metrics, such as a loss named `class`. Each
+    # held a fraction before it told any series apart.
     metrics: list[str] = field(default_factory=list)
 
     def restarted(self) -> "Labels":
@@ -92,7 +92,8 @@ def label_in(column: str, cell: str) -> str:
     is_phase = phases.is_column(column) and (
         phases.label_in(column, label) or label.lower() in phases.NOT_LABELS
     )
-    is_label = is_subject(column) or (_FEW_WORDS.fullmatch(label) and not _PASSING.fullmatch(label))
+    is_name = _FEW_WORDS.fullmatch(label) and not _MEASUREMENT_OR_START.fullmatch(label)
+    is_label = is_subject(column) or is_name
     return label if is_label and not (is_phase or is_blank(label)) else ""
 
 
@@ -200,13 +201,14 @@ def _with_columns(
         if is_subject(name):
             before = np.append(seen.latest.get(name, 0), own[:-1])
             changes = repeats_step & (own != before)
-            # An evaluation's row may have no label, and yet takes nothing from the labelled rows.
+            # An evaluation's row without a label is no change of label if it has its own metrics.
             if (lacks_one := changes & ((own == 0) | (before == 0))).any():
                 changes &= ~lacks_one | _mixing_rows(batch, keys, seen.owners, name, own)
             matters |= changes
             if (fraction := _first_fraction(batch.columns.get(name))) is not None:
                 matters[fraction:] = False
-                metrics += [] if matters.any() else [name]
+                if not matters.any():
+                    metrics.append(name)
         if matters.any():
             found.append((int(matters.argmax()), name))
     since = dict.fromkeys(seen.separating, 0) | {name: row for row, name in sorted(found)}
@@ -226,7 +228,8 @@ def _mixing_rows(
     """Rows with a label that hold a metric of the rows without one, and the other way round."""
     mixing = np.zeros(batch.rows, np.bool_)
     for metric, column in batch.columns.items():
-        if not (metric == name or phases.places_rows(metric, keys) or _COUNTER.search(metric)):
+        is_shared = phases.is_key_or_learning_rate(metric, keys) or _COUNTER.search(metric)
+        if metric != name and not is_shared:
             is_labelled = name in owners.get(metric, owners[""])
             mixing[column.rows] |= (codes[column.rows] != 0) != is_labelled
     return mixing

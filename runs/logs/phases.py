@@ -51,7 +51,7 @@ def separated(
     of_row[list(labels)] = [places[label] for label in labels.values()]
     columns: dict[str, Column] = {}
     for metric, column in batch.columns.items():
-        if places_rows(metric, keys) or words.names_a_phase(metric):
+        if is_key_or_learning_rate(metric, keys) or words.names_a_phase(metric):
             ranks.add_series(columns, metric, column, names)
             continue
         owner, of_point = owners.get(metric, _TRAINING), of_row[column.rows]
@@ -77,8 +77,8 @@ def _with_new_metrics(
     return owners
 
 
-def places_rows(name: str, keys: Keys) -> bool:
-    """Whether the column only places the row."""
+def is_key_or_learning_rate(name: str, keys: Keys) -> bool:
+    """A key is a column that holds the row's step, time or rank."""
     is_key = name in (keys.step, keys.time, *ranks.COLUMNS) or could_be_step(name)
     # An evaluation's row repeats training's learning rate, by which the step axis recognises it.
     is_schedule = words.words_of(name) in (("lr",), ("learning", "rate"))

@@ -21,6 +21,7 @@ from runs.trainers.models import Trainer
 
 # Hydra goes on after a job has failed, and prints the first error only after the last job.
 _FAILED_JOB = re.compile(r"Error executing job with overrides: (\[.*\])")
+# Only the start of `hydra.yaml` is read, so it is searched and not parsed.
 _LAUNCHER = re.compile(rb"\n  launcher:\s+_target_: [\w.]+\.(\w+)")
 _READ_BYTES = 16 * 1024
 
@@ -52,13 +53,13 @@ def other_job_that_ended(files: Files, run: Run, last_lines: Sequence[str]) -> J
         return None
     in_order = sorted(jobs, key=lambda folder: jobs[folder].mtime)
     failed = _failed_job({folder: jobs[folder].parts[0] for folder in in_order}, last_lines)
-    if not failed and _ran_beside(files, run, jobs[in_order[-1]].mtime):
+    if not failed and _ran_in_parallel(files, run, jobs[in_order[-1]].mtime):
         return None
     job = Job(failed or in_order[-1], has_failed=bool(failed))
     return None if job.folder == run.folder.path else job
 
 
-def _ran_beside(files: Files, run: Run, other_began_at: float) -> bool:
+def _ran_in_parallel(files: Files, run: Run, other_began_at: float) -> bool:
     """Whether a launcher such as joblib's still ran this job when the other one began."""
     read = Read(f"{run.folder.path}/.hydra/hydra.yaml", (Span(0, _READ_BYTES),))
     [settings] = read_within(files, [(read, all_folders(run))])

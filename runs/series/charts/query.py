@@ -121,7 +121,7 @@ def _by_step(pieces: Pieces, window: ChartRange) -> tuple[Buckets, Mask]:
 
 
 def _without_jumps(pieces: Pieces, buckets: Buckets, allowed: float) -> tuple[Buckets, Mask]:
-    """Keep the pieces whose buckets are at most this far from each other, and from their ends."""
+    """The buckets of the pieces with no gap in steps wider than `allowed`, and those pieces."""
     piece, is_even = pieces.holding(buckets.row), np.zeros_like(pieces.live)
     before, after = np.roll(buckets.x, 1), np.roll(buckets.x, -1)
     starts, stops = runs_of(piece)
